@@ -1,0 +1,38 @@
+set(generated "${CMAKE_CURRENT_BINARY_DIR}")
+file(GLOB_RECURSE all_protos CONFIGURE_DEPENDS *.proto)
+
+# escrow_proto_library(TARGET [SERVICES] PROTOS name... LINKS target...)
+# Compiles the message types of the named files or, with SERVICES, their gRPC stubs.
+function(escrow_proto_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SERVICES" "" "PROTOS;LINKS")
+  if(arg_SERVICES)
+    set(suffix grpc.pb)
+    set(generator "--grpc_out=${generated}" "--plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}")
+  else()
+    set(suffix pb)
+    set(generator "--cpp_out=${generated}")
+  endif()
+  set(sources)
+  foreach(name IN LISTS arg_PROTOS)
+    add_custom_command(
+      OUTPUT "${generated}/${name}.${suffix}.cc" "${generated}/${name}.${suffix}.h"
+      COMMAND protobuf::protoc -I "${CMAKE_CURRENT_SOURCE_DIR}" ${generator} "${name}.proto"
+      DEPENDS ${all_protos}
+      COMMENT "Generating ${name}.${suffix}.cc")
+    list(APPEND sources "${generated}/${name}.${suffix}.cc")
+  endforeach()
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} SYSTEM PUBLIC "${generated}")
+  target_link_libraries(${target} PUBLIC ${arg_LINKS})
+  if(arg_SERVICES)
+    # Stubs only forward calls, and take long to optimize.
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+endfunction()
+
+escrow_proto_library(escrow_protos
+  PROTOS escrow/v1/types escrow/v1/producer escrow/v1/consumer escrow/v1/admin escrow/v1/broker
+  LINKS protobuf::libprotobuf)
+escrow_proto_library(escrow_services SERVICES
+  PROTOS escrow/v1/admin escrow/v1/broker
+  LINKS escrow_protos PkgConfig::grpc)

@@ -1,0 +1,22 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# escrow_test(TARGET LABEL label SOURCES file... LINKS target...)
+# The label is `unit` for tests free of gRPC, which also run under TSan, and `e2e` for the others.
+function(escrow_test target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LINKS")
+  escrow_executable(${target} ${arg_SOURCES})
+  target_link_libraries(${target} PRIVATE ${arg_LINKS} GTest::gmock GTest::gtest_main)
+  # Tests spend their time in the code under test, and compile three times faster this way.
+  target_compile_options(${target} PRIVATE -O0)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300)
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(storage)
+add_subdirectory(broker)
+add_subdirectory(sdk)
+add_subdirectory(tools)
+add_subdirectory(e2e)
