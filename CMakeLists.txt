@@ -8,6 +8,7 @@ set(ESCROW_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
+add_subdirectory(common)
 add_subdirectory(protos)
 add_subdirectory(storage)
 add_subdirectory(broker)
