@@ -1,0 +1,8 @@
+# For tests that need none of the project's programs.
+escrow_library(escrow_test_basics temp_dir.cc)
+
+escrow_library(escrow_test_support broker_process.cc fault_proxy.cc loopback.cc process.cc)
+target_link_libraries(escrow_test_support PUBLIC escrow_test_basics GTest::gtest Threads::Threads)
+target_compile_definitions(escrow_test_support PRIVATE
+  ESCROW_BINARY_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" ESCROW_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(escrow_test_support PRIVATE -O0)
