@@ -1,0 +1,86 @@
+// Handlers that the SDK feeds with a topic's messages. See `Consumer::Subscribe`.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "escrow/connection_options.h"
+#include "escrow/delivery.h"
+
+namespace escrow {
+
+namespace sdk {
+class Subscriber;
+}  // namespace sdk
+
+// What a handler wants done with its message. Make one with `Ack()` or `Retry()`.
+struct Disposition {
+  enum class Kind : std::uint8_t { kRetry, kAck };
+
+  Kind kind = Kind::kRetry;
+  std::optional<std::chrono::milliseconds> delay;
+};
+
+// The message is done with, and never returns to this group.
+inline Disposition Ack() { return {.kind = Disposition::Kind::kAck}; }
+
+// Deliver it again, after a back-off that grows with the attempt.
+inline Disposition Retry() { return {}; }
+
+// Deliver it again after `delay`, which is held to between 0 and 12 hours.
+inline Disposition Retry(std::chrono::milliseconds delay) { return {.delay = delay}; }
+
+// Runs on the subscription's own threads, and may block. An exception counts as `Retry()`.
+using Handler = std::function<Disposition(const Delivery&)>;
+
+struct SubscribeOptions {
+  // How many handlers run at once, each on its own thread. 1 to 1,024.
+  std::uint32_t concurrency = 1;
+  // Where the group starts if it has not read the topic before.
+  Start start;
+  // How soon messages go to another consumer if this one dies: 100 ms to 12 hours. Leases are
+  // renewed for as long as a handler runs.
+  std::chrono::milliseconds lease = std::chrono::seconds(30);
+  // The subscription fetches ahead what its handlers get through in about 100 ms, but no more than
+  // `max_prefetch` messages (up to 4,096), and only while less than `max_prefetch_bytes` wait.
+  std::uint32_t max_prefetch = 1024;
+  std::size_t max_prefetch_bytes = std::size_t{8} << 20;
+  // Told of trouble that the subscription rides out: a failed pull or ack, a lost lease, a
+  // handler's exception. Runs on the thread that renews leases, so it must be quick.
+  // Without one, each is printed on standard error.
+  std::function<void(const absl::Status&)> on_error;
+  // Runs in place of the handler for a damaged message; `Ack()` gives the message up.
+  // Without one, the message is reported to `on_error` and retried.
+  std::function<Disposition(const DamagedMessage&)> on_damaged;
+};
+
+// Messages flow until this, or its consumer, is closed or destroyed.
+class Subscription {
+ public:
+  // A subscription that has been moved from may only be assigned to or destroyed.
+  Subscription(Subscription&& other) noexcept;
+  Subscription& operator=(Subscription&& other) noexcept;
+  Subscription(const Subscription&) = delete;
+  Subscription& operator=(const Subscription&) = delete;
+  // Closes with the default time-out.
+  ~Subscription();
+
+  // Stops pulling, gives back prefetched messages, waits for the running handlers, and then gives
+  // the broker `timeout` to confirm their acks. Fails if it does not; those messages may be
+  // delivered again. No callback runs afterwards. Thread-safe.
+  absl::Status Close(std::chrono::milliseconds timeout = kDefaultCloseTimeout);
+
+ private:
+  friend class Consumer;
+
+  explicit Subscription(std::shared_ptr<sdk::Subscriber> subscriber);
+
+  std::shared_ptr<sdk::Subscriber> subscriber_;
+};
+
+}  // namespace escrow

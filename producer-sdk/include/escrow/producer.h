@@ -1,0 +1,171 @@
+// Sending: transactional messages, and plain ones with confirms.
+//
+//   auto producer = escrow::Producer::Connect(
+//       {.brokers = {"localhost:8081"}, .group = "orders", .on_check = LookUpOrder}).value();
+//   auto result = producer.SendInTransaction(
+//       {.topic = "orders", .body = json},
+//       [&](const std::string& id) { return Insert(id) ? escrow::Commit() : escrow::Rollback(); });
+//
+// Blocking calls wait for room in the send buffer and then for the broker's reply, which comes once
+// the request is on disk. A call whose name ends in `Async` never waits. If it returns OK, its
+// callback runs exactly once, on the producer's I/O thread; otherwise the callback never runs.
+// Callbacks must be quick and must not throw. They may make `Async` calls; a blocking call there
+// fails as `kWouldDeadlock`.
+//
+// Requests are batched, and are repeated after a reconnect without making duplicates.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "escrow/check.h"
+#include "escrow/connection_options.h"
+#include "escrow/errors.h"
+#include "escrow/message.h"
+
+namespace escrow {
+
+namespace sdk {
+class ProducerCore;
+}  // namespace sdk
+
+struct ProducerOptions {
+  // HOST:PORT addresses, tried in turn.
+  std::vector<std::string> brokers;
+  // The instances of one service, which share a database and answer for each other's transactions.
+  std::string group;
+  // Without one, this producer is never asked.
+  CheckCallback on_check;
+  // How many checks run at once, each on a thread that is started when first needed. 1 to 1,024.
+  std::uint32_t max_checks_in_flight = 8;
+  // The send buffer holds sends and prepares until they are answered. When it is full, blocking
+  // calls wait and `Async` calls fail as `kBufferFull`. An empty buffer takes a request of any
+  // size, and decisions need no room in it.
+  std::size_t max_buffered_requests = 16384;
+  std::size_t max_buffered_bytes = std::size_t{64} << 20;
+  ConnectionOptions connection;
+};
+
+struct PrepareOptions {
+  // How long the broker waits for a decision before its first check, up to 24 hours.
+  // 0 means the broker's setting.
+  std::chrono::milliseconds check_after{0};
+};
+
+// A confirmed plain send.
+struct Sent {
+  std::string id;
+  // One for each message, in order.
+  std::vector<Placement> placements;
+};
+
+// A transaction whose decision is on the broker's disk.
+struct Decided {
+  std::string id;
+  // False if it was rolled back.
+  bool committed = false;
+  // Whether the broker had this decision already: from a check, or a try whose reply was lost.
+  bool repeated = false;
+  // After a commit, one for each message.
+  std::vector<Placement> placements;
+};
+
+template <typename Result>
+using Completion = absl::AnyInvocable<void(absl::StatusOr<Result>)>;
+
+// A half message: on the broker's disk, and invisible to consumers.
+//
+// Until the handle decides or is dropped, this process answers checks of the transaction with
+// "unknown", since the local work may still be under way. Dropping it leaves the decision to the
+// check-back. The first decision wins: repeating it is OK, and the opposite one is a `kConflict`.
+// A handle is for one thread at a time, and may outlive its producer.
+class Prepared {
+ public:
+  Prepared(Prepared&& other) noexcept;
+  Prepared& operator=(Prepared&& other) noexcept;
+  Prepared(const Prepared&) = delete;
+  Prepared& operator=(const Prepared&) = delete;
+  ~Prepared();
+
+  // Store it with the local work, so that the check callback can find it.
+  const std::string& id() const { return id_; }
+
+  absl::StatusOr<Decided> Commit();
+  absl::StatusOr<Decided> Rollback();
+  // The handle may be dropped before `done` runs.
+  absl::Status CommitAsync(Completion<Decided> done);
+  absl::Status RollbackAsync(Completion<Decided> done);
+
+ private:
+  friend class sdk::ProducerCore;
+
+  Prepared(std::shared_ptr<sdk::ProducerCore> core, std::string id);
+  absl::Status DecideAsync(bool commit, Completion<Decided> done);
+  void AllowChecks();
+
+  std::shared_ptr<sdk::ProducerCore> core_;
+  std::string id_;
+  bool holds_off_checks_ = true;
+};
+
+// One connection and one I/O thread. Thread-safe: share one across the process.
+class Producer {
+ public:
+  // Does the work that the message announces, and says how it ended.
+  using LocalWork = std::function<Verdict(const std::string& transaction_id)>;
+
+  // Tries each address once. From then on the producer reconnects by itself.
+  static absl::StatusOr<Producer> Connect(ProducerOptions options);
+
+  // A producer that has been moved from may only be assigned to or destroyed.
+  Producer(Producer&& other) noexcept;
+  Producer& operator=(Producer&& other) noexcept;
+  Producer(const Producer&) = delete;
+  Producer& operator=(const Producer&) = delete;
+  // Closes with the default time-out.
+  ~Producer();
+
+  // Prepares the message, runs `local_work` on this thread, and passes its verdict on.
+  //
+  // If the prepare fails, the work does not run. Once it has run there are two errors: `kConflict`,
+  // and `kOutcomeUnknown` if it threw, returned `Unknown`, or its verdict could not be confirmed.
+  // The check-back then settles the transaction, so do not repeat the work.
+  absl::StatusOr<Decided> SendInTransaction(Message message, const LocalWork& local_work,
+                                            const PrepareOptions& options = {});
+
+  // The first step of the same, for callers that decide by themselves.
+  absl::StatusOr<Prepared> Prepare(Message message, const PrepareOptions& options = {});
+  absl::Status PrepareAsync(Message message, Completion<Prepared> done,
+                            const PrepareOptions& options = {});
+
+  // Decide by id, as after `kOutcomeUnknown` or a restart.
+  absl::StatusOr<Decided> Commit(const std::string& transaction_id);
+  absl::StatusOr<Decided> Rollback(const std::string& transaction_id);
+
+  // Releases a message at once.
+  absl::StatusOr<Sent> Send(Message message);
+  absl::Status SendAsync(Message message, Completion<Sent> done);
+
+  // Releases 1 to 1,024 messages of at most 8 MiB together, for any topics: all or none.
+  absl::StatusOr<Sent> SendBatch(std::vector<Message> messages);
+  absl::Status SendBatchAsync(std::vector<Message> messages, Completion<Sent> done);
+
+  // Refuses new sends, waits for running check callbacks, and gives unanswered requests `timeout`
+  // to finish. Those that do not are failed, and so is Close. No callback runs afterwards.
+  absl::Status Close(std::chrono::milliseconds timeout = kDefaultCloseTimeout);
+
+ private:
+  explicit Producer(std::shared_ptr<sdk::ProducerCore> core);
+
+  std::shared_ptr<sdk::ProducerCore> core_;
+};
+
+}  // namespace escrow
