@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# What the scripts in tools/ share.
+
+ROOT=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd -P)
+# shellcheck source=tools/lib/packages.sh
+source "$ROOT/tools/lib/packages.sh"
+
+# --no-install sets this to false.
+may_install=true
+
+say() { printf '%s\n' "$*"; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 1
+}
+
+bad_usage() {
+  printf '%s: %s. See %s --help.\n' "${0##*/}" "$*" "$0" >&2
+  exit 2
+}
+
+# Prints the comment at the top of the running script, and exits.
+show_help() {
+  sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
+  exit 0
+}
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+# require_packages PACKAGE...: installs those that are missing, and says so first.
+require_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This system has no apt. Going on as if it had the equivalents of these Debian packages:"
+    say "  $*"
+    return
+  fi
+
+  local package missing=() as_root=()
+  for package; do
+    is_installed "$package" || missing+=("$package")
+  done
+  if ((${#missing[@]} == 0)); then
+    $may_install || say "The packages needed are all installed: $*"
+    return 0
+  fi
+
+  ((EUID == 0)) || as_root=(sudo)
+  if ! $may_install || { ((EUID != 0)) && ! command -v sudo >/dev/null; }; then
+    say "These packages are missing. Install them as root, and then run this again:"
+    say "  apt-get update && apt-get install --no-install-recommends ${missing[*]}"
+    exit 1
+  fi
+  say "Installing these packages with ${as_root[*]:+sudo }apt-get (--no-install only names them):"
+  say "  ${missing[*]}"
+  "${as_root[@]}" bash "$ROOT/tools/lib/install-packages.sh" "${missing[@]}" ||
+    die "could not install the packages; the reason is above."
+}
+
+# One job for each core, as far as each can have the 1.5 GiB that a compiler may take.
+job_count() {
+  if [[ ${CMAKE_BUILD_PARALLEL_LEVEL:-} =~ ^[1-9][0-9]*$ ]]; then
+    say "$CMAKE_BUILD_PARALLEL_LEVEL"
+    return
+  fi
+  local cores kib container_limit
+  cores=$(nproc)
+  kib=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo 2>/dev/null || true)
+  container_limit=$(cat /sys/fs/cgroup/memory.max 2>/dev/null || true)
+  if [[ $container_limit =~ ^[0-9]+$ ]] && ((container_limit / 1024 < ${kib:-0})); then
+    kib=$((container_limit / 1024))
+  fi
+  local fitting=$((${kib:-0} / (1536 * 1024)))
+  say $((fitting < 1 ? 1 : fitting < cores ? fitting : cores))
+}
+
+# build PRESET TESTS [TARGET...]: builds in build/PRESET. Unless TESTS is true, the directory keeps
+# the tests if it has them, and does not get them otherwise.
+build() {
+  local preset=$1 tests=$2 options=()
+  shift 2
+  if $tests; then options+=(-DESCROW_BUILD_TESTS=ON); fi
+  cmake -S "$ROOT" --preset "$preset" --log-level=WARNING "${options[@]}" >/dev/null
+  cmake --build "$ROOT/build/$preset" --parallel "$(job_count)" --target "${@:-all}"
+}

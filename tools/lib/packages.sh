@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034  # The scripts that source this file use the lists.
+# Every Debian 12 package that the scripts may install.
+
+BUILD_PACKAGES=(
+  cmake
+  g++
+  libabsl-dev
+  libcli11-dev
+  libgoogle-glog-dev
+  libgrpc++-dev
+  libisal-dev
+  libleveldb-dev
+  libprotobuf-dev
+  libsqlite3-dev
+  ninja-build
+  nlohmann-json3-dev
+  pkgconf
+  protobuf-compiler
+  protobuf-compiler-grpc
+)
+
+TEST_PACKAGES=(
+  libgmock-dev
+  libgtest-dev
+)
+
+LINT_PACKAGES=(
+  clang-format-19
+  clang-tidy-19
+  git
+  shellcheck
+)
