@@ -1,0 +1,17 @@
+escrow_library(escrowctl_text text.cc)
+target_link_libraries(escrowctl_text PRIVATE absl::strings)
+
+# The only file with CLI11. It runs once, and takes long to optimize.
+escrow_library(escrowctl_command command.cc)
+target_link_libraries(escrowctl_command
+  PUBLIC absl::statusor
+  PRIVATE escrowctl_text escrow_common absl::time CLI11::CLI11)
+target_compile_options(escrowctl_command PRIVATE -O0)
+
+escrow_executable(escrowctl
+  client.cc group.cc main.cc output.cc receive.cc send.cc topic.cc txn.cc views.cc)
+target_link_libraries(escrowctl PRIVATE
+  escrowctl_command escrowctl_text escrow_common escrow_services absl::time
+  nlohmann_json::nlohmann_json)
+# It mostly waits for the broker.
+target_compile_options(escrowctl PRIVATE -Og)

@@ -1,0 +1,31 @@
+// The three ways in which a command fails, each with its exit code.
+#pragma once
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+
+namespace escrow::ctl {
+
+template <typename... Pieces>
+absl::Status Refused(const Pieces&... pieces) {
+  return absl::FailedPreconditionError(absl::StrCat(pieces...));
+}
+
+template <typename... Pieces>
+absl::Status BadUsage(const Pieces&... pieces) {
+  return absl::InvalidArgumentError(absl::StrCat(pieces...));
+}
+
+template <typename... Pieces>
+absl::Status Unreachable(const Pieces&... pieces) {
+  return absl::UnavailableError(absl::StrCat(pieces...));
+}
+
+inline int ExitCode(const absl::Status& status) {
+  if (status.ok()) return 0;
+  if (absl::IsInvalidArgument(status)) return 2;
+  if (absl::IsUnavailable(status)) return 3;
+  return 1;
+}
+
+}  // namespace escrow::ctl

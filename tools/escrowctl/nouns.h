@@ -1,0 +1,21 @@
+// What a verb has to work with, and the nouns, each of which has a file of its own.
+#pragma once
+
+#include "tools/escrowctl/client.h"
+#include "tools/escrowctl/command.h"
+#include "tools/escrowctl/output.h"
+
+namespace escrow::ctl {
+
+struct Context {
+  Client client;
+  Output output;
+};
+
+void AddTxn(Command& program);
+void AddTopic(Command& program);
+void AddGroup(Command& program);
+void AddSend(Command& program);
+void AddReceive(Command& program);
+
+}  // namespace escrow::ctl

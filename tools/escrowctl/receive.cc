@@ -1,0 +1,161 @@
+// escrowctl receive: consume as a member of a group.
+#include <algorithm>
+#include <csignal>
+#include <span>
+
+#include "common/units.h"
+#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/nouns.h"
+#include "tools/escrowctl/start_flags.h"
+#include "tools/escrowctl/views.h"
+
+namespace escrow::ctl {
+namespace {
+
+constexpr const char* kReceiveNotes = R"(
+It takes messages away from the group's other consumers. To look without taking, use
+'escrowctl topic read'. A message is acknowledged only after it has been written out in full.
+--offset, --since and --from-end apply only if the group is new to the topic.
+
+Examples:
+  escrowctl receive orders --group billing
+  escrowctl receive orders --group billing --count 0 --wait 1h
+  escrowctl receive images --group by-hand --raw > logo.png)";
+
+struct ReceiveArgs {
+  std::string topic;
+  std::string group;
+  std::uint64_t count = 1;
+  std::chrono::milliseconds wait = std::chrono::seconds(5);
+  std::chrono::milliseconds lease = std::chrono::seconds(30);
+  bool no_ack = false;
+  bool raw = false;
+  StartFlags start;
+};
+
+class Receiver {
+ public:
+  Receiver(Context& context, const ReceiveArgs& args)
+      : client_(context.client),
+        args_(args),
+        list_(context.output, {{"OFFSET", "offset"},
+                               {"ID", "id"},
+                               {"ATTEMPT", "attempt"},
+                               {"TAG", "tag"},
+                               {"KEYS", "keys"},
+                               {"PROPERTIES", "properties"},
+                               {"BODY", "", AsBody}}) {}
+
+  absl::Status Run() {
+    absl::Status status = ReceiveAll();
+    status.Update(GiveBackHeld());
+    status.Update(damage_.status());
+    if (args_.raw && received_ > 0) return status;
+    return list_.Finish(status, "No message came within " + FormatDuration(args_.wait) + ".");
+  }
+
+ private:
+  static constexpr std::uint64_t kBatch = 256;
+
+  absl::Status ReceiveAll() {
+    const std::uint64_t count = args_.count == 0 ? UINT64_MAX : args_.count;
+    while (received_ < count) {
+      ESCROW_ASSIGN_OR_RETURN(const auto pulled, AwaitMessages(count - received_));
+      if (pulled.deliveries().empty()) break;
+      received_ += pulled.deliveries_size();
+      for (const v1::Delivery& delivery : pulled.deliveries()) held_.push_back(delivery.receipt());
+      ESCROW_RETURN_IF_ERROR(Write(pulled));
+      if (!args_.no_ack) ESCROW_RETURN_IF_ERROR(AcknowledgeHeld());
+    }
+    return absl::OkStatus();
+  }
+
+  // Gives no deliveries only once the wait is over.
+  absl::StatusOr<v1::PullResponse> AwaitMessages(std::uint64_t wanted) {
+    using std::chrono::milliseconds;
+    using std::chrono::steady_clock;
+    constexpr milliseconds kLongestPull = std::chrono::minutes(1);
+    v1::PullRequest request;
+    request.set_topic(args_.topic);
+    request.set_group(args_.group);
+    request.set_max_messages(static_cast<std::uint32_t>(std::min(wanted, kBatch)));
+    request.set_lease_ms(static_cast<std::uint32_t>(args_.lease.count()));
+    *request.mutable_start() = args_.start.ToStart();
+
+    const auto deadline = steady_clock::now() + args_.wait;
+    while (true) {
+      const auto wait = std::clamp(std::chrono::ceil<milliseconds>(deadline - steady_clock::now()),
+                                   milliseconds(0), kLongestPull);
+      request.set_wait_ms(static_cast<std::uint32_t>(wait.count()));
+      ESCROW_ASSIGN_OR_RETURN(auto pulled, client_.Call(&Broker::Pull, request, wait));
+      damage_.Add(pulled.damaged());
+      if (!pulled.deliveries().empty() || steady_clock::now() >= deadline) return pulled;
+    }
+  }
+
+  absl::Status Write(const v1::PullResponse& pulled) {
+    if (!args_.raw) return list_.Print(ToJson(pulled.deliveries()));
+    for (const v1::Delivery& delivery : pulled.deliveries()) {
+      ESCROW_RETURN_IF_ERROR(PrintRaw(delivery.stored().message().body()));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AcknowledgeHeld() {
+    v1::AckRequest request;
+    request.mutable_receipts()->Assign(held_.begin(), held_.end());
+    held_.clear();
+    ESCROW_ASSIGN_OR_RETURN(const auto acked, client_.Change(&Broker::Ack, request,
+                                                             "The last messages may come again."));
+    if (acked.refusals().empty()) return absl::OkStatus();
+    return Refused(acked.refusals_size(),
+                   " of the messages were written out but not acknowledged (",
+                   acked.refusals(0).error().message(), "). Try a longer --lease.");
+  }
+
+  // Spares the group the wait for the leases to run out. A refusal means that one already has.
+  absl::Status GiveBackHeld() {
+    for (std::span<const std::string> rest = held_; !rest.empty();) {
+      const auto batch = rest.first(std::min<std::size_t>(rest.size(), kBatch));
+      rest = rest.subspan(batch.size());
+      v1::NackRequest request;
+      request.mutable_receipts()->Assign(batch.begin(), batch.end());
+      request.set_delay_ms(0);
+      ESCROW_RETURN_IF_ERROR(client_.Call(&Broker::Nack, request).status());
+    }
+    return absl::OkStatus();
+  }
+
+  Client& client_;
+  const ReceiveArgs& args_;
+  ListPrinter list_;
+  DamageTally damage_;
+  std::uint64_t received_ = 0;
+  // The receipts of messages that are leased to us.
+  std::vector<std::string> held_;
+};
+
+absl::Status Receive(Context& context, const ReceiveArgs& args) {
+  if (args.raw && context.output.json()) return BadUsage("--raw excludes --json.");
+  // A reader that has gone away must not end us before we have given its messages back.
+  std::signal(SIGPIPE, SIG_IGN);
+  return Receiver(context, args).Run();
+}
+
+}  // namespace
+
+void AddReceive(Command& program) {
+  Command& verb = program.Add("receive", "Receive and acknowledge messages", kReceiveNotes);
+  ReceiveArgs& args = verb.Runs(Receive);
+  verb.Text("TOPIC", args.topic, "The topic").Required();
+  verb.Text("-g,--group", args.group, "The consumer group to receive for").Required();
+  verb.Number("-n,--count", args.count, "Stop after this many; 0 for no limit");
+  verb.Duration("--wait", args.wait, "Stop once no message has come for this long");
+  verb.Duration("--lease", args.lease, "How long the broker waits for each acknowledgement",
+                std::chrono::milliseconds(1), std::chrono::hours(12));
+  verb.Switch("--no-ack", args.no_ack, "Give the messages back at the end, to be delivered again");
+  verb.Switch("--raw", args.raw, "Write only the bodies, byte for byte, with nothing between them");
+  args.start.AddTo(verb, /*offer_end=*/true);
+}
+
+}  // namespace escrow::ctl

@@ -1,0 +1,155 @@
+// escrowctl send: one message, plain or as a half.
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "common/units.h"
+#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/nouns.h"
+#include "tools/escrowctl/views.h"
+
+namespace escrow::ctl {
+namespace {
+
+constexpr std::uint64_t kLargestBody = 4 * kMiB;
+
+constexpr const char* kSendNotes = R"(
+The body is BODY, or the content of --file, or else all of standard input: at most 4 MiB. Put --
+before a BODY that begins with a dash. Success means that the message is on the broker's disk.
+
+A half stays invisible until 'escrowctl txn commit'. Meanwhile the broker checks back with the
+producers of --group, so name a group whose service will not mistake the half for its own.
+
+Examples:
+  escrowctl send orders '{"order": 17}' --tag placed --key 17 --property region=eu
+  escrowctl send images --file logo.png
+  date | escrowctl send ticks
+  escrowctl send orders 'order 18' --half --group by-hand)";
+
+struct SendArgs {
+  std::string topic;
+  std::optional<std::string> body;
+  std::optional<std::string> file;
+  std::string tag;
+  std::vector<std::string> keys;
+  std::vector<std::string> properties;
+  std::string retry_key;
+  bool half = false;
+  std::string group;
+  std::chrono::milliseconds check_after{0};
+};
+
+// Stops just past the limit, since the input may be endless.
+absl::StatusOr<std::string> ReadBody(std::FILE* input, const std::string& name) {
+  std::string body(kLargestBody + 1, '\0');
+  body.resize(std::fread(body.data(), 1, body.size(), input));
+  if (std::ferror(input) != 0) {
+    return BadUsage("cannot read ", name, ": ", std::generic_category().message(errno));
+  }
+  if (body.size() > kLargestBody) {
+    return Refused(name, " is over the limit of ", FormatByteSize(kLargestBody),
+                   " for a body. Store the data elsewhere, and send a reference to it.");
+  }
+  return body;
+}
+
+absl::StatusOr<std::string> BodyToSend(const SendArgs& args) {
+  if (args.body) return *args.body;
+  if (!args.file || args.file == "-") return ReadBody(stdin, "standard input");
+  std::FILE* file = std::fopen(args.file->c_str(), "rb");
+  if (file == nullptr) {
+    return BadUsage("cannot open ", *args.file, ": ", std::generic_category().message(errno));
+  }
+  absl::StatusOr<std::string> body = ReadBody(file, *args.file);
+  std::fclose(file);
+  return body;
+}
+
+absl::StatusOr<v1::Message> MessageToSend(const SendArgs& args) {
+  v1::Message message;
+  message.set_topic(args.topic);
+  message.set_tag(args.tag);
+  message.mutable_keys()->Assign(args.keys.begin(), args.keys.end());
+  for (const std::string& property : args.properties) {
+    const std::size_t equals = property.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      return BadUsage("--property: '", property, "' is not of the form NAME=VALUE.");
+    }
+    const std::string name = property.substr(0, equals);
+    if (!message.mutable_properties()->insert({name, property.substr(equals + 1)}).second) {
+      return BadUsage("--property: '", name, "' is given twice.");
+    }
+  }
+  ESCROW_ASSIGN_OR_RETURN(*message.mutable_body(), BodyToSend(args));
+  return message;
+}
+
+std::string RemedyForLostReply(const SendArgs& args) {
+  if (!args.retry_key.empty()) return "It is safe to repeat the command within 10 minutes.";
+  return absl::StrCat("Look with 'escrowctl ", args.half ? "txn list" : "topic read",
+                      "' before sending again; with --retry-key a repeat is safe.");
+}
+
+absl::Status SendPlain(Context& context, const SendArgs& args, v1::Message message) {
+  v1::SendRequest request;
+  *request.add_messages() = std::move(message);
+  request.set_retry_key(args.retry_key);
+  ESCROW_ASSIGN_OR_RETURN(const auto sent,
+                          context.client.Change(&Broker::Send, request, RemedyForLostReply(args)));
+
+  Json result;
+  result["id"] = sent.id();
+  result["state"] = ToJson(v1::TRANSACTION_STATE_COMMITTED);
+  result["placements"] = ToJson(sent.placements());
+  return context.output.Print(result, Report().Line("Sent " + sent.id() + " to " +
+                                                    AsPlacements(result["placements"]) + "."));
+}
+
+absl::Status SendHalf(Context& context, const SendArgs& args, v1::Message message) {
+  v1::PrepareRequest request;
+  *request.add_messages() = std::move(message);
+  request.set_retry_key(args.retry_key);
+  request.set_group(args.group);
+  request.set_check_after_ms(static_cast<std::uint32_t>(args.check_after.count()));
+  ESCROW_ASSIGN_OR_RETURN(
+      const auto held, context.client.Change(&Broker::Prepare, request, RemedyForLostReply(args)));
+
+  Json result;
+  result["id"] = held.id();
+  result["state"] = ToJson(held.state());
+  Report report;
+  report.Line("Transaction " + held.id() + " is " + AsText(result["state"]) + ".");
+  if (held.state() != v1::TRANSACTION_STATE_COMMITTED) {
+    report.Line("Decide it with: escrowctl txn commit|rollback " + held.id());
+  }
+  return context.output.Print(result, report);
+}
+
+absl::Status Send(Context& context, const SendArgs& args) {
+  ESCROW_ASSIGN_OR_RETURN(v1::Message message, MessageToSend(args));
+  return (args.half ? SendHalf : SendPlain)(context, args, std::move(message));
+}
+
+}  // namespace
+
+void AddSend(Command& program) {
+  Command& verb = program.Add("send", "Send a message, at once or as a half", kSendNotes);
+  SendArgs& args = verb.Runs(Send);
+  verb.Text("TOPIC", args.topic, "The topic").Required();
+  const Flag body = verb.Bytes("BODY", args.body, "The message's body");
+  verb.Bytes("-f,--file", args.file, "Read the body from a file").Named("PATH").Excludes(body);
+  verb.Text("--tag", args.tag, "A short label for the kind of message");
+  verb.RepeatedText("-k,--key", args.keys, "A business key; may be repeated");
+  verb.RepeatedText("-p,--property", args.properties, "A property; may be repeated")
+      .Named("NAME=VALUE");
+  verb.Text("--retry-key", args.retry_key,
+            "A repeat with this key within 10 minutes sends nothing");
+  const Flag half = verb.Switch("--half", args.half, "Hold it until it is committed");
+  half.Needs(
+      verb.Text("-g,--group", args.group, "The producer group to check back with").Needs(half));
+  verb.Duration("--check-after", args.check_after, "The time until the first check-back",
+                std::chrono::milliseconds(1), std::chrono::hours(24))
+      .Needs(half);
+}
+
+}  // namespace escrow::ctl

@@ -1,0 +1,215 @@
+// escrowctl topic: list, create and replay topics.
+#include <algorithm>
+
+#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/nouns.h"
+#include "tools/escrowctl/start_flags.h"
+#include "tools/escrowctl/views.h"
+
+namespace escrow::ctl {
+namespace {
+
+constexpr const char* kHalfTopic = "RMQ_SYS_TRANS_HALF_TOPIC";
+constexpr const char* kOpTopic = "RMQ_SYS_TRANS_OP_HALF_TOPIC";
+
+constexpr const char* kTopicNotes = R"(
+A topic is one sequence of messages, numbered by offset from 0 in order of release. Two hidden
+topics belong to the broker: RMQ_SYS_TRANS_HALF_TOPIC has every half, and
+RMQ_SYS_TRANS_OP_HALF_TOPIC every check and decision.
+
+Columns:
+  MESSAGES   The count ever released to it, which is also the next offset
+  FIRST      The offset of the oldest message that is still retained
+  PENDING    Halves of undecided transactions that are bound for it
+
+Examples:
+  escrowctl topic show orders
+  escrowctl topic read orders --since 15m)";
+
+struct TopicListArgs {
+  bool hidden = false;
+};
+
+absl::Status ListTopics(Context& context, const TopicListArgs& args) {
+  v1::ListTopicsRequest request;
+  request.set_include_hidden(args.hidden);
+  ListPrinter list(context.output, {{"TOPIC", "name"},
+                                    {"MESSAGES", "messages"},
+                                    {"FIRST", "first_offset"},
+                                    {"PENDING", "pending"},
+                                    {"CREATED", "created_at_ms", AsTime}});
+  const auto print_page = [&](const v1::ListTopicsResponse& page) -> absl::StatusOr<bool> {
+    ESCROW_RETURN_IF_ERROR(list.Print(ToJson(page.topics())));
+    return true;
+  };
+  return list.Finish(context.client.ForEachPage(&Admin::ListTopics, request, print_page),
+                     "There are no topics.");
+}
+
+void AddTopicList(Command& noun) {
+  Command& verb = noun.Add("list", "List the topics", R"(
+Example:
+  escrowctl topic list --hidden)");
+  verb.Switch("--hidden", verb.Runs(ListTopics).hidden, "Include the broker's own topics");
+}
+
+struct TopicArgs {
+  std::string topic;
+};
+
+absl::Status ShowTopic(Context& context, const TopicArgs& args) {
+  v1::GetTopicRequest request;
+  request.set_name(args.topic);
+  ESCROW_ASSIGN_OR_RETURN(const auto found, context.client.Call(&Admin::GetTopic, request));
+
+  Json result = ToJson(found.topic());
+  result["groups"] = ToJson(found.groups());
+  Report report;
+  report.Fields(result, {{"Topic", "name"},
+                         {"Messages", "messages"},
+                         {"First offset", "first_offset"},
+                         {"Pending halves", "pending"},
+                         {"Created", "created_at_ms", AsTime}});
+  if (!found.groups().empty()) report.Line().Table(result["groups"], GroupColumns());
+  return context.output.Print(result, report);
+}
+
+void AddTopicShow(Command& noun) {
+  Command& verb = noun.Add("show", "Show a topic, and the groups that read it", R"(
+Example:
+  escrowctl topic show orders)");
+  verb.Text("TOPIC", verb.Runs(ShowTopic).topic, "The topic").Required();
+}
+
+absl::Status CreateTopic(Context& context, const TopicArgs& args) {
+  v1::CreateTopicRequest request;
+  request.set_name(args.topic);
+  ESCROW_ASSIGN_OR_RETURN(const auto reply, context.client.Change(&Admin::CreateTopic, request));
+
+  Json result;
+  result["name"] = args.topic;
+  result["created"] = reply.created();
+  const char* const outcome = reply.created() ? " is created." : " exists already.";
+  return context.output.Print(result, Report().Line("Topic " + args.topic + outcome));
+}
+
+void AddTopicCreate(Command& noun) {
+  Command& verb = noun.Add("create", "Create a topic", R"(
+Topics are also created on first use, unless the broker runs with --no-auto-create.
+
+Example:
+  escrowctl topic create orders)");
+  verb.Text("TOPIC", verb.Runs(CreateTopic).topic, "1 to 127 characters of A-Z a-z 0-9 _ - .")
+      .Required();
+}
+
+struct TopicReadArgs {
+  std::string topic;
+  StartFlags start;
+  std::uint64_t limit = 100;
+  bool full = false;
+};
+
+// A stretch of a topic, hidden or not.
+struct Stretch {
+  Json rows;
+  std::uint64_t next_offset = 0;
+  std::uint64_t end_offset = 0;
+};
+
+absl::StatusOr<Stretch> ReadStretch(Client& client, const std::string& topic,
+                                    const v1::Start& start, std::uint32_t most,
+                                    DamageTally& damage) {
+  if (topic != kHalfTopic && topic != kOpTopic) {
+    v1::ReadRequest request;
+    request.set_topic(topic);
+    *request.mutable_start() = start;
+    request.set_max_messages(most);
+    ESCROW_ASSIGN_OR_RETURN(const auto read, client.Call(&Broker::Read, request));
+    damage.Add(read.damaged());
+    return Stretch{ToJson(read.deliveries()), read.next_offset(), read.end_offset()};
+  }
+  if (start.has_released_at_ms())
+    return BadUsage("a hidden topic is read by --offset, not --since.");
+  v1::ReadHiddenTopicRequest request;
+  request.set_topic(topic);
+  request.set_offset(start.offset());
+  request.set_max_entries(most);
+  ESCROW_ASSIGN_OR_RETURN(const auto read, client.Call(&Admin::ReadHiddenTopic, request));
+  damage.Add(read.damaged());
+  return Stretch{ToJson(read.entries()), read.next_offset(), read.end_offset()};
+}
+
+absl::Status Replay(Context& context, const TopicReadArgs& args, ListPrinter& list) {
+  constexpr std::uint64_t kLongestStretch = 1024;
+  const std::uint64_t limit = args.limit == 0 ? UINT64_MAX : args.limit;
+  DamageTally damage;
+  v1::Start start = args.start.ToStart();
+  // The end as it was at first, so that a busy topic does not keep us for ever.
+  std::uint64_t end = UINT64_MAX;
+  while (start.offset() < end) {
+    if (list.count() >= limit) {
+      if (!context.output.json()) Remark(absl::StrCat("Go on with --offset ", start.offset(), "."));
+      break;
+    }
+    const auto most = static_cast<std::uint32_t>(std::min(kLongestStretch, limit - list.count()));
+    ESCROW_ASSIGN_OR_RETURN(const Stretch stretch,
+                            ReadStretch(context.client, args.topic, start, most, damage));
+    ESCROW_RETURN_IF_ERROR(list.Print(stretch.rows));
+    start.set_offset(stretch.next_offset);
+    end = std::min(end, stretch.end_offset);
+  }
+  return damage.status();
+}
+
+Columns ReplayColumns(const TopicReadArgs& args) {
+  if (args.topic == kOpTopic) {
+    return {{"OFFSET", "offset"},
+            {"TIME", "at_ms", AsTime},
+            {"TRANSACTION", "transaction_id"},
+            {"EVENT", "kind"},
+            {"BY", "by"},
+            {"DETAIL", "detail"}};
+  }
+  const Column body = {"BODY", "", args.full ? AsBody : AsBodyPreview};
+  if (args.topic == kHalfTopic) {
+    return {{"OFFSET", "offset"}, {"SENT", "sent_at_ms", AsTime},
+            {"ID", "id"},         {"TOPIC", "topic"},
+            {"KEYS", "keys"},     body};
+  }
+  return {{"OFFSET", "offset"}, {"RELEASED", "released_at_ms", AsTime},
+          {"ID", "id"},         {"TAG", "tag"},
+          {"KEYS", "keys"},     body};
+}
+
+absl::Status ReadTopic(Context& context, const TopicReadArgs& args) {
+  ListPrinter list(context.output, ReplayColumns(args));
+  return list.Finish(Replay(context, args, list), "There are no messages from there on.");
+}
+
+void AddTopicRead(Command& noun) {
+  Command& verb = noun.Add("read", "Replay a topic, without touching any group", R"(
+It starts at the oldest retained message unless a flag says otherwise, and stops at the topic's end.
+
+Examples:
+  escrowctl topic read orders --offset 1200 --limit 10
+  escrowctl topic read orders --since 2030-01-31T09:00:00Z --limit 0 --json
+  escrowctl topic read RMQ_SYS_TRANS_OP_HALF_TOPIC)");
+  TopicReadArgs& args = verb.Runs(ReadTopic);
+  verb.Text("TOPIC", args.topic, "The topic, which may be a hidden one").Required();
+  args.start.AddTo(verb, /*offer_end=*/false);
+  verb.Number("--limit", args.limit, "Stop after this many; 0 reads to the end");
+  verb.Switch("--full", args.full, "Do not cut long bodies short; --json never does");
+}
+
+}  // namespace
+
+void AddTopic(Command& program) {
+  Command& noun = program.Add("topic", "List, create and replay topics", kTopicNotes);
+  AddTopicList(noun);
+  AddTopicShow(noun);
+  AddTopicCreate(noun);
+  AddTopicRead(noun);
+}
+
+}  // namespace escrow::ctl

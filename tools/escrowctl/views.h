@@ -1,0 +1,49 @@
+// The JSON forms of the broker's answers. Scripts rely on them: add fields, never change one.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "escrow/v1/admin.pb.h"
+#include "tools/escrowctl/output.h"
+
+namespace escrow::ctl {
+
+Json ToJson(v1::TransactionState state);
+Json ToJson(const v1::TransactionInfo& transaction);
+Json ToJson(const v1::TransactionEvent& event);
+Json ToJson(const v1::Placement& placement);
+Json ToJson(const v1::StoredMessage& stored);
+Json ToJson(const v1::Delivery& delivery);
+Json ToJson(const v1::DamagedMessage& damaged);
+Json ToJson(const v1::ReadHiddenTopicResponse::Entry& entry);
+Json ToJson(const v1::TopicInfo& topic);
+Json ToJson(const v1::GroupInfo& group);
+
+template <typename Item>
+Json ToJson(const google::protobuf::RepeatedPtrField<Item>& items) {
+  Json array = Json::array();
+  for (const Item& item : items) array.push_back(ToJson(item));
+  return array;
+}
+
+// Formats for people. The first two take a whole message.
+std::string AsBody(const Json& message);
+std::string AsBodyPreview(const Json& message);
+std::string AsPlacements(const Json& placements);
+
+// For rows made from GroupInfo.
+Columns GroupColumns();
+
+// Reports on standard error the messages that the broker could not read, and fails at the end of
+// the command if there were any.
+class DamageTally {
+ public:
+  void Add(const google::protobuf::RepeatedPtrField<v1::DamagedMessage>& messages);
+  absl::Status status() const;
+
+ private:
+  std::uint64_t count_ = 0;
+};
+
+}  // namespace escrow::ctl
