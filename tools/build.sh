@@ -1,29 +1,44 @@
 #!/usr/bin/env bash
 # Builds Escrow into build/release/bin/, after installing the Debian packages that are missing.
 #
-# Usage: tools/build.sh [--no-install] [--tests] [TARGET...]
-#   --no-install   Install nothing: name the packages, and stop if any are missing
-#   --tests        Build the tests too
-#   TARGET         Build only this, such as escrow-broker
+# Usage: tools/build.sh [--no-install] [--tests] [--preset NAME] [TARGET...]
+#   --no-install    Install nothing: name the packages, and stop if any are missing
+#   --tests         Build the tests too
+#   --preset NAME   Build with asan or tsan, tests included, into build/NAME
+#   TARGET          Build only this, such as escrow-broker
 #
 # CMAKE_BUILD_PARALLEL_LEVEL sets the number of jobs, which otherwise fits the cores and the memory.
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
 source "$(dirname -- "$(readlink -f -- "$0")")/lib/common.sh"
 
+preset=release
 tests=false
 packages=("${BUILD_PACKAGES[@]}")
+# Without --tests, a build directory that has the tests keeps them.
+cmake_options=()
 targets=()
-for argument; do
-  case $argument in
+while (($# > 0)); do
+  case $1 in
     --no-install) may_install=false ;;
-    --tests) tests=true packages+=("${TEST_PACKAGES[@]}") ;;
+    --tests) tests=true ;;
+    --preset)
+      (($# > 1)) || bad_usage "--preset needs a name"
+      preset=$2
+      shift
+      ;;
     -h | --help) show_help ;;
-    -*) bad_usage "unknown option $argument" ;;
-    *) targets+=("$argument") ;;
+    -*) bad_usage "unknown option $1" ;;
+    *) targets+=("$1") ;;
   esac
+  shift
 done
 
+if $tests || [[ $preset != release ]]; then
+  packages+=("${TEST_PACKAGES[@]}")
+  cmake_options+=(-DESCROW_BUILD_TESTS=ON)
+fi
 require_packages "${packages[@]}"
-build release "$tests" "${targets[@]}"
-say "The programs are in $ROOT/build/release/bin."
+say "Building in $ROOT/build/$preset. The first time, this takes a few minutes."
+cmake -S "$ROOT" --preset "$preset" "${cmake_options[@]}" >/dev/null
+cmake --build "$ROOT/build/$preset" --parallel "$(job_count)" --target "${targets[@]:-all}"

@@ -85,7 +85,7 @@ project_files '\.sh$|^\.ci/run$' | xargs -r -d '\n' shellcheck --external-source
   failed+=(shellcheck)
 
 if [[ -z $build_dir ]]; then
-  build release true
+  build --tests
   build_dir=$ROOT/build/release
 fi
 mapfile -t units < <(translation_units)

@@ -194,9 +194,7 @@ while (($# > 0)); do
 done
 
 if [[ -z $bin ]]; then
-  require_packages "${BUILD_PACKAGES[@]}"
-  say "Building ${PROGRAMS[*]}. The first time, this takes a few minutes."
-  build release false "${PROGRAMS[@]}"
+  build "${PROGRAMS[@]}"
   bin=$ROOT/build/release/bin
 fi
 

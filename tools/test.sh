@@ -25,8 +25,7 @@ while (($# > 0)); do
   shift
 done
 
-require_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
-build "$preset" true
+build --tests --preset "$preset"
 cd "$ROOT"
 # Tests spend much of their time waiting for the disk or for each other's processes.
 exec ctest --preset "$preset" --parallel $((2 * $(job_count))) "${ctest_options[@]}"

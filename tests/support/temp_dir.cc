@@ -31,7 +31,7 @@ std::string ReadFile(const std::filesystem::path& path) {
 
 void WriteFile(const std::filesystem::path& path, std::string_view content) {
   std::ofstream file(path, std::ios::binary);
-  if (!file.write(content.data(), std::ssize(content)).flush()) {
+  if (!(file << content).flush()) {
     throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
   }
 }

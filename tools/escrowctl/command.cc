@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <iostream>
+#include <span>
 #include <utility>
 
 #include "CLI/App.hpp"
 #include "CLI/Config.hpp"
 #include "CLI/Formatter.hpp"
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
@@ -33,6 +35,23 @@ absl::StatusOr<absl::Time> ParsePointInTime(const std::string& value) {
                   "' is neither a time such as 2030-01-31T09:00:00Z nor an age such as 15m");
 }
 
+// CLI11 would drop "++", and would take the value of "--flag=" from the next word.
+absl::Status RefuseMisreadWords(std::span<const char* const> words) {
+  for (const std::string word : words) {
+    if (word == "--") break;
+    if (word == "++") return BadUsage("write ++ after --, or as --flag=++.");
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      return BadUsage(word, " lacks a value.");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Notes are written as raw strings that begin on a new line.
+std::string Footer(const std::string& notes) {
+  return std::string(absl::StripAsciiWhitespace(notes));
+}
+
 }  // namespace
 
 Flag Flag::Required() const { return Flag(option_->required()); }
@@ -56,7 +75,7 @@ Command::Command(const std::string& program, const std::string& summary, const s
   // Commands inherit both: the global flags work anywhere, and a word after the verb is an argument
   // even if it is also the name of a command.
   app_->fallthrough()->require_subcommand(0, 1);
-  app_->footer(notes);
+  app_->footer(Footer(notes));
   app_->set_version_flag("--version", program + " " ESCROW_VERSION, "Print the version and exit");
   app_->get_formatter()->label("SUBCOMMAND", "COMMAND");
   app_->group("Commands");
@@ -68,7 +87,7 @@ Command::~Command() = default;
 
 Command& Command::Add(const std::string& name, const std::string& summary,
                       const std::string& notes) {
-  CLI::App* app = app_->add_subcommand(name, summary)->footer(notes);
+  CLI::App* app = app_->add_subcommand(name, summary)->footer(Footer(notes));
   // NOLINTNEXTLINE(modernize-make-unique): the constructor is private.
   return *children_.emplace_back(new Command(app, path_ + " " + name));
 }
@@ -169,6 +188,7 @@ const Command& Command::Chosen() const {
 }
 
 absl::StatusOr<Action> Command::Parse(int argc, const char* const* argv) {
+  ESCROW_RETURN_IF_ERROR(RefuseMisreadWords({argv, argv + argc}));
   try {
     app_->parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

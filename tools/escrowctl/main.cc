@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "tools/escrowctl/failure.h"
 #include "tools/escrowctl/nouns.h"
 
@@ -16,6 +19,9 @@ Examples:
   escrowctl --broker broker.example:8081 --json group list)";
 
 absl::Status RunCommandLine(int argc, const char* const* argv) {
+  // One of gRPC's descriptors would take its number, and swallow the output.
+  if (::fcntl(STDOUT_FILENO, F_GETFD) < 0) return BadUsage("standard output is closed.");
+
   ClientOptions connection;
   bool json = false;
   Command program("escrowctl", "Inspect and operate an Escrow broker.", kProgramNotes);

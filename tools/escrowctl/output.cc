@@ -148,7 +148,7 @@ absl::Status ListPrinter::Print(const Json& rows) {
   return WriteOut(text);
 }
 
-absl::Status ListPrinter::Finish(const absl::Status& status, std::string_view if_empty) {
+absl::Status ListPrinter::Finish(const absl::Status& status, std::string_view if_empty) const {
   absl::Status result = status;
   if (count_ > 0) {
     if (json_) result.Update(WriteOut("\n]\n"));

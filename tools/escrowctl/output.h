@@ -63,7 +63,7 @@ class ListPrinter {
   absl::Status Print(const Json& rows);
   // Ends the list, and passes on `status`, which is how the listing went. After a failure the rows
   // so far still form an array, but no rows are not passed off as an empty list.
-  absl::Status Finish(const absl::Status& status, std::string_view if_empty);
+  absl::Status Finish(const absl::Status& status, std::string_view if_empty) const;
 
   std::size_t count() const { return count_; }
 

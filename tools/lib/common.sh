@@ -76,12 +76,8 @@ job_count() {
   say $((fitting < 1 ? 1 : fitting < cores ? fitting : cores))
 }
 
-# build PRESET TESTS [TARGET...]: builds in build/PRESET. Unless TESTS is true, the directory keeps
-# the tests if it has them, and does not get them otherwise.
+# Runs tools/build.sh, passing --no-install on.
 build() {
-  local preset=$1 tests=$2 options=()
-  shift 2
-  if $tests; then options+=(-DESCROW_BUILD_TESTS=ON); fi
-  cmake -S "$ROOT" --preset "$preset" --log-level=WARNING "${options[@]}" >/dev/null
-  cmake --build "$ROOT/build/$preset" --parallel "$(job_count)" --target "${@:-all}"
+  $may_install || set -- --no-install "$@"
+  "$ROOT/tools/build.sh" "$@"
 }
