@@ -1,0 +1,11 @@
+escrow_library(escrow_consumer
+  src/backlog.cc
+  src/commands.cc
+  src/consumer.cc
+  src/subscriber.cc
+  src/subscription.cc)
+add_library(Escrow::consumer ALIAS escrow_consumer)
+target_include_directories(escrow_consumer PUBLIC include)
+target_link_libraries(escrow_consumer
+  PUBLIC escrow_sdk_common
+  PRIVATE escrow_common escrow_protos absl::flat_hash_map)

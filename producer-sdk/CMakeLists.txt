@@ -1,0 +1,11 @@
+escrow_library(escrow_producer
+  src/check_pool.cc
+  src/prepared.cc
+  src/producer.cc
+  src/producer_core.cc
+  src/send_buffer.cc)
+add_library(Escrow::producer ALIAS escrow_producer)
+target_include_directories(escrow_producer PUBLIC include)
+target_link_libraries(escrow_producer
+  PUBLIC escrow_sdk_common
+  PRIVATE escrow_common escrow_protos absl::flat_hash_map absl::flat_hash_set)

@@ -118,9 +118,9 @@ class Consumer {
  private:
   struct State;
 
-  explicit Consumer(std::unique_ptr<State> state);
+  explicit Consumer(std::shared_ptr<State> state);
 
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace escrow

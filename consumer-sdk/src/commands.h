@@ -1,0 +1,38 @@
+// The consumer's requests and replies, to and from their Protobuf forms.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "escrow/consumer.h"
+#include "sdk-common/src/request.h"
+
+namespace escrow::sdk {
+
+// The broker's limits on one request.
+inline constexpr std::uint32_t kMaxPullMessages = 4096;
+inline constexpr std::uint32_t kMaxPullBytes = std::uint32_t{4} << 20;
+inline constexpr std::size_t kMaxReceipts = 4096;
+inline constexpr std::chrono::milliseconds kMaxPullWait = std::chrono::minutes(5);
+inline constexpr std::chrono::milliseconds kMaxLease = std::chrono::hours(12);
+inline constexpr std::chrono::milliseconds kMaxRetryDelay = std::chrono::hours(12);
+
+// The arguments are within those limits.
+Request PullCommand(const std::string& group, const std::string& topic, const PullOptions& options);
+Request ReadCommand(const std::string& topic, const ReadOptions& options);
+Request AckCommand(std::span<const Receipt> receipts);
+Request NackCommand(std::span<const Receipt> receipts,
+                    std::optional<std::chrono::milliseconds> delay);
+Request ExtendCommand(std::span<const Receipt> receipts, std::chrono::milliseconds lease);
+
+Pulled TakePulled(v1::Reply& reply);
+Page TakePage(v1::Reply& reply);
+
+// Of the reply to an ack, nack or extension: its first refusal, if there is one.
+absl::Status ReceiptsStatus(const v1::Reply& reply);
+
+}  // namespace escrow::sdk

@@ -1,0 +1,197 @@
+#include "producer-sdk/src/producer_core.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
+#include "producer-sdk/src/open_work.h"
+#include "sdk-common/src/blocking.h"
+#include "sdk-common/src/failure.h"
+#include "sdk-common/src/text.h"
+#include "sdk-common/src/validate.h"
+#include "sdk-common/src/wire.h"
+
+namespace escrow::sdk {
+namespace {
+
+constexpr std::size_t kMaxDetailBytes = 256;
+constexpr std::size_t kMaxIdBytes = 256;
+constexpr std::size_t kMaxHostBytes = 100;
+constexpr std::chrono::hours kMaxCheckAfter(24);
+
+std::string HostAndPid() {
+  std::array<char, 256> host{};
+  const bool named = gethostname(host.data(), host.size() - 1) == 0;
+  return absl::StrCat(ToUtf8(named ? host.data() : "unknown", kMaxHostBytes), ":", getpid());
+}
+
+v1::RegisterRequest RegistrationOf(const ProducerOptions& options) {
+  const std::string& name = options.connection.client_name;
+  v1::RegisterRequest registration;
+  registration.set_group(options.group);
+  registration.set_client_name(name.empty() ? HostAndPid() : name);
+  registration.set_max_checks_in_flight(options.on_check ? options.max_checks_in_flight : 0);
+  return registration;
+}
+
+v1::Outcome OutcomeOf(const Verdict& verdict) {
+  if (verdict.kind == Verdict::Kind::kUnknown) return v1::OUTCOME_UNSPECIFIED;
+  return verdict.kind == Verdict::Kind::kCommit ? v1::OUTCOME_COMMIT : v1::OUTCOME_ROLLBACK;
+}
+
+}  // namespace
+
+ProducerCore::ProducerCore(ProducerOptions options)
+    : registration_(RegistrationOf(options)),
+      buffer_(options.max_buffered_requests, options.max_buffered_bytes),
+      checks_(std::move(options.on_check), options.max_checks_in_flight,
+              [this](const std::string& id, const Verdict& verdict) { Answer(id, verdict); }),
+      session_(std::move(options.brokers), std::move(options.connection), SessionHooks()) {}
+
+absl::Status ProducerCore::Send(std::span<Message> messages, WhenFull when_full,
+                                Completion<Sent> done) {
+  ESCROW_ASSIGN_OR_RETURN(Admission admission, Admit(messages, when_full));
+  v1::SendRequest send;
+  send.set_id(admission.id);
+  for (Message& message : messages) MoveToWire(std::move(message), *send.add_messages());
+
+  auto on_reply = [this, id = std::move(admission.id), bytes = admission.bytes,
+                   done = std::move(done)](const absl::StatusOr<v1::Reply*>& reply) mutable {
+    buffer_.Release(bytes);
+    if (!done) return;
+    if (!reply.ok()) return done(WithId(reply.status(), id));
+    done(Sent{.id = std::move(id),
+              .placements = TakeFromWire(*(*reply)->mutable_send()->mutable_placements())});
+  };
+  return SubmitAdmitted(Request(v1::Command::kSend, send, std::move(on_reply)), admission.bytes,
+                        admission.started_at);
+}
+
+absl::Status ProducerCore::Prepare(std::span<Message> messages, const PrepareOptions& options,
+                                   WhenFull when_full, Completion<Prepared> done) {
+  ESCROW_RETURN_IF_ERROR(ValidateDuration("check_after", options.check_after, {}, kMaxCheckAfter));
+  ESCROW_ASSIGN_OR_RETURN(Admission admission, Admit(messages, when_full));
+  v1::PrepareRequest prepare;
+  prepare.set_id(admission.id);
+  prepare.set_check_after_ms(static_cast<std::uint32_t>(options.check_after.count()));
+  for (Message& message : messages) MoveToWire(std::move(message), *prepare.add_messages());
+
+  // The handle holds off checks from now on, since one may overtake a reply that was lost.
+  auto on_reply = [this, half = Prepared(shared_from_this(), std::move(admission.id)),
+                   bytes = admission.bytes,
+                   done = std::move(done)](const absl::StatusOr<v1::Reply*>& reply) mutable {
+    buffer_.Release(bytes);
+    if (!done) return;
+    if (!reply.ok()) return done(WithId(reply.status(), half.id()));
+    done(std::move(half));
+  };
+  return SubmitAdmitted(Request(v1::Command::kPrepare, prepare, std::move(on_reply)),
+                        admission.bytes, admission.started_at);
+}
+
+absl::Status ProducerCore::Decide(const std::string& id, bool commit, Completion<Decided> done) {
+  ESCROW_RETURN_IF_ERROR(ValidateText("the transaction id", id, kMaxIdBytes));
+  v1::DecideRequest decide;
+  decide.set_id(id);
+  decide.set_outcome(commit ? v1::OUTCOME_COMMIT : v1::OUTCOME_ROLLBACK);
+
+  Request request(v1::Command::kDecide, decide);
+  request.done = [id = std::move(*decide.mutable_id()), commit,
+                  done = std::move(done)](const absl::StatusOr<v1::Reply*>& reply) mutable {
+    if (!done) return;
+    if (!reply.ok()) return done(WithId(reply.status(), id));
+    v1::DecideResponse& response = *(*reply)->mutable_decide();
+    done(Decided{.id = std::move(id),
+                 .committed = commit,
+                 .repeated = response.repeated(),
+                 .placements = TakeFromWire(*response.mutable_placements())});
+  };
+  const absl::StatusOr<RequestId> submitted = session_.Submit(std::move(request));
+  return submitted.ok() ? absl::OkStatus() : WithId(submitted.status(), id);
+}
+
+absl::Status ProducerCore::Close(std::chrono::milliseconds timeout) {
+  ESCROW_RETURN_IF_ERROR(RefuseOnIoThread());
+  if (checks_.OwnsThisThread()) {
+    return Failure(ErrorKind::kWouldDeadlock,
+                   "a check callback cannot close its producer; close it from another thread");
+  }
+  const std::lock_guard lock(close_mutex_);
+  buffer_.Close();
+  checks_.Close();
+  return session_.Close(CloseDeadline(timeout));
+}
+
+absl::StatusOr<ProducerCore::Admission> ProducerCore::Admit(std::span<const Message> messages,
+                                                            WhenFull when_full) {
+  ESCROW_ASSIGN_OR_RETURN(const std::size_t bytes, ValidateMessages(messages));
+  Clock::time_point started_at;
+  if (when_full == WhenFull::kWait) {
+    started_at = Clock::now();
+    ESCROW_RETURN_IF_ERROR(buffer_.Reserve(bytes, started_at + session_.request_timeout()));
+  } else {
+    ESCROW_RETURN_IF_ERROR(buffer_.TryReserve(bytes));
+  }
+  // The id is taken last: the broker refuses one that has fallen too far behind its successors.
+  return Admission{.id = NextId(), .bytes = bytes, .started_at = started_at};
+}
+
+absl::Status ProducerCore::SubmitAdmitted(Request request, std::size_t bytes,
+                                          Clock::time_point started_at) {
+  request.started_at = started_at;
+  const absl::StatusOr<RequestId> submitted = session_.Submit(std::move(request));
+  if (!submitted.ok()) buffer_.Release(bytes);
+  return submitted.status();
+}
+
+std::string ProducerCore::NextId() {
+  const std::lock_guard lock(identity_mutex_);
+  return absl::StrCat(producer_id_, "-", ++last_sequence_);
+}
+
+Session::Hooks ProducerCore::SessionHooks() {
+  return {.greeting = [this] { return Registration(); },
+          .on_greeted =
+              [this](const v1::Reply& reply) {
+                TakeProducerId(reply.register_producer().producer_id());
+              },
+          .on_check = [this](v1::Check& check) { TakeCheck(check); }};
+}
+
+Request ProducerCore::Registration() {
+  v1::RegisterRequest registration = registration_;
+  const std::lock_guard lock(identity_mutex_);
+  registration.set_producer_id(producer_id_);
+  return {v1::Command::kRegisterProducer, registration};
+}
+
+void ProducerCore::TakeProducerId(const std::string& producer_id) {
+  const std::lock_guard lock(identity_mutex_);
+  if (producer_id == producer_id_) return;
+  producer_id_ = producer_id;
+  last_sequence_ = 0;
+}
+
+void ProducerCore::TakeCheck(v1::Check& wire) {
+  Check check{.id = wire.id(),
+              .attempt = wire.attempt(),
+              .prepared_at = TimeFromWire(wire.prepared_at_ms())};
+  for (v1::StoredMessage& message : *wire.mutable_messages()) {
+    check.messages.push_back(TakeFromWire(message));
+  }
+  checks_.Ask(std::move(check));
+}
+
+void ProducerCore::Answer(const std::string& id, const Verdict& verdict) {
+  v1::AnswerRequest answer;
+  answer.set_id(id);
+  answer.set_outcome(OutcomeOf(verdict));
+  answer.set_detail(ToUtf8(verdict.detail, kMaxDetailBytes));
+  // The broker asks again if the answer is lost, and records a conflict if it is refused.
+  session_.Submit(Request(v1::Command::kAnswer, answer)).IgnoreError();
+}
+
+}  // namespace escrow::sdk

@@ -1,0 +1,71 @@
+// What a Producer and its Prepared handles share: identity, send buffer, check threads and session.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "escrow/producer.h"
+#include "producer-sdk/src/check_pool.h"
+#include "producer-sdk/src/send_buffer.h"
+#include "sdk-common/src/session.h"
+
+namespace escrow::sdk {
+
+enum class WhenFull : std::uint8_t { kFail, kWait };
+
+// Thread-safe. Its Producer keeps it alive until `Close` has ended all callbacks.
+class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
+ public:
+  // The options have been validated.
+  explicit ProducerCore(ProducerOptions options);
+
+  absl::Status Connect() { return session_.Connect(); }
+
+  // These move from the messages.
+  absl::Status Send(std::span<Message> messages, WhenFull when_full, Completion<Sent> done);
+  absl::Status Prepare(std::span<Message> messages, const PrepareOptions& options,
+                       WhenFull when_full, Completion<Prepared> done);
+
+  absl::Status Decide(const std::string& id, bool commit, Completion<Decided> done);
+
+  absl::Status Close(std::chrono::milliseconds timeout);
+
+ private:
+  // Room in the send buffer, and the id of the request that takes it.
+  struct Admission {
+    std::string id;
+    std::size_t bytes = 0;
+    Clock::time_point started_at;
+  };
+
+  absl::StatusOr<Admission> Admit(std::span<const Message> messages, WhenFull when_full);
+  absl::Status SubmitAdmitted(Request request, std::size_t bytes, Clock::time_point started_at);
+  std::string NextId();
+
+  Session::Hooks SessionHooks();
+  Request Registration();
+  void TakeProducerId(const std::string& producer_id);
+  void TakeCheck(v1::Check& wire);
+  void Answer(const std::string& id, const Verdict& verdict);
+
+  // Everything but the producer id.
+  const v1::RegisterRequest registration_;
+
+  std::mutex identity_mutex_;
+  std::string producer_id_;
+  std::uint64_t last_sequence_ = 0;
+
+  std::mutex close_mutex_;
+  SendBuffer buffer_;
+  CheckPool checks_;
+  // Last, so that its thread ends before anything that it calls is destroyed.
+  Session session_;
+};
+
+}  // namespace escrow::sdk

@@ -1,0 +1,34 @@
+#include "sdk-common/src/request.h"
+
+#include <array>
+
+#include "google/protobuf/io/coded_stream.h"
+
+namespace escrow::sdk {
+namespace {
+
+using google::protobuf::io::CodedOutputStream;
+
+constexpr std::uint32_t VarintTag(int field) { return field << 3; }
+constexpr std::uint32_t BytesTag(int field) { return (field << 3) | 2; }
+
+}  // namespace
+
+void Request::AppendTo(std::string& frame, RequestId id) const {
+  const std::array<std::uint64_t, 4> head = {VarintTag(v1::Command::kRequestIdFieldNumber),
+                                             static_cast<std::uint64_t>(id), BytesTag(type),
+                                             encoded.size()};
+  std::size_t command_bytes = encoded.size();
+  for (const std::uint64_t number : head) command_bytes += CodedOutputStream::VarintSize64(number);
+
+  std::array<std::uint8_t, kMaxEnvelopeBytes> envelope{};
+  std::uint8_t* end = CodedOutputStream::WriteTagToArray(
+      BytesTag(v1::ClientFrame::kCommandsFieldNumber), envelope.data());
+  end = CodedOutputStream::WriteVarint64ToArray(command_bytes, end);
+  for (const std::uint64_t number : head)
+    end = CodedOutputStream::WriteVarint64ToArray(number, end);
+  frame.append(reinterpret_cast<const char*>(envelope.data()), end - envelope.data());
+  frame.append(encoded);
+}
+
+}  // namespace escrow::sdk

@@ -1,0 +1,232 @@
+#include "sdk-common/src/session.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/units.h"
+#include "google/protobuf/arena.h"
+#include "sdk-common/src/failure.h"
+
+namespace escrow::sdk {
+namespace {
+
+// Holds a usual frame of replies, which is then parsed without allocating messages.
+constexpr std::size_t kArenaBlockBytes = 128 * kKiB;
+
+thread_local bool on_io_thread = false;
+
+// Doubles from 10 ms to 640 ms, less a random part so that clients do not return in step.
+std::chrono::microseconds RedialPause(std::size_t failed_rounds) {
+  const int longest = 10'000 << std::min<std::size_t>(failed_rounds, 6);
+  std::random_device random;
+  return std::chrono::microseconds(std::uniform_int_distribution(longest / 2, longest)(random));
+}
+
+}  // namespace
+
+Session::Session(std::vector<std::string> addresses, ConnectionOptions options, Hooks hooks)
+    : addresses_(std::move(addresses)),
+      options_(std::move(options)),
+      hooks_(std::move(hooks)),
+      requests_(options_.request_timeout),
+      arena_block_(kArenaBlockBytes) {}
+
+Session::~Session() { Close(Clock::now()).IgnoreError(); }
+
+absl::Status Session::Connect() {
+  std::future<absl::Status> connected = first_connect_.emplace().get_future();
+  io_thread_ = std::thread([this] { Run(); });
+  return connected.get();
+}
+
+absl::StatusOr<RequestId> Session::Submit(Request request) {
+  const Clock::time_point now = Clock::now();
+  std::unique_lock lock(mutex_);
+  if (closed_ || (close_by_ != kNever && request.wait.count() > 0)) {
+    return Failure(ErrorKind::kClosed, "the client has been closed; connect a new one");
+  }
+  const RequestId id = requests_.Add(std::move(request), now);
+  WakeIfNeeded(std::move(lock));
+  return id;
+}
+
+void Session::Cancel(RequestId id) {
+  std::unique_lock lock(mutex_);
+  requests_.Cancel(id, Clock::now());
+  WakeIfNeeded(std::move(lock));
+}
+
+absl::Status Session::Close(Clock::time_point deadline) {
+  const std::lock_guard joining(join_mutex_);
+  if (!io_thread_.joinable()) return absl::OkStatus();
+  std::unique_lock lock(mutex_);
+  close_by_ = deadline;
+  requests_.CancelWaitingPulls(Clock::now());
+  WakeIfNeeded(std::move(lock));
+  io_thread_.join();
+  if (abandoned_ == 0) return absl::OkStatus();
+  return OutcomeUnknown(absl::StrCat("Close gave up on ", abandoned_,
+                                     " unanswered request(s); each has been told its own outcome"));
+}
+
+bool Session::OnIoThread() { return on_io_thread; }
+
+void Session::WakeIfNeeded(std::unique_lock<std::mutex> lock) {
+  if (!asleep_ || wake_pending_) return;
+  if (!could_write_ && close_by_ == kNever && requests_.next_tick() >= asleep_until_) return;
+  wake_pending_ = true;
+  lock.unlock();
+  transport_.Wake();
+}
+
+void Session::Run() {
+  on_io_thread = true;
+  while (const std::optional<Clock::time_point> until = Step()) Handle(transport_.Wait(*until));
+  transport_.Abort("the client was closed");
+  while (transport_.has_stream()) {
+    if (transport_.Wait(kNever) == Transport::Event::kFrame) {
+      v1::ServerFrame unwanted;
+      transport_.TakeFrame(unwanted);
+    }
+  }
+}
+
+std::optional<Clock::time_point> Session::Step() {
+  const Clock::time_point now = Clock::now();
+  if (now >= redial_at_) Redial(now);
+
+  std::unique_lock lock(mutex_);
+  // A callback may submit more, so the thread sleeps only after a pass that found none to run.
+  for (requests_.Tick(now, trouble_, finished_); !finished_.empty();
+       requests_.Tick(now, trouble_, finished_)) {
+    lock.unlock();
+    RunCallbacks();
+    lock.lock();
+  }
+  if (close_by_ != kNever && (requests_.empty() || now >= close_by_)) {
+    closed_ = true;
+    requests_.Abandon(finished_);
+    lock.unlock();
+    abandoned_ = std::ranges::count_if(finished_, [](const Finished& f) { return !!f.done; });
+    RunCallbacks();
+    return std::nullopt;
+  }
+
+  const bool writable = greeted_ && transport_.writable();
+  std::string frame = writable ? requests_.TakeFrame() : std::string();
+  const Clock::time_point until = std::min({requests_.next_tick(), redial_at_, close_by_});
+  asleep_ = true;
+  asleep_until_ = until;
+  could_write_ = writable && frame.empty();
+  lock.unlock();
+  if (!frame.empty()) transport_.Write(std::move(frame));
+  return until;
+}
+
+void Session::Handle(Transport::Event event) {
+  {
+    const std::lock_guard lock(mutex_);
+    asleep_ = false;
+    if (event == Transport::Event::kWoken) wake_pending_ = false;
+  }
+  if (event == Transport::Event::kOpened) Greet();
+  if (event == Transport::Event::kFrame) ReceiveFrame();
+  if (event == Transport::Event::kEnded) TakeStreamEnd();
+}
+
+void Session::Redial(Clock::time_point now) {
+  if (transport_.has_stream()) {
+    transport_.Abort(absl::StrCat("no answer within ", FormatDuration(options_.connect_timeout)));
+    redial_at_ = kNever;
+  } else {
+    transport_.Open(addresses_[address_index_]);
+    redial_at_ = now + options_.connect_timeout;
+  }
+}
+
+void Session::Greet() {
+  // Cancelling nothing is the cheapest proof that a broker is listening.
+  const Request greeting =
+      hooks_.greeting ? hooks_.greeting() : Request(v1::Command::kCancel, v1::CancelRequest());
+  std::string frame;
+  greeting.AppendTo(frame, RequestTable::kGreetingId);
+  transport_.Write(std::move(frame));
+}
+
+void Session::ReceiveFrame() {
+  google::protobuf::Arena arena(arena_block_.data(), arena_block_.size());
+  auto& frame = *google::protobuf::Arena::CreateMessage<v1::ServerFrame>(&arena);
+  if (!transport_.TakeFrame(frame)) {
+    transport_.Abort("the broker sent a frame that cannot be parsed");
+    return;
+  }
+  if (!greeted_) {
+    for (const v1::Reply& reply : frame.replies()) {
+      if (RequestId{reply.request_id()} == RequestTable::kGreetingId) TakeGreetingReply(reply);
+    }
+  }
+  const Clock::time_point now = Clock::now();
+  {
+    const std::lock_guard lock(mutex_);
+    for (v1::Reply& reply : *frame.mutable_replies()) requests_.Answer(reply, now, finished_);
+  }
+  RunCallbacks();
+  if (!hooks_.on_check) return;
+  for (v1::Check& check : *frame.mutable_checks()) hooks_.on_check(check);
+}
+
+void Session::TakeGreetingReply(const v1::Reply& reply) {
+  if (reply.has_error()) {
+    if (reply.error().code() != v1::Error::TRY_AGAIN) ReportConnect(Failure(reply.error()));
+    transport_.Abort(absl::StrCat("the broker refused: ", reply.error().message()));
+    return;
+  }
+  if (hooks_.on_greeted) hooks_.on_greeted(reply);
+  greeted_ = true;
+  failed_dials_ = 0;
+  redial_at_ = kNever;
+  trouble_.clear();
+  ReportConnect(absl::OkStatus());
+}
+
+void Session::TakeStreamEnd() {
+  const Clock::time_point now = Clock::now();
+  const std::string cause = absl::StrCat(addresses_[address_index_], ": ", transport_.end_cause());
+  trouble_ = first_connect_ && !trouble_.empty() ? absl::StrCat(trouble_, "; ", cause) : cause;
+  if (std::exchange(greeted_, false)) {
+    const std::lock_guard lock(mutex_);
+    requests_.StreamEnded(now);
+  } else {
+    ++failed_dials_;
+  }
+
+  address_index_ = (address_index_ + 1) % addresses_.size();
+  redial_at_ = now;
+  if (failed_dials_ % addresses_.size() == 0) {
+    redial_at_ += RedialPause(failed_dials_ / addresses_.size());
+  }
+  if (failed_dials_ == addresses_.size()) {
+    ReportConnect(Failure(ErrorKind::kUnavailable,
+                          absl::StrCat("no broker answers at ", trouble_,
+                                       ". Check the address, and that escrow-broker is running")));
+  }
+}
+
+void Session::ReportConnect(const absl::Status& status) {
+  if (!first_connect_) return;
+  first_connect_->set_value(status);
+  first_connect_.reset();
+}
+
+void Session::RunCallbacks() {
+  for (Finished& finished : finished_) {
+    // What a callback has captured is destroyed before the next one runs.
+    ReplyCallback done = std::move(finished.done);
+    if (done) done(std::move(finished.result));
+  }
+  finished_.clear();
+}
+
+}  // namespace escrow::sdk
