@@ -1,0 +1,105 @@
+// escrow-bench: load through the public SDKs. This file has the flags; each scenario has its own.
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <string>
+
+#include "absl/synchronization/mutex.h"
+#include "common/units.h"
+#include "escrow/errors.h"
+#include "escrow/message.h"
+#include "tools/bench/report.h"
+#include "tools/bench/txn.h"
+
+namespace escrow::bench {
+namespace {
+
+constexpr int kExitFailed = 1;
+constexpr int kExitUsage = 2;
+constexpr int kExitUnreachable = 3;
+
+// A flag with a unit, such as 5s or 1KiB.
+template <typename Value, typename Parse>
+CLI::Option* AddQuantity(CLI::App& command, const std::string& name, Value& value, Parse parse,
+                         const std::string& help) {
+  const auto take = [name, &value, parse](const std::string& text) {
+    const absl::StatusOr<Value> parsed = parse(text);
+    if (!parsed.ok()) throw CLI::ValidationError(name, std::string(parsed.status().message()));
+    value = *parsed;
+  };
+  return command.add_option_function<std::string>(name, take, help);
+}
+
+void ValidateTxnFlags(const TxnOptions& options) {
+  if (options.duration.count() == 0) throw CLI::ValidationError("--duration", "give at least 1ms");
+  if (options.size > kMaxBodyBytes) {
+    throw CLI::ValidationError("--size", "a body takes at most " + FormatByteSize(kMaxBodyBytes));
+  }
+  if (options.size * options.in_flight > kGiB) {
+    throw CLI::ValidationError("--in-flight", "times --size is over 1GiB; lower one of them");
+  }
+  if (options.connections > options.in_flight) {
+    throw CLI::ValidationError("--connections", "each needs a transaction; raise --in-flight");
+  }
+}
+
+void AddTxnCommand(CLI::App& app, TxnOptions& options) {
+  CLI::App& txn = *app.add_subcommand("txn", "Prepare and commit one message at a time, in a loop");
+  txn.add_option("--broker", options.brokers, "Where the broker listens; several are tried in turn")
+      ->type_name("HOST:PORT")
+      ->delimiter(',')
+      ->envname("ESCROW_BROKER")
+      ->default_str(options.brokers.front());
+  txn.add_option("--topic", options.topic, "The topic to fill")->capture_default_str();
+  txn.add_option("--group", options.group, "The producer and consumer group")
+      ->capture_default_str();
+  txn.add_option("--in-flight", options.in_flight, "Transactions under way at once, in all")
+      ->check(CLI::Range(1, 100'000))
+      ->capture_default_str();
+  txn.add_option("--connections", options.connections, "Producers to spread them over")
+      ->check(CLI::Range(1, 256))
+      ->capture_default_str();
+  AddQuantity(txn, "--size", options.size, ParseByteSize, "Of each body, such as 1024 or 64KiB")
+      ->type_name("BYTES")
+      ->default_str(FormatByteSize(options.size));
+  AddQuantity(txn, "--duration", options.duration, ParseDuration, "How long to start transactions")
+      ->type_name("TIME")
+      ->default_str(FormatDuration(options.duration));
+  txn.add_flag("--consume", options.consume,
+               "Consume meanwhile, and fail unless each committed message comes exactly once");
+  txn.footer("--json prints one JSON object in place of the table.");
+  txn.callback([&options] { ValidateTxnFlags(options); });
+}
+
+int Present(const Report& report, bool json) {
+  if (!report.figures.empty()) std::cout << (json ? report.ToJson() : report.ToTable());
+  if (report.status.ok()) return 0;
+  std::cerr << "escrow-bench: " << report.status.message() << '\n';
+  const ErrorKind kind = KindOf(report.status);
+  if (kind == ErrorKind::kInvalidArgument) return kExitUsage;
+  return kind == ErrorKind::kUnavailable ? kExitUnreachable : kExitFailed;
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Measures an Escrow broker through the public SDKs.", "escrow-bench");
+  app.set_version_flag("--version", ESCROW_VERSION);
+  app.footer("Exit codes: 0 done, 1 failed, 2 bad usage, 3 broker unreachable.");
+  app.require_subcommand(1);
+  app.fallthrough();
+  bool json = false;
+  app.add_flag("--json", json, "Print one JSON object");
+  TxnOptions txn;
+  AddTxnCommand(app, txn);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+  // Debian's Abseil tracks the order of all locks, which slows gRPC down.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  return Present(RunTxn(txn), json);
+}
+
+}  // namespace
+}  // namespace escrow::bench
+
+int main(int argc, char** argv) { return escrow::bench::Main(argc, argv); }
