@@ -1,0 +1,73 @@
+#include <csignal>
+#include <string>
+
+#include "tests/sdk/fixture.h"
+#include "tests/support/process.h"
+
+namespace escrow::testing {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+
+std::vector<std::string> BenchCommand(const std::string& address, std::vector<std::string> flags) {
+  flags.insert(flags.begin(), {BinaryPath("escrow-bench"), "txn", "--broker", address});
+  return flags;
+}
+
+std::string Member(const std::string& name, std::size_t value) {
+  return "\"" + name + "\": " + std::to_string(value) + ",";
+}
+
+using BenchTest = SdkTest;
+
+TEST_F(BenchTest, CountsExactlyWhatTheTopicGainedAndVerifiesIt) {
+  ASSERT_THAT(NewProducer().Send(Order("from before")), Succeeds());
+  const ProcessResult result = RunProcess(BenchCommand(
+      broker.address(), {"--topic", "orders", "--in-flight", "8", "--connections", "3", "--size",
+                         "1KiB", "--duration", "100ms", "--consume", "--json"}));
+  ASSERT_EQ(result.exit_code, 0) << result;
+  const std::vector<std::string> bodies = Bodies();
+  EXPECT_EQ(bodies.back().size(), 1024);
+  EXPECT_THAT(result.out, HasSubstr(Member("committed", bodies.size() - 1)));
+  EXPECT_THAT(result.out, HasSubstr(Member("delivered", bodies.size() - 1)));
+  EXPECT_THAT(result.out, ContainsRegex("^\\{.*\"per_second\": [0-9.]+,.*\"p50_ms\": [0-9.]+,"
+                                        ".*\"p99_ms\": [0-9.]+,.*\"verified\": true\\}\n$"));
+  EXPECT_EQ(result.err, "");
+  EXPECT_EQ(Undecided(), 0);
+}
+
+TEST_F(BenchTest, StaysExactThroughABrokersDeathAndAnInterrupt) {
+  const Process bench(BenchCommand(
+      broker.address(),
+      {"--topic", "orders", "--in-flight", "4", "--size", "8", "--duration", "1m", "--json"}));
+  Consumer reader = NewConsumer();
+  ASSERT_FALSE(reader.Pull("orders", {.wait = kPatience}).value().deliveries.empty());
+  broker.Kill();
+  broker.Start();
+  bench.Signal(SIGINT);
+  ASSERT_EQ(bench.Wait(), 0) << bench.err();
+  EXPECT_THAT(bench.out(), HasSubstr(Member("committed", Bodies().size())));
+}
+
+TEST(BenchUsageTest, ExitCodesTellBadUsageFromAnAbsentBroker) {
+  const ReservedPort dead;
+  const ProcessResult absent = RunProcess(BenchCommand(dead.address(), {"--json"}));
+  EXPECT_EQ(absent.exit_code, 3);
+  EXPECT_THAT(absent.err, HasSubstr(dead.address()));
+  EXPECT_EQ(absent.out, "");
+
+  const std::vector<std::vector<std::string>> mistakes = {
+      {"--duration", "5"},
+      {"--size", "5MiB"},
+      {"--in-flight", "0"},
+      {"--connections", "2", "--in-flight", "1"}};
+  for (const std::vector<std::string>& flags : mistakes) {
+    const ProcessResult result = RunProcess(BenchCommand(dead.address(), flags));
+    EXPECT_EQ(result.exit_code, 2) << result;
+    EXPECT_THAT(result.err, HasSubstr(flags.front()));
+  }
+}
+
+}  // namespace
+}  // namespace escrow::testing

@@ -1,0 +1,103 @@
+// The small pure parts of the SDKs and the benchmark.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "consumer-sdk/src/backlog.h"
+#include "sdk-common/src/text.h"
+#include "sdk-common/src/validate.h"
+#include "tools/bench/histogram.h"
+#include "tools/bench/ledger.h"
+
+namespace escrow {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(TextTest, OnlyWellFormedUtf8Passes) {
+  for (const char* text : {"", "plain", "\xc2\x80", "\xed\x9f\xbf", "\xf4\x8f\xbf\xbf"}) {
+    EXPECT_TRUE(sdk::IsUtf8(text)) << text;
+  }
+  for (const char* text :
+       {"\x80", "\xc1\xbf", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xe2\x82", "\xe2\x82z",
+        "\xf0\x8f\xbf\xbf", "\xf4\x90\x80\x80", "\xf8\x88\x80\x80\x80"}) {
+    EXPECT_FALSE(sdk::IsUtf8(text)) << text;
+    EXPECT_TRUE(sdk::IsUtf8(sdk::ToUtf8(text, 100))) << text;
+  }
+  EXPECT_EQ(sdk::ToUtf8("a\xff€€", 7), "a?€");
+}
+
+TEST(AddressTest, OnlyHostAndPortPass) {
+  const auto passes = [](const std::string& address) {
+    return sdk::ValidateConnection({&address, 1}, {}).ok();
+  };
+  for (const char* good : {"localhost:8081", "127.0.0.1:1", "[::1]:65535", "a-b.c_d:80"}) {
+    EXPECT_TRUE(passes(good)) << good;
+  }
+  for (const char* bad :
+       {"", "localhost", ":80", "a:", "a:0", "a:65536", "a:+1", "::1", "a/b:80", "a:1,b:2"}) {
+    EXPECT_FALSE(passes(bad)) << bad;
+  }
+}
+
+Pulled Deliveries(std::size_t count, std::size_t body_bytes) {
+  Delivery::Fields fields;
+  fields.message.body.resize(body_bytes);
+  return {.deliveries = std::vector(count, Delivery(fields))};
+}
+
+TEST(BacklogTest, FetchesAheadOnlyWhatTheHandlersGetThroughSoon) {
+  const auto appetite_after = [](std::chrono::nanoseconds took) {
+    sdk::Backlog backlog({.concurrency = 2, .max_prefetch = 500});
+    EXPECT_EQ(backlog.Appetite(), 2);
+    backlog.Add(Deliveries(1, 1));
+    backlog.Begin(0);
+    backlog.Finish(0, took);
+    return backlog.Appetite();
+  };
+  EXPECT_EQ(appetite_after(10s), 2);
+  EXPECT_EQ(appetite_after(10ms), 2 + 20);
+  EXPECT_EQ(appetite_after(0ns), 2 + 500);
+}
+
+TEST(BacklogTest, StopsFetchingAtItsByteLimit) {
+  sdk::Backlog backlog({.concurrency = 8, .max_prefetch_bytes = 100});
+  backlog.Add(Deliveries(2, 50));
+  EXPECT_EQ(backlog.Appetite(), 0);
+  backlog.Begin(0);
+  EXPECT_EQ(backlog.Appetite(), 6);
+}
+
+TEST(HistogramTest, PercentilesAreWithinOnePercent) {
+  bench::Histogram odd;
+  bench::Histogram even;
+  EXPECT_EQ(odd.Percentile(0.5), 0ns);
+  for (int i = 1; i <= 1000; ++i) (i % 2 == 1 ? odd : even).Record(i * 1ms);
+  odd.Merge(even);
+  for (const int rank : {1, 500, 990}) {
+    EXPECT_GE(odd.Percentile(rank / 1000.0), rank * 1ms);
+    EXPECT_LE(odd.Percentile(rank / 1000.0), rank * 1010us);
+  }
+  EXPECT_EQ(odd.Percentile(1), 1s);
+}
+
+TEST(LedgerTest, FindsEachWayOfNotComingExactlyOnce) {
+  bench::Ledger ledger;
+  for (const char* id : {"p-1", "p-2", "p-3"}) ledger.Prepared(id);
+  ledger.Delivered("p-1");
+  ledger.Committed("p-1");
+  ledger.Delivered("stranger-1");
+  EXPECT_TRUE(ledger.balance().exact());
+
+  ledger.Delivered("p-1");
+  ledger.Committed("p-2");
+  ledger.Delivered("p-3");
+  const bench::Ledger::Balance balance = ledger.balance();
+  EXPECT_FALSE(balance.exact());
+  EXPECT_EQ(balance.delivered, 1);
+  EXPECT_EQ(balance.duplicates, 1);
+  EXPECT_EQ(balance.missing, 1);
+  EXPECT_EQ(balance.uncommitted, 1);
+}
+
+}  // namespace
+}  // namespace escrow
