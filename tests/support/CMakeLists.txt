@@ -6,5 +6,6 @@ target_link_libraries(escrow_test_support PUBLIC escrow_test_basics GTest::gtest
 target_compile_definitions(escrow_test_support PRIVATE
   ESCROW_BINARY_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" ESCROW_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(escrow_test_support PRIVATE -O0)
+add_dependencies(escrow_test_support escrow-broker)
 
 escrow_test(support_test LABEL unit SOURCES support_test.cc LINKS escrow_test_support)
