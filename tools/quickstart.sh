@@ -158,6 +158,7 @@ close_shop() {
   confirm "orders 1001 and 1003 were each delivered once, and 1002 never" deliveries_are 1001 1003
   confirm "nothing is left undecided" test "$(ctl --json txn list)" = "[]"
   confirm "the broker stops cleanly" end broker TERM
+  confirm "its data and the database are removed" rm -rf -- "$work"
 }
 
 say_what_next() {

@@ -1,4 +1,7 @@
 // send, receive, topic and group.
+#include <filesystem>
+#include <fstream>
+
 #include "absl/strings/escaping.h"
 #include "escrow/producer.h"
 #include "tests/support/fault_proxy.h"
@@ -121,6 +124,31 @@ TEST_F(Escrowctl, MessageThatCannotBeWrittenOutIsNotAcknowledged) {
   EXPECT_THAT(Each(CtlJson(receive), "body"), ElementsAre("precious"));
 }
 
+TEST_F(Escrowctl, DamagedMessageIsNamedAndTheOthersStillArrive) {
+  for (const char* body : {"before", "this one rots", "after"}) CtlText({"send", "orders", body});
+  // After a restart, bodies come from the disk.
+  ASSERT_EQ(broker_.Stop(), 0);
+  broker_.Start();
+  for (const auto& segment : std::filesystem::directory_iterator(broker_.data_dir() / "log")) {
+    const std::size_t at = ReadFile(segment).find("this one rots");
+    if (at == std::string::npos) continue;
+    std::fstream(segment.path(), std::ios::in | std::ios::out)
+        .seekp(static_cast<std::streamoff>(at))
+        .put('T');
+  }
+
+  const std::vector<Args> commands = {
+      {"topic", "read", "orders", "--json"},
+      {"receive", "orders", "-g", "billing", "--count", "0", "--wait", "0", "--json"}};
+  for (const Args& args : commands) {
+    const ProcessResult result = Ctl(args);
+    EXPECT_EQ(result.exit_code, 1) << result;
+    EXPECT_THAT(result.err, HasSubstr("Offset 1 is damaged"));
+    EXPECT_THAT(Each(Json::parse(result.out), "body"), ElementsAre("before", "after"));
+  }
+  EXPECT_EQ(CtlJson({"group", "show", "billing"}).at("lag"), 1);
+}
+
 TEST_F(Escrowctl, CreatesListsAndShowsTopics) {
   EXPECT_EQ(CtlJson({"topic", "create", "orders"}).at("created"), true);
   EXPECT_EQ(CtlJson({"topic", "create", "orders"}).at("created"), false);
@@ -166,6 +194,8 @@ TEST_F(Escrowctl, ReplaysByOffsetAndTimeWithoutMakingAGroup) {
   EXPECT_THAT(offsets({"--offset", "7", "--limit", "2"}), ElementsAre(7, 8));
   EXPECT_THAT(offsets({"--since", "1h", "--limit", "1"}), ElementsAre(0));
   EXPECT_THAT(offsets({"--since", "2200-01-01T00:00:00Z"}), IsEmpty());
+  EXPECT_THAT(Ctl({"topic", "read", "orders", "--offset", std::to_string(UINT64_MAX)}),
+              FailsWith(1, "1200"));
   EXPECT_THAT(Ctl({"topic", "read", "orders"}).err, HasSubstr("--offset 100"));
   EXPECT_THAT(CtlJson({"group", "list"}), IsEmpty());
 }

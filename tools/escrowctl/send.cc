@@ -120,7 +120,7 @@ absl::Status SendHalf(Context& context, const SendArgs& args, v1::Message messag
   Report report;
   report.Line("Transaction " + held.id() + " is " + AsText(result["state"]) + ".");
   if (held.state() != v1::TRANSACTION_STATE_COMMITTED) {
-    report.Line("Decide it with: escrowctl txn commit|rollback " + held.id());
+    report.Line("Release it with: escrowctl txn commit " + held.id());
   }
   return context.output.Print(result, report);
 }

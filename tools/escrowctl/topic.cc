@@ -1,5 +1,6 @@
 // escrowctl topic: list, create and replay topics.
 #include <algorithm>
+#include <optional>
 
 #include "tools/escrowctl/failure.h"
 #include "tools/escrowctl/nouns.h"
@@ -146,8 +147,8 @@ absl::Status Replay(Context& context, const TopicReadArgs& args, ListPrinter& li
   DamageTally damage;
   v1::Start start = args.start.ToStart();
   // The end as it was at first, so that a busy topic does not keep us for ever.
-  std::uint64_t end = UINT64_MAX;
-  while (start.offset() < end) {
+  std::optional<std::uint64_t> end;
+  while (!end || start.offset() < *end) {
     if (list.count() >= limit) {
       if (!context.output.json()) Remark(absl::StrCat("Go on with --offset ", start.offset(), "."));
       break;
@@ -157,7 +158,7 @@ absl::Status Replay(Context& context, const TopicReadArgs& args, ListPrinter& li
                             ReadStretch(context.client, args.topic, start, most, damage));
     ESCROW_RETURN_IF_ERROR(list.Print(stretch.rows));
     start.set_offset(stretch.next_offset);
-    end = std::min(end, stretch.end_offset);
+    if (!end) end = stretch.end_offset;
   }
   return damage.status();
 }
