@@ -6,15 +6,15 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
-#define ESCROW_RETURN_IF_ERROR(expression)                    \
-  do {                                                        \
-    if (absl::Status failure = (expression); !failure.ok()) { \
-      return failure;                                         \
-    }                                                         \
-  } while (false)
-
 #define ESCROW_JOIN_TOKENS(a, b) a##b
 #define ESCROW_JOIN(a, b) ESCROW_JOIN_TOKENS(a, b)
+
+#define ESCROW_RETURN_IF_ERROR(expression) \
+  ESCROW_RETURN_AS(ESCROW_JOIN(status_, __COUNTER__), expression)
+#define ESCROW_RETURN_AS(name, expression)                           \
+  do {                                                               \
+    if (absl::Status name = (expression); !(name).ok()) return name; \
+  } while (false)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
 #define ESCROW_ASSIGN_OR_RETURN(target, expression)                                         \

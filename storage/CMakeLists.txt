@@ -1,0 +1,15 @@
+escrow_library(escrow_storage
+  batch.cc
+  coding.cc
+  commit_log.cc
+  data_directory.cc
+  file_system.cc
+  index.cc
+  index_layer.cc
+  leveldb_store.cc
+  log_tail.cc
+  segment.cc
+  segment_reader.cc)
+target_link_libraries(escrow_storage
+  PUBLIC escrow_common absl::btree absl::function_ref
+  PRIVATE PkgConfig::glog PkgConfig::isal ${LEVELDB_LIBRARY} Threads::Threads)

@@ -1,0 +1,112 @@
+// The segmented commit log: the broker's only truth.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <random>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "storage/batch.h"
+#include "storage/file_system.h"
+#include "storage/log_options.h"
+#include "storage/log_tail.h"
+#include "storage/segment_reader.h"
+
+namespace escrow::storage {
+
+// Items that stay readable, on any thread, whatever happens to the log meanwhile.
+class PinnedItems {
+ public:
+  using Visitor = absl::FunctionRef<void(std::size_t rank, absl::StatusOr<absl::string_view>)>;
+
+  // Visits each item's verified content in order. Neighbours share a read from the file.
+  void Read(Visitor visit) const;
+
+ private:
+  friend class CommitLog;
+  struct Pin {
+    Extent extent;
+    absl::StatusOr<std::shared_ptr<const OpenSegment>> segment;
+  };
+  LogPosition ReadAheadEnd(std::size_t rank) const;
+
+  std::vector<Pin> pins_;
+};
+
+// Append() and Seal() are for one thread at a time, and so is DropBefore(). The rest is for any.
+class CommitLog {
+ public:
+  using BatchVisitor = absl::FunctionRef<absl::Status(const BatchHeader&, std::span<const Item>)>;
+
+  // Opens or creates the log, and sets a torn tail aside. The log is known to have been durable up
+  // to `known_durable`, so it is corrupt if it ends earlier.
+  static absl::StatusOr<std::unique_ptr<CommitLog>> Open(FileSystem& files, LogOptions options,
+                                                         LogPosition known_durable,
+                                                         std::int64_t now_ms);
+
+  // Writes the batch at the end of the log and syncs it. After a failure nobody knows what reached
+  // the disk, so every later write fails too.
+  absl::Status Append(Batch& batch, std::int64_t now_ms, bool in_new_segment = false);
+  // Notes that all is durable, so that damage to the last frame is never taken for a torn tail.
+  absl::Status Seal();
+
+  // Visits the batches from the one at `from` to the end.
+  absl::Status Scan(LogPosition from, BatchVisitor visit);
+  // The extents must be durable. One that has been dropped reads as NotFound.
+  PinnedItems Pin(std::span<const Extent> extents);
+  // A DataLoss error that names the file and offset of `position`.
+  absl::Status DamageAt(LogPosition position, absl::string_view what) const;
+
+  // Deletes or recycles the segments that end at or before `position`.
+  absl::Status DropBefore(LogPosition position);
+
+  std::uint64_t id() const { return id_; }
+  LogPosition start() const;
+  LogTail tail() const;
+  // The segment that holds `position`, and the one after it if there is one.
+  Segment SegmentAt(LogPosition position) const;
+  std::optional<Segment> SegmentAfter(LogPosition position) const;
+
+ private:
+  struct Entry {
+    Segment segment;
+    std::weak_ptr<const OpenSegment> open;
+  };
+
+  CommitLog(FileSystem& files, LogOptions options);
+
+  absl::Status Recover(const std::vector<Segment>& segments, LogPosition known_durable);
+  absl::Status SetTornTailAside();
+  absl::Status AdoptSpares();
+  absl::Status StartSegment(std::int64_t now_ms);
+  absl::Status WriteAndSync(LogPosition position, absl::string_view bytes);
+  std::string EndMark(LogPosition frame_start, std::uint32_t salt) const;
+  absl::StatusOr<std::shared_ptr<const OpenSegment>> OpenSegmentAt(LogPosition position);
+
+  FileSystem& files_;
+  const LogOptions options_;
+  std::uint64_t id_ = 0;
+
+  // The writer's own.
+  std::mt19937_64 random_;
+  std::shared_ptr<const OpenSegment> active_;
+  absl::Status failure_;
+
+  // Guards what follows. It is never held across a write or a sync.
+  mutable std::mutex mutex_;
+  LogTail tail_;
+  std::map<LogPosition, Entry> segments_;
+  // Keeps the files that were read last open.
+  std::deque<std::shared_ptr<const OpenSegment>> recently_read_;
+  // Dropped segments, kept for reuse: overwriting a file syncs faster than growing one.
+  std::vector<std::string> spares_;
+};
+
+}  // namespace escrow::storage

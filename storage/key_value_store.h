@@ -1,0 +1,40 @@
+// The sorted store under the index.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace escrow::storage {
+
+// Reads may run beside a write. Damage is a DataLoss error, never a wrong or missing value.
+class KeyValueStore {
+ public:
+  struct Change {
+    std::string key;
+    // Nothing erases the key.
+    std::optional<std::string> value;
+  };
+  // Returns whether to go on.
+  using Visitor = absl::FunctionRef<bool(absl::string_view key, absl::string_view value)>;
+
+  virtual ~KeyValueStore() = default;
+
+  // Makes all of the changes durably, or none.
+  virtual absl::Status Write(const std::vector<Change>& changes) = 0;
+  virtual absl::StatusOr<std::optional<std::string>> Get(absl::string_view key) = 0;
+  // Visits the keys from `first` on, in order.
+  virtual absl::Status Scan(absl::string_view first, Visitor visit) = 0;
+  // Erases everything, however damaged. Nothing else may use the store meanwhile.
+  virtual absl::Status Clear() = 0;
+};
+
+// Opens or creates a LevelDB database. One that is too damaged to open starts over, empty.
+absl::StatusOr<std::unique_ptr<KeyValueStore>> OpenLevelDb(const std::string& directory);
+
+}  // namespace escrow::storage
