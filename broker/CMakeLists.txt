@@ -1,0 +1,4 @@
+add_subdirectory(core)
+add_subdirectory(runtime)
+add_subdirectory(api)
+add_subdirectory(host)

@@ -36,3 +36,8 @@ escrow_proto_library(escrow_protos
 escrow_proto_library(escrow_services SERVICES
   PROTOS escrow/v1/admin escrow/v1/broker
   LINKS escrow_protos PkgConfig::grpc)
+escrow_proto_library(escrow_records PROTOS escrow/v1/records LINKS escrow_protos)
+escrow_proto_library(escrow_health_protos PROTOS grpc/health/v1/health LINKS protobuf::libprotobuf)
+escrow_proto_library(escrow_health_service SERVICES
+  PROTOS grpc/health/v1/health
+  LINKS escrow_health_protos PkgConfig::grpc)

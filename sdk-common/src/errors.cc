@@ -30,7 +30,7 @@ using Code = absl::StatusCode;
 constexpr auto kKinds = std::to_array<KindRow>({
     {ErrorKind::kOther, "other", Code::kInternal},
     {ErrorKind::kOutcomeUnknown, "outcome-unknown", Code::kUnknown},
-    {ErrorKind::kUnavailable, "unavailable", Code::kUnavailable, v1::Error::TRY_AGAIN},
+    {ErrorKind::kUnavailable, "unavailable", Code::kUnavailable, v1::Error::RETRY_LATER},
     {ErrorKind::kBufferFull, "buffer-full", Code::kResourceExhausted},
     {ErrorKind::kClosed, "closed", Code::kCancelled},
     {ErrorKind::kWouldDeadlock, "would-deadlock", Code::kFailedPrecondition},

@@ -92,7 +92,7 @@ void RequestTable::Answer(v1::Reply& reply, Clock::time_point now,
   const auto found = entries_.find(RequestId{reply.request_id()});
   if (found == entries_.end() || !found->second.in_flight) return;
   Entry& entry = found->second;
-  if (reply.has_error() && reply.error().code() == v1::Error::TRY_AGAIN) {
+  if (reply.has_error() && reply.error().code() == v1::Error::RETRY_LATER) {
     Defer(entry, reply.error(), now);
     return;
   }

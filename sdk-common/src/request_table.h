@@ -42,8 +42,8 @@ class RequestTable {
   // Queues what the stream left unanswered again, in the original order.
   void StreamEnded(Clock::time_point now);
 
-  // Fails what is overdue, and ends the pause after a TRY_AGAIN. `trouble` says what is wrong with
-  // the connection, if anything.
+  // Fails what is overdue, and ends the pause after a RETRY_LATER. `trouble` says what is wrong
+  // with the connection, if anything.
   void Tick(Clock::time_point now, const std::string& trouble, std::vector<Finished>& finished);
   Clock::time_point next_tick() const { return std::min(next_expiry_, resume_at_); }
 

@@ -179,7 +179,7 @@ void Session::ReceiveFrame() {
 
 void Session::TakeGreetingReply(const v1::Reply& reply) {
   if (reply.has_error()) {
-    if (reply.error().code() != v1::Error::TRY_AGAIN) ReportConnect(Failure(reply.error()));
+    if (reply.error().code() != v1::Error::RETRY_LATER) ReportConnect(Failure(reply.error()));
     transport_.Abort(absl::StrCat("the broker refused: ", reply.error().message()));
     return;
   }

@@ -85,7 +85,7 @@ TEST_F(RequestTableTest, ANewStreamGetsTheUnansweredInOrder) {
 TEST_F(RequestTableTest, TryAgainPausesNewWorkButNotDecisions) {
   const RequestId refused = AddSend();
   NextFrame();
-  Refuse(refused, v1::Error::TRY_AGAIN);
+  Refuse(refused, v1::Error::RETRY_LATER);
   const RequestId later = AddSend();
   const RequestId decide = AddDecide();
   EXPECT_THAT(NextFrame(), ElementsAre(decide));
@@ -99,7 +99,7 @@ TEST_F(RequestTableTest, TryAgainUntilTheDeadlineIsNeverSent) {
   const RequestId id = AddSend();
   for (int second = 0; second < 30; ++second) {
     ASSERT_THAT(NextFrame(), ElementsAre(id));
-    Refuse(id, v1::Error::TRY_AGAIN);
+    Refuse(id, v1::Error::RETRY_LATER);
     Pass(1s);
   }
   EXPECT_THAT(finished.at(0).result, FailsAs(ErrorKind::kUnavailable, "the broker's words"));
@@ -112,7 +112,7 @@ TEST_F(RequestTableTest, TryAgainDoesNotClearTheDoubtOverAnEarlierTry) {
   NextFrame();
   table.StreamEnded(now);
   NextFrame();
-  Refuse(id, v1::Error::TRY_AGAIN);
+  Refuse(id, v1::Error::RETRY_LATER);
   Pass(30s);
   EXPECT_THAT(finished.at(0).result, FailsAs(ErrorKind::kOutcomeUnknown, "30s"));
 }

@@ -1,0 +1,88 @@
+#include "broker/api/grpc_call.h"
+
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include <utility>
+
+namespace escrow::api {
+
+GrpcCall::GrpcCall(Switchboard& switchboard)
+    : switchboard_(switchboard),
+      arrived_([this](bool ok) { OnArrived(ok); }),
+      ended_([this](bool /*ok*/) { OnEnded(); }) {
+  context_.AsyncNotifyWhenDone(&ended_);
+}
+
+void GrpcCall::OnArrived(bool ok) {
+  // A call that never had a client gets no word of its end, and one that is cancelled at once may
+  // get it first.
+  if (ok) Renew();
+  if (!ok || has_ended_) {
+    delete this;
+    return;
+  }
+  has_arrived_ = true;
+  session_ = switchboard_.Open(*this, context_.peer());
+  Begin();
+}
+
+void GrpcCall::OnEnded() {
+  has_ended_ = true;
+  if (!has_arrived_) return;
+  switchboard_.Close(session_);
+  if (tags_out_ == 0) delete this;
+}
+
+Completion GrpcCall::Handler(Completion handler) {
+  return [this, handler = std::move(handler)](bool ok) mutable {
+    --tags_out_;
+    if (!has_ended_) {
+      handler(ok);
+    } else if (tags_out_ == 0) {
+      delete this;
+    }
+  };
+}
+
+void* GrpcCall::Tag(Completion& completion) {
+  ++tags_out_;
+  return &completion;
+}
+
+void* GrpcCall::WriteTag(Completion& completion) {
+  is_writing_ = true;
+  was_writing_at_last_look_ = false;
+  return Tag(completion);
+}
+
+void GrpcCall::DropIfStalled() {
+  if (std::exchange(was_writing_at_last_look_, is_writing_) && is_writing_) context_.TryCancel();
+}
+
+bool ParseBuffer(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message) {
+  if (!buffer.Valid()) return false;
+  bool parsed = false;
+  {
+    grpc::ProtoBufferReader reader(&buffer);
+    parsed = reader.status().ok() && message.ParseFromZeroCopyStream(&reader);
+  }
+  buffer.Clear();
+  return parsed;
+}
+
+grpc::ByteBuffer ToBuffer(const google::protobuf::MessageLite& message) {
+  const grpc::Slice slice(message.ByteSizeLong());
+  message.SerializeWithCachedSizesToArray(const_cast<std::uint8_t*>(slice.begin()));
+  return {&slice, 1};
+}
+
+grpc::Status MalformedStatus() {
+  return {grpc::StatusCode::INVALID_ARGUMENT,
+          "the request is not a valid Protobuf message; text fields must be UTF-8"};
+}
+
+grpc::Status ShuttingDownStatus() {
+  return {grpc::StatusCode::UNAVAILABLE, "the broker is shutting down"};
+}
+
+}  // namespace escrow::api

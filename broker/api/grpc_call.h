@@ -1,0 +1,65 @@
+// What the calls of every protocol share: their lifetime and their session.
+#pragma once
+
+#include <grpcpp/grpcpp.h>
+
+#include "broker/api/completion.h"
+#include "broker/api/switchboard.h"
+
+namespace escrow::api {
+
+// Lives on the heap, and deletes itself once gRPC has ended the call and returned all its tags.
+class GrpcCall : public Endpoint {
+ public:
+  GrpcCall(const GrpcCall&) = delete;
+  GrpcCall& operator=(const GrpcCall&) = delete;
+
+  void DropIfStalled() final;
+
+ protected:
+  explicit GrpcCall(Switchboard& switchboard);
+
+  // The tag with which to ask gRPC for a client.
+  void* ArrivalTag() { return &arrived_; }
+  // Has a successor wait for the next client.
+  virtual void Renew() = 0;
+  // The client has come, and its session is open.
+  virtual void Begin() = 0;
+
+  // Makes a completion that calls `handler`, unless the call has ended.
+  Completion Handler(Completion handler);
+  // Each operation that is started passes its completion through one of these.
+  void* Tag(Completion& completion);
+  void* WriteTag(Completion& completion);
+  bool is_writing() const { return is_writing_; }
+  void OnWriteEnded() { is_writing_ = false; }
+
+  grpc::ServerContext& context() { return context_; }
+  Switchboard& switchboard() { return switchboard_; }
+  runtime::Service& service() { return switchboard_.service(); }
+  SessionId session() const { return session_; }
+
+ private:
+  void OnArrived(bool ok);
+  void OnEnded();
+
+  Switchboard& switchboard_;
+  grpc::ServerContext context_;
+  SessionId session_{};
+  Completion arrived_;
+  Completion ended_;
+  int tags_out_ = 0;
+  bool has_arrived_ = false;
+  bool has_ended_ = false;
+  bool is_writing_ = false;
+  bool was_writing_at_last_look_ = false;
+};
+
+// Fails if the bytes are not such a message.
+bool ParseBuffer(grpc::ByteBuffer& buffer, google::protobuf::MessageLite& message);
+grpc::ByteBuffer ToBuffer(const google::protobuf::MessageLite& message);
+
+grpc::Status MalformedStatus();
+grpc::Status ShuttingDownStatus();
+
+}  // namespace escrow::api

@@ -1,0 +1,72 @@
+#include "broker/api/switchboard.h"
+
+#include <utility>
+
+namespace escrow::api {
+namespace {
+
+// A client that reads nothing for one to two of these is disconnected.
+constexpr core::Millis kStallPeriod = std::chrono::seconds(30);
+
+}  // namespace
+
+SessionId Switchboard::Open(Endpoint& endpoint, std::string address) {
+  const SessionId session{++sessions_opened_};
+  endpoints_[session] = {&endpoint};
+  service_->OpenSession(session, std::move(address));
+  return session;
+}
+
+void Switchboard::Close(SessionId session) {
+  endpoints_.erase(session);
+  service_->CloseSession(session);
+}
+
+void Switchboard::Deliver(Effect effect) {
+  const auto line = endpoints_.find(effect.session);
+  if (line == endpoints_.end()) return;
+  if (!std::exchange(line->second.has_news, true)) with_news_.push_back(effect.session);
+  line->second.endpoint->Receive(std::move(effect));
+}
+
+void Switchboard::Flush() {
+  while (!with_news_.empty()) {
+    for (const SessionId session : std::exchange(with_news_, {})) {
+      const auto line = endpoints_.find(session);
+      if (line == endpoints_.end()) continue;
+      line->second.has_news = false;
+      line->second.endpoint->Flush();
+    }
+  }
+}
+
+bool Switchboard::ResumeWaiting() {
+  std::vector<SessionId> still_waiting;
+  bool resumed = false;
+  for (const SessionId session : std::exchange(waiting_, {})) {
+    const auto line = endpoints_.find(session);
+    if (line == endpoints_.end()) continue;
+    if (service_->HasRoom(session)) {
+      line->second.endpoint->Resume();
+      resumed = true;
+    } else {
+      still_waiting.push_back(session);
+    }
+  }
+  // Those that have had a turn go to the back.
+  waiting_.insert(waiting_.begin(), still_waiting.begin(), still_waiting.end());
+  return resumed;
+}
+
+void Switchboard::Tick(core::Deadline now) {
+  if (now < next_sweep_) return;
+  next_sweep_ = now + kStallPeriod;
+  for (const auto& [session, line] : endpoints_) line.endpoint->DropIfStalled();
+}
+
+void Switchboard::Drain() {
+  draining_ = true;
+  for (const auto& [session, line] : endpoints_) line.endpoint->Drain();
+}
+
+}  // namespace escrow::api

@@ -1,0 +1,71 @@
+// Connects the open calls of every protocol to the broker's one service, and back.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "broker/core/moment.h"
+#include "broker/runtime/ports.h"
+
+namespace escrow::api {
+
+using runtime::Effect;
+using runtime::SessionId;
+
+// The broker's end of one call. None of these may close the session.
+class Endpoint {
+ public:
+  virtual ~Endpoint() = default;
+
+  virtual void Receive(Effect effect) = 0;
+  // Sends what it has received.
+  virtual void Flush() = 0;
+  // Goes on with the commands that had to wait for room.
+  virtual void Resume() = 0;
+  // The broker is shutting down: takes no more commands, and ends once its replies are out.
+  virtual void Drain() = 0;
+  // Gives up on a client that has not read anything since the previous call of this.
+  virtual void DropIfStalled() = 0;
+};
+
+// For the loop's thread only.
+class Switchboard final : public runtime::Outlet {
+ public:
+  void Connect(runtime::Service& service) { service_ = &service; }
+  runtime::Service& service() { return *service_; }
+
+  SessionId Open(Endpoint& endpoint, std::string address);
+  void Close(SessionId session);
+  // Has the endpoint's Resume() called once the service has room for it.
+  void WaitForRoom(SessionId session) { waiting_.push_back(session); }
+
+  void Deliver(Effect effect) override;
+  // Lets endpoints send what they have gathered.
+  void Flush();
+  // Lets those that waited for room go on, and tells whether any did.
+  bool ResumeWaiting();
+
+  void Tick(core::Deadline now);
+  core::Deadline NextDeadline() const { return endpoints_.empty() ? core::kNever : next_sweep_; }
+
+  void Drain();
+  bool is_draining() const { return draining_; }
+  bool is_idle() const { return endpoints_.empty(); }
+
+ private:
+  struct Line {
+    Endpoint* endpoint = nullptr;
+    bool has_news = false;
+  };
+
+  runtime::Service* service_ = nullptr;
+  std::uint64_t sessions_opened_ = 0;
+  absl::flat_hash_map<SessionId, Line> endpoints_;
+  std::vector<SessionId> with_news_;
+  std::vector<SessionId> waiting_;
+  core::Deadline next_sweep_;
+  bool draining_ = false;
+};
+
+}  // namespace escrow::api

@@ -1,0 +1,257 @@
+#include "broker/core/checking.h"
+
+#include <algorithm>
+
+#include "absl/strings/escaping.h"
+#include "broker/core/deciding.h"
+#include "broker/core/validation.h"
+
+namespace escrow::core {
+namespace {
+
+constexpr std::size_t kProbesPerRation = 4;
+constexpr std::size_t kProbesEarnedPerDecision = 8;
+constexpr std::size_t kMaxProbeRation = 1024;
+constexpr Millis kLongestRationPeriod = std::chrono::seconds(15);
+
+Deadline FirstDue(const CheckQueue& queue) { return queue.empty() ? kNever : queue.begin()->first; }
+
+}  // namespace
+
+void Checking::AddChecker(SessionId session, const std::string& group, std::uint32_t capacity) {
+  if (capacity == 0) return;
+  Team& team = teams_[group];
+  team.group = group;
+  team.members.push_back(session);
+  // A newcomer may know what the others did not.
+  team.next_ration = context_.now.steady;
+  checkers_[session] = {.team = &team, .capacity = capacity};
+}
+
+void Checking::OnSessionClosed(SessionId session) {
+  const auto found = checkers_.find(session);
+  if (found == checkers_.end()) return;
+  const Checker& checker = found->second;
+  while (!checker.questions.empty()) {
+    EndUndecided(session, checker.questions.begin()->first, "disconnected before answering", true);
+  }
+  std::erase(checker.team->members, session);
+  if (checker.team->members.empty()) teams_.erase(teams_.find(checker.team->group));
+  checkers_.erase(found);
+}
+
+void Checking::Stop() {
+  checkers_.clear();
+  teams_.clear();
+  timeouts_.clear();
+}
+
+std::size_t Checking::CountCheckers(const std::string& group) const {
+  const auto team = teams_.find(group);
+  return team == teams_.end() ? 0 : team->second.members.size();
+}
+
+Refusal Checking::Answer(const v1::AnswerRequest& request, Call& call) {
+  TransactionId id;
+  ESCROW_RETURN_IF_REFUSED(ParseId(request.id(), id));
+  call.reply.mutable_answer();
+  if (request.outcome() == v1::OUTCOME_UNSPECIFIED) {
+    EndUndecided(call.session, id, CutText(request.detail(), limits::kRemark), false);
+    return kAccepted;
+  }
+  ESCROW_RETURN_IF_REFUSED(ValidateOutcome(request.outcome()));
+  const Session& session = context_.sessions.Get(call.session);
+  const Transaction* transaction = context_.state.transactions.Find(id);
+  const Producer* producer =
+      session.producer ? context_.state.FindProducer(*session.producer) : nullptr;
+  if (transaction && (producer == nullptr || producer->group != transaction->group->name)) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "only a producer of group ",
+                  transaction->group->name, " can answer for ", request.id(),
+                  "; register in that group first");
+  }
+  if (TakeQuestion(call.session, id)) {
+    std::size_t& ration = checkers_.at(call.session).team->probe_ration;
+    ration = std::min(ration + kProbesEarnedPerDecision, kMaxProbeRation);
+  }
+  v1::DecideResponse unused;
+  return Settle(context_, id, {request.outcome(), v1::DECIDER_CHECK, session.name}, unused);
+}
+
+Refusal Checking::CheckNow(const v1::CheckNowRequest& request, Call& call) {
+  TransactionId id;
+  ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id(), id));
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateLength("the operator's name", request.operator_name(), limits::kClientName));
+  const Transaction* transaction = context_.state.transactions.Find(id);
+  if (transaction == nullptr) {
+    const auto outcome = context_.history.FindOutcome(id);
+    if (!outcome.ok()) return RefuseUnreadable(outcome.status());
+    return *outcome ? RefuseDecided(id, DecisionOf(**outcome)) : RefuseUnknownTransaction(id);
+  }
+  // A question in flight is replaced, though its answer is still taken if it decides.
+  TakeQuestion(transaction->last_asked, id);
+  records::Record record;
+  context_.StartOp(record, id, request.operator_name()).mutable_check_requested();
+  context_.Write(record);
+  call.reply.mutable_check_now()->set_checkers(
+      static_cast<std::uint32_t>(CountCheckers(transaction->group->name)));
+  return kAccepted;
+}
+
+void Checking::OnUnreadable(SessionId session, TransactionId id, const absl::Status& cause) {
+  const std::string detail = absl::CHexEscape(cause.message());
+  const Transaction* transaction = context_.state.transactions.Find(id);
+  if (!absl::IsDataLoss(cause) || transaction == nullptr || transaction->damaged) {
+    EndUndecided(session, id, detail, false);
+  } else if (TakeQuestion(session, id)) {
+    records::Record record;
+    context_.StartOp(record, id, "").mutable_parked()->set_damage(detail);
+    context_.Write(record);
+  }
+}
+
+void Checking::Run() {
+  const Deadline now = context_.now.steady;
+  while (!timeouts_.empty() && std::get<Deadline>(*timeouts_.begin()) <= now) {
+    const auto [timeout, session, id] = *timeouts_.begin();
+    const bool has_colleague = checkers_.at(session).team->members.size() > 1;
+    EndUndecided(session, id, "no answer within " + FormatDuration(context_.config.check_timeout),
+                 has_colleague);
+  }
+  for (auto& [group, team] : teams_) {
+    while (Transaction* due = NextToAsk(team, &ProducerGroup::checks)) Ask(team, *due);
+    if (team.next_ration <= now) {
+      team.probe_ration = std::max(team.probe_ration, kProbesPerRation);
+      team.next_ration = now + std::min(context_.config.check_interval_max, kLongestRationPeriod);
+    }
+    for (; team.probe_ration > 0; --team.probe_ration) {
+      Transaction* parked = NextToAsk(team, &ProducerGroup::probes);
+      if (parked == nullptr) break;
+      Ask(team, *parked);
+    }
+  }
+}
+
+Deadline Checking::NextDue() {
+  Deadline next = timeouts_.empty() ? kNever : std::get<Deadline>(*timeouts_.begin());
+  for (const auto& [name, team] : teams_) {
+    const ProducerGroup* group = context_.state.transactions.FindGroup(name);
+    if (group == nullptr || !CanAskAnyone(team)) continue;
+    const Deadline probe = team.probe_ration > 0
+                               ? FirstDue(group->probes)
+                               : std::max(FirstDue(group->probes), team.next_ration);
+    next = std::min({next, FirstDue(group->checks), probe});
+  }
+  return next;
+}
+
+bool Checking::CanAsk(SessionId session) {
+  const auto checker = checkers_.find(session);
+  return checker != checkers_.end() &&
+         checker->second.questions.size() < checker->second.capacity &&
+         !context_.sessions.IsCongested(session);
+}
+
+bool Checking::CanAskAnyone(const Team& team) {
+  return team.questions < limits::kChecksPerGroup &&
+         std::ranges::any_of(team.members, [&](SessionId member) { return CanAsk(member); });
+}
+
+Transaction* Checking::NextToAsk(const Team& team, CheckQueue ProducerGroup::* queue) {
+  const Transactions& transactions = context_.state.transactions;
+  const ProducerGroup* group = transactions.FindGroup(team.group);
+  if (group == nullptr || FirstDue(group->*queue) > context_.now.steady || !CanAskAnyone(team)) {
+    return nullptr;
+  }
+  return transactions.by_serial().at((group->*queue).begin()->second).get();
+}
+
+SessionId Checking::Choose(Team& team, const Transaction& transaction) {
+  const std::vector<SessionId>& members = team.members;
+  const std::optional<SessionId> owner =
+      context_.state.producers.at(transaction.id.producer).session;
+  if (transaction.checks == 0 && owner && CanAsk(*owner)) return *owner;
+  // Each transaction goes round the team by itself, so that it comes to every member.
+  const auto last = std::ranges::find(members, transaction.last_asked);
+  std::size_t turn = last == members.end() ? team.next_turn++ : last - members.begin() + 1;
+  while (!CanAsk(members[turn % members.size()])) ++turn;
+  return members[turn % members.size()];
+}
+
+void Checking::Ask(Team& team, Transaction& transaction) {
+  const SessionId session = Choose(team, transaction);
+  const Question question{.timeout = context_.now.steady + context_.config.check_timeout,
+                          .probe = transaction.parked};
+  if (!question.probe) {
+    records::Record record;
+    records::Op::Checked& checked =
+        *context_.StartOp(record, transaction.id, context_.sessions.Get(session).name)
+             .mutable_checked();
+    checked.set_attempt(transaction.checks + 1);
+    checked.set_retry_ms(ToMillis(context_.config.check_interval));
+    context_.Write(record);
+  }
+  Transactions::Schedule(transaction, kNever, transaction.parked);
+  transaction.last_asked = session;
+  checkers_.at(session).questions.emplace(transaction.id, question);
+  timeouts_.emplace(question.timeout, session, transaction.id);
+  ++team.questions;
+
+  v1::Check check;
+  check.set_id(transaction.id.ToString());
+  check.set_attempt(transaction.checks + (question.probe ? 1 : 0));
+  check.set_prepared_at_ms(transaction.prepared_at_ms);
+  context_.Emit({session, std::move(check), ShownBodies(transaction.halves, &Half::body)});
+}
+
+std::optional<Checking::Question> Checking::TakeQuestion(SessionId session, TransactionId id) {
+  const auto checker = checkers_.find(session);
+  if (checker == checkers_.end()) return std::nullopt;
+  const auto taken = checker->second.questions.extract(id);
+  if (taken.empty()) return std::nullopt;
+  timeouts_.erase({taken.mapped().timeout, session, id});
+  --checker->second.team->questions;
+  return taken.mapped();
+}
+
+void Checking::EndUndecided(SessionId session, TransactionId id, const std::string& detail,
+                            bool ask_again_at_once) {
+  const std::optional<Question> question = TakeQuestion(session, id);
+  Transaction* transaction = context_.state.transactions.Find(id);
+  if (!question || transaction == nullptr) return;
+  if (question->probe) {
+    Transactions::Schedule(*transaction, context_.now.steady + context_.config.check_interval,
+                           true);
+    return;
+  }
+  records::Record record;
+  records::Op::Unknown& unknown =
+      *context_.StartOp(record, id, context_.sessions.Get(session).name).mutable_unknown();
+  unknown.set_detail(detail);
+  unknown.set_retry_ms(ask_again_at_once ? 0 : ToMillis(IntervalAfter(transaction->checks)));
+  context_.Write(record);
+  if (transaction->checks >= context_.config.max_checks) Exhaust(*transaction);
+}
+
+void Checking::Exhaust(Transaction& transaction) {
+  if (context_.config.roll_back_when_exhausted) {
+    v1::DecideResponse unused;
+    Settle(context_, transaction.id,
+           {v1::OUTCOME_ROLLBACK, v1::DECIDER_BROKER, "broker",
+            absl::StrCat("still unknown after ", transaction.checks, " checks")},
+           unused);
+    return;
+  }
+  records::Record record;
+  context_.StartOp(record, transaction.id, "").mutable_parked();
+  context_.Write(record);
+  Transactions::Schedule(transaction, context_.now.steady + context_.config.check_interval, true);
+}
+
+Millis Checking::IntervalAfter(std::uint32_t checks) const {
+  const std::uint32_t doublings = std::clamp(checks, 1U, 30U) - 1;
+  return std::min(context_.config.check_interval * (std::int64_t{1} << doublings),
+                  context_.config.check_interval_max);
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,78 @@
+// The rules for check-backs: whom to ask about an undecided transaction, when, and how often.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+class Checking {
+ public:
+  explicit Checking(Context& context) : context_(context) {}
+
+  // The session has registered, and offers to answer for its producer group.
+  void AddChecker(SessionId session, const std::string& group, std::uint32_t capacity);
+  void OnSessionClosed(SessionId session);
+  // Forgets every checker and every question, without holding that against any transaction.
+  void Stop();
+
+  Refusal Answer(const v1::AnswerRequest& request, Call& call);
+  Refusal CheckNow(const v1::CheckNowRequest& request, Call& call);
+  // The check for `session` could not be made, because one of its messages cannot be read.
+  void OnUnreadable(SessionId session, TransactionId id, const absl::Status& cause);
+
+  // Ends the checks that have timed out, and starts those that are due.
+  void Run();
+  // When Run() next has something to do.
+  Deadline NextDue();
+
+  std::size_t CountCheckers(const std::string& group) const;
+
+ private:
+  struct Question {
+    Deadline timeout;
+    // A probe asks about a parked transaction, and is neither counted nor recorded.
+    bool probe = false;
+  };
+  struct Team;
+  struct Checker {
+    Team* team = nullptr;
+    std::uint32_t capacity = 0;
+    std::map<TransactionId, Question> questions;
+  };
+  // The connected checkers of one producer group.
+  struct Team {
+    std::string group;
+    std::vector<SessionId> members;
+    std::size_t next_turn = 0;
+    std::size_t questions = 0;
+    // Probes are rationed, and each answer that decides earns more.
+    std::size_t probe_ration = 0;
+    Deadline next_ration;
+  };
+
+  bool CanAsk(SessionId session);
+  bool CanAskAnyone(const Team& team);
+  SessionId Choose(Team& team, const Transaction& transaction);
+  // The first transaction of the queue, if it is due and somebody can be asked.
+  Transaction* NextToAsk(const Team& team, CheckQueue ProducerGroup::* queue);
+  void Ask(Team& team, Transaction& transaction);
+  std::optional<Question> TakeQuestion(SessionId session, TransactionId id);
+  void EndUndecided(SessionId session, TransactionId id, const std::string& detail,
+                    bool ask_again_at_once);
+  void Exhaust(Transaction& transaction);
+  Millis IntervalAfter(std::uint32_t checks) const;
+
+  Context& context_;
+  std::map<SessionId, Checker> checkers_;
+  std::map<std::string, Team> teams_;
+  absl::btree_set<std::tuple<Deadline, SessionId, TransactionId>> timeouts_;
+};
+
+}  // namespace escrow::core

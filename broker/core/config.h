@@ -1,0 +1,77 @@
+// The core's settings and fixed limits. docs/broker.md lists them for users.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "broker/core/moment.h"
+#include "common/units.h"
+
+namespace escrow::core {
+
+struct Config {
+  Millis check_after = std::chrono::seconds(6);
+  // The wait after an "unknown" doubles from the first of these to the second.
+  Millis check_interval = std::chrono::seconds(5);
+  Millis check_interval_max = std::chrono::minutes(1);
+  Millis check_timeout = std::chrono::seconds(5);
+  std::uint32_t max_checks = 15;
+  bool roll_back_when_exhausted = false;
+  bool auto_create = true;
+
+  std::size_t max_pending_per_group = 2'000'000;
+  std::size_t max_pending = 4'000'000;
+  std::size_t max_topics = 100'000;
+  // Pairs of consumer group and topic.
+  std::size_t max_subscriptions = 100'000;
+  std::size_t max_producers = 100'000;
+  std::size_t max_waiting_pulls = 100'000;
+  // Delivered and not yet acknowledged.
+  std::size_t max_unacked_per_subscription = 100'000;
+  std::size_t max_unacked = 2'000'000;
+};
+
+namespace limits {
+
+inline constexpr std::size_t kName = 127;
+inline constexpr std::size_t kClientName = 128;
+inline constexpr std::size_t kRemark = 256;
+inline constexpr std::size_t kRetryKey = 256;
+inline constexpr Millis kRetryWindow = std::chrono::minutes(10);
+
+inline constexpr std::size_t kBody = 4 * kMiB;
+inline constexpr std::size_t kAttributeBytes = 32 * kKiB;
+inline constexpr int kKeys = 128;
+inline constexpr int kProperties = 128;
+inline constexpr int kMessagesPerRequest = 1024;
+inline constexpr std::size_t kBytesPerRequest = 8 * kMiB;
+
+inline constexpr Millis kProducerIdle = std::chrono::hours(1);
+// Gaps in one producer's sequence numbers, beyond which its floor rises.
+inline constexpr std::size_t kSequenceGaps = 1024;
+
+inline constexpr Millis kCheckWait = std::chrono::hours(24);
+inline constexpr std::uint32_t kChecksPerProducer = 1024;
+inline constexpr std::size_t kChecksPerGroup = 4096;
+// Of the messages shown with a check or to an operator.
+inline constexpr std::size_t kShownBytes = kMiB;
+
+inline constexpr std::uint32_t kPullMessages = 4096;
+inline constexpr std::uint32_t kDefaultPullMessages = 32;
+inline constexpr std::uint32_t kPullBytes = 4 * kMiB;
+inline constexpr std::uint32_t kDefaultPullBytes = kMiB;
+inline constexpr Millis kPullWait = std::chrono::minutes(5);
+inline constexpr Millis kLease = std::chrono::hours(12);
+inline constexpr Millis kDefaultLease = std::chrono::seconds(30);
+
+// Bytes on their way to clients. Over these, nothing more is read for them.
+inline constexpr std::size_t kUnsentBytesPerSession = 8 * kMiB;
+inline constexpr std::size_t kUnsentBytes = 256 * kMiB;
+
+inline constexpr std::uint32_t kPageSize = 1000;
+inline constexpr std::uint32_t kDefaultPageSize = 100;
+inline constexpr std::size_t kExaminedPerPage = 50'000;
+inline constexpr std::size_t kHistoryEvents = 1000;
+
+}  // namespace limits
+}  // namespace escrow::core

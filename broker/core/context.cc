@@ -1,0 +1,68 @@
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+void Context::Write(records::Record& record) {
+  record.set_at_ms(now.wall_ms);
+  journal.WriteRecord(record);
+  Apply(record, now, state);
+}
+
+records::Op& Context::StartOp(records::Record& record, TransactionId id, const std::string& by) {
+  records::Op& op = *record.mutable_op();
+  SetId(*op.mutable_id(), id);
+  op.set_offset(state.topics.Get(kOpTopic).next_offset);
+  op.set_by(by);
+  return op;
+}
+
+void Context::Emit(Effect effect) {
+  effect.charged_bytes = std::visit([](const auto& m) { return m.ByteSizeLong(); }, effect.message);
+  for (const Extent item : effect.to_load) effect.charged_bytes += item.size;
+  sessions.Charge(effect.session, effect.charged_bytes);
+  journal.Emit(std::move(effect));
+}
+
+void Context::Answer(Call call, Refusal refusal) {
+  if (refusal) {
+    *call.reply.mutable_error() = *std::move(refusal);
+    call.to_load.clear();
+  }
+  Emit({call.session, std::move(call.reply), std::move(call.to_load)});
+}
+
+Refusal Context::CheckTopicAvailable(const std::string& name, std::size_t also_new) {
+  if (state.topics.Find(name) != nullptr) return kAccepted;
+  if (!config.auto_create) return RefuseUnknownTopic(name);
+  return CheckRoomForTopics(also_new + 1);
+}
+
+Refusal Context::CheckRoomForTopics(std::size_t count) const {
+  if (state.topics.visible_count() + count <= config.max_topics) return new_work_refusal;
+  return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ", config.max_topics,
+                " topics; use one of those or raise --max-topics");
+}
+
+Topic& Context::FindOrCreateTopic(const std::string& name) {
+  if (Topic* topic = state.topics.Find(name)) return *topic;
+  const TopicId id = state.topics.next_id;
+  records::Record record;
+  record.mutable_topic_created()->set_id(Raw(id));
+  record.mutable_topic_created()->set_name(name);
+  Write(record);
+  return state.topics.Get(id);
+}
+
+Refusal Context::CheckNotCongested(SessionId session) {
+  if (!sessions.IsCongested(session)) return kAccepted;
+  return Refuse(
+      v1::Error::RETRY_LATER,
+      "too many messages are still on their way to clients; read the replies, then repeat");
+}
+
+v1::Error RefuseUnknownTopic(absl::string_view name) {
+  return Refuse(v1::Error::TOPIC_NOT_FOUND, "topic ", Quote(name),
+                " is not found; check the name, or make it with `escrowctl topic create`");
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,73 @@
+// What the core's rules share.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "broker/core/config.h"
+#include "broker/core/ports.h"
+#include "broker/core/refusal.h"
+#include "broker/core/sessions.h"
+#include "broker/core/state/state.h"
+
+namespace escrow::core {
+
+// The command in hand.
+struct Call {
+  SessionId session{};
+  v1::Reply reply;
+  // See Effect.
+  std::vector<Extent> to_load;
+  // The reply is left for later.
+  bool deferred = false;
+};
+
+struct Context {
+  const Config config;
+  Journal& journal;
+  History& history;
+  std::mt19937_64 random;
+
+  State state;
+  Sessions sessions;
+  Moment now;
+  // While set, this is the answer to whatever would begin something new.
+  Refusal new_work_refusal;
+
+  // Stamps the record, writes it and applies it.
+  void Write(records::Record& record);
+  // Starts a record for the op topic, to be written next.
+  records::Op& StartOp(records::Record& record, TransactionId id, const std::string& by);
+
+  void Emit(Effect effect);
+  // Sends the call's reply, or the refusal in its place.
+  void Answer(Call call, Refusal refusal);
+
+  // Whether the topic exists or may be created on first use, along with `also_new` others.
+  Refusal CheckTopicAvailable(const std::string& name, std::size_t also_new = 0);
+  Refusal CheckRoomForTopics(std::size_t count) const;
+  Topic& FindOrCreateTopic(const std::string& name);
+  // Refuses what would send message bodies to a client that is behind with reading them.
+  Refusal CheckNotCongested(SessionId session);
+};
+
+v1::Error RefuseUnknownTopic(absl::string_view name);
+
+// The bodies of those first messages that are shown with a check or to an operator.
+template <typename Range, typename Projection>
+std::vector<Extent> ShownBodies(const Range& messages, Projection body_of) {
+  std::vector<Extent> shown;
+  std::size_t bytes = 0;
+  for (const auto& message : messages) {
+    const Extent body = std::invoke(body_of, message);
+    bytes += body.size;
+    if (!shown.empty() && bytes > limits::kShownBytes) break;
+    shown.push_back(body);
+  }
+  return shown;
+}
+
+}  // namespace escrow::core

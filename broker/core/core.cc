@@ -1,0 +1,125 @@
+#include "broker/core/core.h"
+
+#include <algorithm>
+
+#include "broker/core/deciding.h"
+#include "broker/core/leasing.h"
+#include "broker/core/reading.h"
+#include "broker/core/topic_admin.h"
+#include "broker/core/transaction_views.h"
+
+namespace escrow::core {
+
+Core::Core(const Config& config, Journal& journal, History& history, std::uint64_t seed)
+    : context_{.config = config,
+               .journal = journal,
+               .history = history,
+               .random = std::mt19937_64(seed)} {}
+
+void Core::OpenSession(SessionId session, std::string address) {
+  context_.sessions.Open(session, std::move(address));
+}
+
+void Core::Execute(SessionId session, v1::Command& command) {
+  Call call{.session = session};
+  call.reply.set_request_id(command.request_id());
+  Refusal refusal = Dispatch(command, call);
+  if (!call.deferred) context_.Answer(std::move(call), std::move(refusal));
+}
+
+Refusal Core::Dispatch(v1::Command& command, Call& call) {
+  using v1::Command;
+  switch (command.request_case()) {
+    case Command::kRegisterProducer:
+      return Register(command.register_producer(), call);
+    case Command::kSend:
+      return sending_.Send(*command.mutable_send(), call);
+    case Command::kPrepare:
+      return sending_.Prepare(*command.mutable_prepare(), call);
+    case Command::kDecide:
+      return Decide(context_, command.decide(), call);
+    case Command::kAnswer:
+      return checking_.Answer(command.answer(), call);
+    case Command::kPull:
+      return polling_.Pull(*command.mutable_pull(), call);
+    case Command::kAck:
+      return Ack(context_, command.ack(), call, polling_.changed());
+    case Command::kNack:
+      return Nack(context_, command.nack(), call, polling_.changed());
+    case Command::kExtend:
+      return Extend(context_, command.extend(), call, polling_.changed());
+    case Command::kRead:
+      return Read(context_, command.read(), call);
+    case Command::kCancel:
+      return polling_.Cancel(command.cancel(), call);
+    case Command::kListTransactions:
+      return ListTransactions(context_, checking_, command.list_transactions(), call);
+    case Command::kGetTransaction:
+      return GetTransaction(context_, checking_, command.get_transaction(), call);
+    case Command::kForceDecision:
+      return ForceDecision(context_, command.force_decision(), call);
+    case Command::kCheckNow:
+      return checking_.CheckNow(command.check_now(), call);
+    case Command::kListTopics:
+      return ListTopics(context_, command.list_topics(), call);
+    case Command::kGetTopic:
+      return GetTopic(context_, polling_, command.get_topic(), call);
+    case Command::kCreateTopic:
+      return CreateTopic(context_, command.create_topic(), call);
+    case Command::kReadHiddenTopic:
+      return ReadHiddenTopic(context_, command.read_hidden_topic(), call);
+    case Command::kListGroups:
+      return ListGroups(context_, polling_, command.list_groups(), call);
+    case Command::kCreateGroup:
+      return CreateGroup(context_, command.create_group(), call);
+    case Command::REQUEST_NOT_SET:
+      break;
+  }
+  return Refuse(v1::Error::UNSUPPORTED,
+                "the command is empty, or newer than this broker; upgrade the broker");
+}
+
+Refusal Core::Register(const v1::RegisterRequest& request, Call& call) {
+  ESCROW_RETURN_IF_REFUSED(sending_.Register(request, call));
+  checking_.AddChecker(call.session, request.group(), request.max_checks_in_flight());
+  return kAccepted;
+}
+
+void Core::EndInput(SessionId session) {
+  polling_.EndWaits(session);
+  checking_.OnSessionClosed(session);
+}
+
+void Core::CloseSession(SessionId session) {
+  EndInput(session);
+  sending_.OnSessionClosed(session);
+  context_.sessions.Close(session);
+}
+
+void Core::OnUnreadable(const Effect& check, const absl::Status& cause) {
+  if (!context_.sessions.IsOpen(check.session)) return;
+  Sent(check.session, check.charged_bytes);
+  checking_.OnUnreadable(check.session,
+                         *TransactionId::Parse(std::get<v1::Check>(check.message).id()), cause);
+}
+
+void Core::Tick() {
+  sending_.Tick();
+  polling_.Tick();
+}
+
+Deadline Core::NextDeadline() const {
+  return std::min(sending_.NextDeadline(), polling_.NextDeadline());
+}
+
+void Core::Drain() {
+  polling_.Stop();
+  checking_.Stop();
+}
+
+void Core::Continue(Checkpoint& checkpoint) {
+  records::Record record = checkpoint.Next(context_.state, context_.now);
+  context_.Write(record);
+}
+
+}  // namespace escrow::core

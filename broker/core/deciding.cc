@@ -1,0 +1,117 @@
+#include "broker/core/deciding.h"
+
+#include "broker/core/validation.h"
+
+namespace escrow::core {
+namespace {
+
+// `transaction` is null for an id that is rolled back before it has arrived.
+records::Record WriteDecision(Context& context, TransactionId id, const Transaction* transaction,
+                              const Verdict& verdict) {
+  records::Record record;
+  records::Op::Decided& decided = *context.StartOp(record, id, verdict.by).mutable_decided();
+  decided.set_outcome(verdict.outcome);
+  decided.set_decider(verdict.decider);
+  if (!verdict.reason.empty()) decided.set_reason(verdict.reason);
+  if (transaction != nullptr) {
+    decided.set_group(transaction->group->name);
+    decided.set_pending_ms(context.now.wall_ms - transaction->prepared_at_ms);
+    decided.set_checks(transaction->checks);
+    for (const Half& half : transaction->halves) {
+      SetEntry(*decided.add_messages(), half.topic, 0, half.body);
+    }
+  } else {
+    decided.set_group(context.state.producers.at(id.producer).group);
+  }
+  if (verdict.outcome == v1::OUTCOME_COMMIT) {
+    AssignOffsets(context.state.topics, *decided.mutable_messages());
+  }
+  context.Write(record);
+  return record;
+}
+
+// A producer's rollback can overtake its own prepare, which must then find the id barred.
+bool BarsUnusedId(Context& context, TransactionId id, const Verdict& verdict) {
+  if (verdict.outcome != v1::OUTCOME_ROLLBACK || verdict.decider != v1::DECIDER_PRODUCER) {
+    return false;
+  }
+  const Producer* producer = context.state.FindProducer(id.producer);
+  return producer != nullptr && !producer->group.empty() && producer->used.IsUnused(id.sequence);
+}
+
+v1::Error RecordConflict(Context& context, TransactionId id, const Verdict& refused,
+                         const records::Record& outcome) {
+  records::Record record;
+  records::Op::Conflict& conflict = *context.StartOp(record, id, refused.by).mutable_conflict();
+  conflict.set_refused(refused.outcome);
+  conflict.set_decider(refused.decider);
+  context.Write(record);
+  return RefuseDecided(id, DecisionOf(outcome));
+}
+
+}  // namespace
+
+Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
+               v1::DecideResponse& response) {
+  const Transaction* transaction = context.state.transactions.Find(id);
+  if (transaction != nullptr || BarsUnusedId(context, id, verdict)) {
+    AddPlacements(context.state.topics, WriteDecision(context, id, transaction, verdict),
+                  *response.mutable_placements());
+    return kAccepted;
+  }
+  const auto outcome = context.history.FindOutcome(id);
+  if (!outcome.ok()) return RefuseUnreadable(outcome.status());
+  if (!*outcome) return RefuseUnknownTransaction(id);
+  if (IsCommit(**outcome) != (verdict.outcome == v1::OUTCOME_COMMIT)) {
+    return RecordConflict(context, id, verdict, **outcome);
+  }
+  response.set_repeated(true);
+  AddPlacements(context.state.topics, **outcome, *response.mutable_placements());
+  return kAccepted;
+}
+
+Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call) {
+  TransactionId id;
+  ESCROW_RETURN_IF_REFUSED(ParseId(request.id(), id));
+  ESCROW_RETURN_IF_REFUSED(ValidateOutcome(request.outcome()));
+  return Settle(context, id,
+                {request.outcome(), v1::DECIDER_PRODUCER, context.sessions.Get(call.session).name},
+                *call.reply.mutable_decide());
+}
+
+Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request, Call& call) {
+  TransactionId id;
+  ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id(), id));
+  ESCROW_RETURN_IF_REFUSED(ValidateOutcome(request.outcome()));
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateLength("the operator's name", request.operator_name(), limits::kClientName));
+  ESCROW_RETURN_IF_REFUSED(ValidateLength("the reason", request.reason(), limits::kRemark));
+  const std::string& by = request.operator_name().empty() ? context.sessions.Get(call.session).name
+                                                          : request.operator_name();
+  return Settle(context, id, {request.outcome(), v1::DECIDER_OPERATOR, by, request.reason()},
+                *call.reply.mutable_force_decision());
+}
+
+void AssignOffsets(Topics& topics, google::protobuf::RepeatedPtrField<records::Entry>& entries) {
+  if (entries.size() == 1) {
+    entries[0].set_offset(topics.Get(TopicId{entries[0].topic()}).next_offset);
+    return;
+  }
+  absl::flat_hash_map<TopicId, std::uint64_t> assigned;
+  for (records::Entry& entry : entries) {
+    const TopicId topic{entry.topic()};
+    entry.set_offset(topics.Get(topic).next_offset + assigned[topic]++);
+  }
+}
+
+void AddPlacements(Topics& topics, const records::Record& outcome,
+                   google::protobuf::RepeatedPtrField<v1::Placement>& placements) {
+  if (!IsCommit(outcome)) return;
+  for (const records::Entry& entry : MessagesOf(outcome)) {
+    v1::Placement& placement = *placements.Add();
+    placement.set_topic(topics.Get(TopicId{entry.topic()}).name);
+    placement.set_offset(entry.offset());
+  }
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,30 @@
+// The rules for commit and rollback: one final answer, whoever gives it.
+#pragma once
+
+#include <string>
+
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+struct Verdict {
+  v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
+  v1::Decider decider = v1::DECIDER_UNSPECIFIED;
+  std::string by;
+  std::string reason;
+};
+
+// The first verdict wins. A repeat of it is accepted; the opposite is refused and recorded.
+Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
+               v1::DecideResponse& response);
+
+Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call);
+Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request, Call& call);
+
+// Gives the entries the next offsets of their topics.
+void AssignOffsets(Topics& topics, google::protobuf::RepeatedPtrField<records::Entry>& entries);
+// Adds nothing for a rollback.
+void AddPlacements(Topics& topics, const records::Record& outcome,
+                   google::protobuf::RepeatedPtrField<v1::Placement>& placements);
+
+}  // namespace escrow::core

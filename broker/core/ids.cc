@@ -1,0 +1,71 @@
+#include "broker/core/ids.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+
+namespace escrow::core {
+namespace {
+
+constexpr std::size_t kHexDigits = 16;
+// Leaves room to count on from any sequence number.
+constexpr std::uint64_t kMaxSequence = std::uint64_t{1} << 62;
+
+template <typename Number>
+std::optional<Number> ParseWhole(absl::string_view text, int base) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return number;
+}
+
+std::optional<std::uint64_t> ParseHex(absl::string_view text) {
+  if (text.size() != kHexDigits || std::ranges::any_of(text, absl::ascii_isupper)) {
+    return std::nullopt;
+  }
+  return ParseWhole<std::uint64_t>(text, 16);
+}
+
+// Cuts `text` at the first `separator`, and gives what was before it.
+absl::string_view TakeField(absl::string_view& text, char separator) {
+  const absl::string_view field = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(field.size() + 1, text.size()));
+  return field;
+}
+
+}  // namespace
+
+std::string ToString(ProducerId id) { return absl::StrCat(absl::Hex(Raw(id), absl::kZeroPad16)); }
+
+std::optional<ProducerId> ParseProducerId(absl::string_view text) {
+  const auto number = ParseHex(text);
+  return number ? std::optional(ProducerId{*number}) : std::nullopt;
+}
+
+std::optional<TransactionId> TransactionId::Parse(absl::string_view text) {
+  const auto producer = ParseProducerId(TakeField(text, '-'));
+  const auto sequence = ParseWhole<std::uint64_t>(text, 10);
+  if (!producer || !sequence || text.front() == '0' || *sequence > kMaxSequence)
+    return std::nullopt;
+  return TransactionId{*producer, *sequence};
+}
+
+std::string TransactionId::ToString() const {
+  return absl::StrCat(absl::Hex(Raw(producer), absl::kZeroPad16), "-", sequence);
+}
+
+std::optional<Receipt> Receipt::Parse(absl::string_view text) {
+  const auto subscription = ParseHex(TakeField(text, '.'));
+  const auto offset = ParseWhole<std::uint64_t>(TakeField(text, '.'), 10);
+  const auto attempt = ParseWhole<std::uint32_t>(text, 10);
+  if (!subscription || !offset || !attempt) return std::nullopt;
+  return Receipt{SubscriptionId{*subscription}, *offset, *attempt};
+}
+
+std::string Receipt::ToString() const {
+  return absl::StrCat(absl::Hex(Raw(subscription), absl::kZeroPad16), ".", offset, ".", attempt);
+}
+
+}  // namespace escrow::core

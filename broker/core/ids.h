@@ -1,0 +1,58 @@
+// The names of things, and their text forms.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/string_view.h"
+
+namespace escrow::core {
+
+enum class SessionId : std::uint64_t {};
+enum class ProducerId : std::uint64_t {};
+enum class SubscriptionId : std::uint64_t {};
+enum class TopicId : std::uint32_t {};
+
+inline constexpr TopicId kHalfTopic{1};
+inline constexpr TopicId kOpTopic{2};
+inline constexpr absl::string_view kHalfTopicName = "RMQ_SYS_TRANS_HALF_TOPIC";
+inline constexpr absl::string_view kOpTopicName = "RMQ_SYS_TRANS_OP_HALF_TOPIC";
+
+template <typename Id>
+constexpr std::underlying_type_t<Id> Raw(Id id) {
+  return static_cast<std::underlying_type_t<Id>>(id);
+}
+
+std::string ToString(ProducerId id);
+std::optional<ProducerId> ParseProducerId(absl::string_view text);
+
+// Names a transaction or a plain send.
+struct TransactionId {
+  ProducerId producer{};
+  std::uint64_t sequence = 0;
+
+  // Takes only the form that ToString() gives, so that equal ids are equal texts.
+  static std::optional<TransactionId> Parse(absl::string_view text);
+  std::string ToString() const;
+
+  auto operator<=>(const TransactionId&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const TransactionId& id) {
+    return Hash::combine(std::move(hash), id.producer, id.sequence);
+  }
+};
+
+// Names one delivery.
+struct Receipt {
+  SubscriptionId subscription{};
+  std::uint64_t offset = 0;
+  std::uint32_t attempt = 0;
+
+  static std::optional<Receipt> Parse(absl::string_view text);
+  std::string ToString() const;
+};
+
+}  // namespace escrow::core

@@ -1,0 +1,28 @@
+// The rules for consumer groups and their leases: an acknowledged message never returns.
+#pragma once
+
+#include <vector>
+
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+// Finds the group's subscription to the topic, or makes it.
+Refusal Subscribe(Context& context, const std::string& group, const std::string& topic,
+                  const v1::Start& start, bool may_create, Subscription*& subscription);
+Refusal CreateGroup(Context& context, const v1::CreateGroupRequest& request, Call& call);
+
+// Leases what the pull can have now into the call's reply: first what is due again, then what is
+// new.
+Refusal LeaseMessages(Context& context, Subscription& subscription, const v1::PullRequest& pull,
+                      Call& call);
+
+// These add to `changed` the subscriptions whose waiting pulls may now get something.
+Refusal Ack(Context& context, const v1::AckRequest& request, Call& call,
+            std::vector<SubscriptionId>& changed);
+Refusal Nack(Context& context, const v1::NackRequest& request, Call& call,
+             std::vector<SubscriptionId>& changed);
+Refusal Extend(Context& context, const v1::ExtendRequest& request, Call& call,
+               std::vector<SubscriptionId>& changed);
+
+}  // namespace escrow::core

@@ -1,0 +1,63 @@
+// All that the core knows of the world: where it writes, what it can look up, what it wants sent.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "broker/core/ids.h"
+#include "broker/core/records.h"
+#include "broker/core/state/topics.h"
+#include "common/extent.h"
+#include "escrow/v1/broker.pb.h"
+
+namespace escrow::core {
+
+// Something to send to a client, once everything written before it is committed.
+struct Effect {
+  SessionId session{};
+  std::variant<v1::Reply, v1::Check> message;
+  // The core holds no bodies. These are to be read into `message`, one for each of its deliveries,
+  // messages or entries.
+  std::vector<Extent> to_load;
+  // To be reported with Core::Sent() once the message has left.
+  std::size_t charged_bytes = 0;
+};
+
+// Keeps the order of its calls. What one command writes is committed whole or not at all.
+class Journal {
+ public:
+  virtual ~Journal() = default;
+
+  virtual Extent WriteBody(const v1::StoredMessage& message) = 0;
+  virtual void WriteRecord(const records::Record& record) = 0;
+  virtual void Emit(Effect effect) = 0;
+};
+
+struct TopicEntry {
+  std::uint64_t offset = 0;
+  Extent item;
+  std::int64_t released_at_ms = 0;
+};
+
+// What has been written and is still retained, committed or not. Applying a record never uses it.
+class History {
+ public:
+  virtual ~History() = default;
+
+  // The first `limit` entries with offsets in [first, end).
+  virtual absl::StatusOr<std::vector<TopicEntry>> ReadTopic(const Topic& topic, std::uint64_t first,
+                                                            std::uint64_t end,
+                                                            std::size_t limit) = 0;
+  virtual absl::StatusOr<std::optional<records::Record>> FindOutcome(TransactionId id) = 0;
+  // The latest Sent or Staged record with this key.
+  virtual absl::StatusOr<std::optional<records::Record>> FindRetryKey(const std::string& key) = 0;
+  // The transaction's first ops, other than its decision.
+  virtual absl::StatusOr<std::vector<records::Record>> FindOps(TransactionId id,
+                                                               std::size_t limit) = 0;
+};
+
+}  // namespace escrow::core

@@ -1,0 +1,133 @@
+#include "broker/core/reading.h"
+
+#include <algorithm>
+
+#include "broker/core/validation.h"
+
+namespace escrow::core {
+namespace {
+
+// Release times follow the wall clock, so they are in order unless that was set back.
+Refusal FindByTime(Context& context, const Topic& topic, std::int64_t at_ms,
+                   std::uint64_t& offset) {
+  offset = topic.first_offset;
+  for (std::uint64_t end = topic.next_offset; offset < end;) {
+    const std::uint64_t middle = offset + ((end - offset) / 2);
+    const auto entries = context.history.ReadTopic(topic, middle, end, 1);
+    if (!entries.ok()) return RefuseUnreadable(entries.status());
+    if (!entries->empty() && entries->front().released_at_ms < at_ms) {
+      offset = entries->front().offset + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return kAccepted;
+}
+
+}  // namespace
+
+ReplyBudget::ReplyBudget(std::uint32_t max_messages, std::uint32_t max_bytes)
+    : messages_left_(max_messages > 0 ? max_messages : limits::kDefaultPullMessages),
+      bytes_left_(max_bytes > 0 ? max_bytes : limits::kDefaultPullBytes) {}
+
+Refusal ReplyBudget::Validate(std::uint32_t max_messages, std::uint32_t max_bytes) {
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateCount("the number of messages asked for", max_messages, limits::kPullMessages));
+  return ValidateCount("the number of bytes asked for", max_bytes, limits::kPullBytes);
+}
+
+bool ReplyBudget::Take(Extent item) {
+  if (!empty_ && item.size > bytes_left_) messages_left_ = 0;
+  if (messages_left_ == 0) return false;
+  empty_ = false;
+  --messages_left_;
+  bytes_left_ -= std::min<std::size_t>(item.size, bytes_left_);
+  return true;
+}
+
+Refusal ResolveStart(Context& context, const Topic& topic, const v1::Start& start,
+                     std::uint64_t& offset) {
+  if (start.has_released_at_ms()) return FindByTime(context, topic, start.released_at_ms(), offset);
+  if (start.offset() > topic.next_offset) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "offset ", start.offset(),
+                  " is past the end of topic ", topic.name, "; use at most ", topic.next_offset);
+  }
+  offset = start.end() ? topic.next_offset : std::max(start.offset(), topic.first_offset);
+  return kAccepted;
+}
+
+Refusal TakeEntries(Context& context, const Topic& topic, std::size_t limit, ReplyBudget& budget,
+                    std::uint64_t& offset, std::vector<TopicEntry>& taken) {
+  limit = std::min(limit, budget.messages_left());
+  if (limit == 0 || offset == topic.next_offset) return kAccepted;
+  const auto entries = context.history.ReadTopic(topic, offset, topic.next_offset, limit);
+  if (!entries.ok()) return RefuseUnreadable(entries.status());
+  for (const TopicEntry& entry : *entries) {
+    if (!budget.Take(entry.item)) return kAccepted;
+    taken.push_back(entry);
+    offset = entry.offset + 1;
+  }
+  if (entries->size() < limit) offset = topic.next_offset;
+  return kAccepted;
+}
+
+v1::Delivery& AddDelivery(const TopicEntry& entry,
+                          google::protobuf::RepeatedPtrField<v1::Delivery>& deliveries,
+                          Call& call) {
+  call.to_load.push_back(entry.item);
+  v1::Delivery& delivery = *deliveries.Add();
+  delivery.set_offset(entry.offset);
+  delivery.set_released_at_ms(entry.released_at_ms);
+  return delivery;
+}
+
+Refusal Read(Context& context, const v1::ReadRequest& request, Call& call) {
+  ESCROW_RETURN_IF_REFUSED(ValidateTopicName(request.topic()));
+  ESCROW_RETURN_IF_REFUSED(ReplyBudget::Validate(request.max_messages(), request.max_bytes()));
+  ESCROW_RETURN_IF_REFUSED(context.CheckNotCongested(call.session));
+  const Topic* topic = context.state.topics.Find(request.topic());
+  if (topic == nullptr) return RefuseUnknownTopic(request.topic());
+  std::uint64_t offset = 0;
+  ESCROW_RETURN_IF_REFUSED(ResolveStart(context, *topic, request.start(), offset));
+
+  ReplyBudget budget(request.max_messages(), request.max_bytes());
+  std::vector<TopicEntry> entries;
+  ESCROW_RETURN_IF_REFUSED(
+      TakeEntries(context, *topic, limits::kPullMessages, budget, offset, entries));
+  v1::ReadResponse& response = *call.reply.mutable_read();
+  for (const TopicEntry& entry : entries) AddDelivery(entry, *response.mutable_deliveries(), call);
+  response.set_next_offset(offset);
+  response.set_end_offset(topic->next_offset);
+  return kAccepted;
+}
+
+Refusal ReadHiddenTopic(Context& context, const v1::ReadHiddenTopicRequest& request, Call& call) {
+  const Topic* topic = context.state.topics.Find(request.topic());
+  if (topic == nullptr || !topic->hidden()) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, Quote(request.topic()),
+                  " is not a hidden topic; those are ", kHalfTopicName, " and ", kOpTopicName);
+  }
+  ESCROW_RETURN_IF_REFUSED(ReplyBudget::Validate(request.max_entries(), 0));
+  ESCROW_RETURN_IF_REFUSED(context.CheckNotCongested(call.session));
+  v1::Start start;
+  start.set_offset(request.offset());
+  std::uint64_t offset = 0;
+  ESCROW_RETURN_IF_REFUSED(ResolveStart(context, *topic, start, offset));
+
+  ReplyBudget budget(request.max_entries(), 0);
+  std::vector<TopicEntry> entries;
+  ESCROW_RETURN_IF_REFUSED(
+      TakeEntries(context, *topic, limits::kPullMessages, budget, offset, entries));
+  v1::ReadHiddenTopicResponse& response = *call.reply.mutable_read_hidden_topic();
+  for (const TopicEntry& entry : entries) {
+    call.to_load.push_back(entry.item);
+    v1::ReadHiddenTopicResponse::Entry& shown = *response.add_entries();
+    shown.set_offset(entry.offset);
+    if (topic->id == kOpTopic) shown.mutable_op();
+  }
+  response.set_next_offset(offset);
+  response.set_end_offset(topic->next_offset);
+  return kAccepted;
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,42 @@
+// The rules for reading a topic by offset or time, which change nothing.
+#pragma once
+
+#include <cstdint>
+
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+// How much more fits in a reply. The first message always does.
+class ReplyBudget {
+ public:
+  // Zero means the default.
+  ReplyBudget(std::uint32_t max_messages, std::uint32_t max_bytes);
+  static Refusal Validate(std::uint32_t max_messages, std::uint32_t max_bytes);
+
+  // After its first no, there is no room for anything.
+  bool Take(Extent item);
+  std::size_t messages_left() const { return messages_left_; }
+
+ private:
+  std::size_t messages_left_;
+  std::size_t bytes_left_;
+  bool empty_ = true;
+};
+
+Refusal ResolveStart(Context& context, const Topic& topic, const v1::Start& start,
+                     std::uint64_t& offset);
+
+// Takes the entries from `offset` on that fit the budget, at most `limit`, and moves `offset` past
+// them.
+Refusal TakeEntries(Context& context, const Topic& topic, std::size_t limit, ReplyBudget& budget,
+                    std::uint64_t& offset, std::vector<TopicEntry>& taken);
+
+// Adds the entry's delivery, and has its message loaded.
+v1::Delivery& AddDelivery(const TopicEntry& entry,
+                          google::protobuf::RepeatedPtrField<v1::Delivery>& deliveries, Call& call);
+
+Refusal Read(Context& context, const v1::ReadRequest& request, Call& call);
+Refusal ReadHiddenTopic(Context& context, const v1::ReadHiddenTopicRequest& request, Call& call);
+
+}  // namespace escrow::core

@@ -1,0 +1,42 @@
+// Between log records and the types of the core and the API.
+#pragma once
+
+#include "broker/core/ids.h"
+#include "common/extent.h"
+#include "escrow/v1/admin.pb.h"
+#include "escrow/v1/records.pb.h"
+
+namespace escrow::core {
+
+namespace records = v1::records;
+
+inline TransactionId IdOf(const records::Id& id) {
+  return {ProducerId{id.producer()}, id.sequence()};
+}
+
+inline void SetId(records::Id& out, TransactionId id) {
+  out.set_producer(Raw(id.producer));
+  out.set_sequence(id.sequence);
+}
+
+inline Extent BodyOf(const records::Entry& entry) {
+  return {LogPosition{entry.position()}, entry.size()};
+}
+
+inline void SetEntry(records::Entry& out, TopicId topic, std::uint64_t offset, Extent body) {
+  out.set_topic(Raw(topic));
+  out.set_offset(offset);
+  out.set_position(ToInteger(body.position));
+  out.set_size(body.size);
+}
+
+// An *outcome* is the record that settled an id: a plain send, or an op that decided.
+bool IsCommit(const records::Record& outcome);
+const google::protobuf::RepeatedPtrField<records::Entry>& MessagesOf(
+    const records::Record& outcome);
+v1::Decision DecisionOf(const records::Record& outcome);
+
+// A record of the op topic, as operators see it.
+v1::TransactionEvent EventOf(const records::Record& record);
+
+}  // namespace escrow::core

@@ -1,0 +1,53 @@
+#include "broker/core/refusal.h"
+
+#include "absl/strings/escaping.h"
+#include "absl/time/time.h"
+
+namespace escrow::core {
+namespace {
+
+std::string Author(const v1::Decision& decision) {
+  switch (decision.decider()) {
+    case v1::DECIDER_CHECK:
+      return absl::StrCat("a check answered by ", Quote(decision.by()));
+    case v1::DECIDER_OPERATOR:
+      return absl::StrCat("operator ", Quote(decision.by()));
+    case v1::DECIDER_BROKER:
+      return "the broker, after its last check,";
+    default:
+      return absl::StrCat("producer ", Quote(decision.by()));
+  }
+}
+
+}  // namespace
+
+std::string Quote(absl::string_view text) {
+  constexpr std::size_t kShown = 140;
+  return absl::StrCat("'", absl::CHexEscape(text.substr(0, kShown)),
+                      text.size() > kShown ? "...'" : "'");
+}
+
+v1::Error RefuseUnreadable(const absl::Status& cause) {
+  return Refuse(absl::IsDataLoss(cause) ? v1::Error::DAMAGED : v1::Error::RETRY_LATER,
+                absl::CHexEscape(cause.message()));
+}
+
+v1::Error RefuseUnknownTransaction(TransactionId id) {
+  return Refuse(v1::Error::TRANSACTION_NOT_FOUND, "transaction ", id.ToString(),
+                " is not found: it never reached this broker, or was decided longer ago than its "
+                "retention; check the id and the broker's address");
+}
+
+v1::Error RefuseDecided(TransactionId id, const v1::Decision& decision) {
+  v1::Error error =
+      Refuse(v1::Error::CONFLICT, "transaction ", id.ToString(), " was already ",
+             decision.outcome() == v1::OUTCOME_COMMIT ? "committed" : "rolled back", " by ",
+             Author(decision), " at ",
+             absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ",
+                              absl::FromUnixMillis(decision.decided_at_ms()), absl::UTCTimeZone()),
+             "; the first decision stands");
+  *error.mutable_decision() = decision;
+  return error;
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,265 @@
+#include "broker/core/sending.h"
+
+#include "absl/container/flat_hash_set.h"
+#include "broker/core/deciding.h"
+
+namespace escrow::core {
+namespace {
+
+constexpr Millis kExpiryPeriod = std::chrono::minutes(10);
+// When producer ids run short, this is idle enough.
+constexpr Millis kBrieflyIdle = std::chrono::minutes(1);
+
+std::string ScopedKey(absl::string_view kind, const std::string& scope, const std::string& key) {
+  return key.empty() ? "" : absl::StrCat(kind, " ", scope, " ", key);
+}
+
+v1::Error RefuseReuse(TransactionId id) {
+  return Refuse(v1::Error::INVALID_ARGUMENT, "the id ", id.ToString(),
+                " was used for another kind of request; give each request a new sequence number");
+}
+
+v1::Error RefuseStale(TransactionId id, absl::string_view cause) {
+  return Refuse(v1::Error::STALE_ID, "the id ", id.ToString(), " ", cause,
+                "; register again and use a new id");
+}
+
+}  // namespace
+
+Refusal Sending::Register(const v1::RegisterRequest& request, Call& call) {
+  ESCROW_RETURN_IF_REFUSED(ValidateName("producer group", request.group()));
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateLength("the client name", request.client_name(), limits::kClientName));
+  ESCROW_RETURN_IF_REFUSED(ValidateCount("max_checks_in_flight", request.max_checks_in_flight(),
+                                         limits::kChecksPerProducer));
+  Session& session = context_.sessions.Get(call.session);
+  if (session.producer) {
+    return Refuse(v1::Error::INVALID_ARGUMENT,
+                  "this stream has a producer already; open a stream for each producer");
+  }
+  std::optional<ProducerId> id = ParseProducerId(request.producer_id());
+  const Producer* resumed = id ? context_.state.FindProducer(*id) : nullptr;
+  if ((!id && !request.producer_id().empty()) || (resumed && resumed->group != request.group())) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, Quote(request.producer_id()),
+                  " is not a producer id of group ", request.group(),
+                  "; leave it empty to get a new one");
+  }
+  if (resumed == nullptr) {
+    const Producers& producers = context_.state.producers;
+    if (producers.size() >= context_.config.max_producers) ExpireProducersIdleFor(kBrieflyIdle);
+    if (producers.size() >= context_.config.max_producers) {
+      return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ",
+                    context_.config.max_producers,
+                    " producers; keep one for each process instead of one for each send");
+    }
+    id = IssueProducerId(request.group());
+  }
+  context_.state.producers.at(*id).session = call.session;
+  session.producer = id;
+  if (!request.client_name().empty()) session.name = request.client_name();
+  call.reply.mutable_register_producer()->set_producer_id(ToString(*id));
+  return kAccepted;
+}
+
+void Sending::OnSessionClosed(SessionId session) {
+  const std::optional<ProducerId> id = context_.sessions.Get(session).producer;
+  Producer* producer = id ? context_.state.FindProducer(*id) : nullptr;
+  if (producer == nullptr || producer->session != session) return;
+  producer->session.reset();
+  producer->last_active = context_.now.steady;
+}
+
+Refusal Sending::Send(v1::SendRequest& request, Call& call) {
+  ESCROW_RETURN_IF_REFUSED(ValidateMessages(request.messages()));
+  ESCROW_RETURN_IF_REFUSED(ValidateLength("the retry key", request.retry_key(), limits::kRetryKey));
+  const std::string key = ScopedKey("send", request.messages(0).topic(), request.retry_key());
+  Identity identity;
+  ESCROW_RETURN_IF_REFUSED(Identify(request.id(), key, identity));
+  if (identity.outcome && !IsCommit(*identity.outcome)) {
+    return RefuseDecided(*identity.id, DecisionOf(*identity.outcome));
+  }
+  if (identity.undecided || (identity.outcome && !identity.outcome->has_sent())) {
+    return RefuseReuse(*identity.id);
+  }
+  if (!identity.outcome) {
+    ESCROW_RETURN_IF_REFUSED(AdmitMessages(request.messages()));
+    if (!identity.id) identity.id = IssueId();
+    records::Sent& sent = *identity.outcome.emplace().mutable_sent();
+    SetId(*sent.mutable_id(), *identity.id);
+    if (!key.empty()) sent.set_retry_key(key);
+    WriteBodies(*identity.id, false, *request.mutable_messages(), *sent.mutable_released());
+    AssignOffsets(context_.state.topics, *sent.mutable_released());
+    context_.Write(*identity.outcome);
+  }
+  v1::SendResponse& response = *call.reply.mutable_send();
+  response.set_id(identity.id->ToString());
+  AddPlacements(context_.state.topics, *identity.outcome, *response.mutable_placements());
+  return kAccepted;
+}
+
+Refusal Sending::Prepare(v1::PrepareRequest& request, Call& call) {
+  ESCROW_RETURN_IF_REFUSED(ValidateMessages(request.messages()));
+  ESCROW_RETURN_IF_REFUSED(ValidateLength("the retry key", request.retry_key(), limits::kRetryKey));
+  ESCROW_RETURN_IF_REFUSED(ValidateDuration("the wait for the first check",
+                                            request.check_after_ms(), limits::kCheckWait));
+  if (request.id().empty())
+    ESCROW_RETURN_IF_REFUSED(ValidateName("producer group", request.group()));
+  const std::string key = ScopedKey("prepare", request.group(), request.retry_key());
+  Identity identity;
+  ESCROW_RETURN_IF_REFUSED(Identify(request.id(), key, identity));
+
+  v1::PrepareResponse& response = *call.reply.mutable_prepare();
+  response.set_state(v1::TRANSACTION_STATE_PENDING);
+  if (identity.undecided != nullptr) {
+    if (identity.undecided->parked) response.set_state(v1::TRANSACTION_STATE_PARKED);
+  } else if (identity.outcome) {
+    if (identity.outcome->has_sent()) return RefuseReuse(*identity.id);
+    if (!IsCommit(*identity.outcome))
+      return RefuseDecided(*identity.id, DecisionOf(*identity.outcome));
+    response.set_state(v1::TRANSACTION_STATE_COMMITTED);
+  } else {
+    ESCROW_RETURN_IF_REFUSED(Stage(request, key, identity.id));
+  }
+  response.set_id(identity.id->ToString());
+  return kAccepted;
+}
+
+Refusal Sending::Stage(v1::PrepareRequest& request, const std::string& retry_key,
+                       std::optional<TransactionId>& id) {
+  const std::string& group = id ? context_.state.producers.at(id->producer).group : request.group();
+  if (!request.group().empty() && request.group() != group) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "the id ", request.id(), " belongs to group ", group,
+                  ", not ", Quote(request.group()), "; leave the group out");
+  }
+  ESCROW_RETURN_IF_REFUSED(AdmitMessages(request.messages()));
+  ESCROW_RETURN_IF_REFUSED(AdmitTransaction(group));
+
+  records::Record record;
+  records::Staged& staged = *record.mutable_staged();
+  if (!id) {
+    id = IssueId();
+    staged.set_group(group);
+  }
+  SetId(*staged.mutable_id(), *id);
+  if (!retry_key.empty()) staged.set_retry_key(retry_key);
+  staged.set_check_after_ms(request.check_after_ms() > 0 ? request.check_after_ms()
+                                                         : ToMillis(context_.config.check_after));
+  WriteBodies(*id, true, *request.mutable_messages(), *staged.mutable_halves());
+  std::uint64_t offset = context_.state.topics.Get(kHalfTopic).next_offset;
+  for (records::Entry& half : *staged.mutable_halves()) half.set_offset(offset++);
+  context_.Write(record);
+  return kAccepted;
+}
+
+Refusal Sending::Identify(const std::string& id, const std::string& retry_key, Identity& identity) {
+  if (!id.empty()) {
+    if (!retry_key.empty()) {
+      return Refuse(v1::Error::INVALID_ARGUMENT, "give an id or a retry key, not both");
+    }
+    ESCROW_RETURN_IF_REFUSED(ParseId(id, identity.id.emplace()));
+    const Producer* producer = context_.state.FindProducer(identity.id->producer);
+    const bool is_new = producer != nullptr && !producer->group.empty() &&
+                        producer->used.IsUnused(identity.id->sequence);
+    return is_new ? kAccepted : Recall(identity);
+  }
+  if (retry_key.empty()) return kAccepted;
+  const auto earlier = context_.history.FindRetryKey(retry_key);
+  if (!earlier.ok()) return RefuseUnreadable(earlier.status());
+  if (!*earlier || Millis(context_.now.wall_ms - (*earlier)->at_ms()) > limits::kRetryWindow) {
+    return kAccepted;
+  }
+  identity.id = IdOf((*earlier)->has_sent() ? (*earlier)->sent().id() : (*earlier)->staged().id());
+  return Recall(identity);
+}
+
+Refusal Sending::Recall(Identity& identity) {
+  const TransactionId id = *identity.id;
+  identity.undecided = context_.state.transactions.Find(id);
+  if (identity.undecided != nullptr) return kAccepted;
+  auto outcome = context_.history.FindOutcome(id);
+  if (!outcome.ok()) return RefuseUnreadable(outcome.status());
+  identity.outcome = *std::move(outcome);
+  if (identity.outcome) return kAccepted;
+  return RefuseStale(id, context_.state.producers.contains(id.producer)
+                             ? "is too old to tell a retry from a new request"
+                             : "is of a producer that is unknown here or has expired");
+}
+
+Refusal Sending::AdmitMessages(const Messages& messages) {
+  ESCROW_RETURN_IF_REFUSED(context_.new_work_refusal);
+  absl::flat_hash_set<absl::string_view> new_topics;
+  for (const v1::Message& message : messages) {
+    if (context_.state.topics.Find(message.topic()) != nullptr) continue;
+    new_topics.insert(message.topic());
+    ESCROW_RETURN_IF_REFUSED(context_.CheckTopicAvailable(message.topic(), new_topics.size() - 1));
+  }
+  return kAccepted;
+}
+
+Refusal Sending::AdmitTransaction(const std::string& group) const {
+  const Transactions& transactions = context_.state.transactions;
+  const ProducerGroup* known = transactions.FindGroup(group);
+  const bool group_is_full = known && known->undecided >= context_.config.max_pending_per_group;
+  if (!group_is_full && transactions.by_serial().size() < context_.config.max_pending) {
+    return kAccepted;
+  }
+  return Refuse(v1::Error::LIMIT_REACHED, group_is_full ? "producer group " + group : "the broker",
+                " is at its limit of ",
+                group_is_full ? context_.config.max_pending_per_group : context_.config.max_pending,
+                " undecided transactions; `escrowctl txn list` says why they wait");
+}
+
+ProducerId Sending::IssueProducerId(const std::string& group) {
+  const ProducerId id{context_.random()};
+  records::Record record;
+  record.mutable_producer_registered()->set_id(Raw(id));
+  record.mutable_producer_registered()->set_group(group);
+  context_.Write(record);
+  return id;
+}
+
+TransactionId Sending::IssueId() {
+  if (!own_producer_ || !context_.state.producers.contains(*own_producer_)) {
+    own_producer_ = IssueProducerId("");
+  }
+  return {*own_producer_, context_.state.producers.at(*own_producer_).used.next()};
+}
+
+void Sending::WriteBodies(TransactionId id, bool transactional, Messages& messages,
+                          google::protobuf::RepeatedPtrField<records::Entry>& entries) {
+  stored_.set_transaction_id(id.ToString());
+  stored_.set_sent_at_ms(context_.now.wall_ms);
+  stored_.set_transactional(transactional);
+  for (v1::Message& message : messages) {
+    const TopicId topic = context_.FindOrCreateTopic(message.topic()).id;
+    // Fields from a newer client would escape the limits, and seem honoured when they are not.
+    message.DiscardUnknownFields();
+    stored_.set_part(entries.size());
+    stored_.unsafe_arena_set_allocated_message(&message);
+    SetEntry(*entries.Add(), topic, 0, context_.journal.WriteBody(stored_));
+    stored_.unsafe_arena_release_message();
+  }
+}
+
+void Sending::Tick() {
+  if (context_.now.steady < next_expiry_) return;
+  next_expiry_ = context_.now.steady + kExpiryPeriod;
+  ExpireProducersIdleFor(limits::kProducerIdle);
+}
+
+Deadline Sending::NextDeadline() const {
+  return context_.state.producers.empty() ? kNever : next_expiry_;
+}
+
+void Sending::ExpireProducersIdleFor(Millis idle) {
+  records::Record record;
+  for (const auto& [id, producer] : context_.state.producers) {
+    if (!producer.session && producer.undecided == 0 &&
+        context_.now.steady - producer.last_active >= idle) {
+      record.mutable_producers_expired()->add_ids(Raw(id));
+    }
+  }
+  if (record.has_producers_expired()) context_.Write(record);
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,93 @@
+#include "broker/core/state/checkpoint.h"
+
+namespace escrow::core {
+namespace {
+
+constexpr std::size_t kHalvesPerChunk = 4096;
+
+void Save(const Topic& topic, records::CheckpointHead::Topic& out) {
+  out.mutable_created()->set_id(Raw(topic.id));
+  out.mutable_created()->set_name(topic.name);
+  out.set_created_at_ms(topic.created_at_ms);
+  out.set_first_offset(topic.first_offset);
+  out.set_gapless_from(topic.gapless_from);
+  out.set_next_offset(topic.next_offset);
+}
+
+void Save(ProducerId id, const Producer& producer, records::CheckpointHead::Producer& out) {
+  out.mutable_registered()->set_id(Raw(id));
+  out.mutable_registered()->set_group(producer.group);
+  out.set_floor(producer.used.floor());
+  for (const auto& [first, end] : producer.used.ranges()) {
+    out.add_seen(first);
+    out.add_seen(end);
+  }
+}
+
+void Save(const Subscription& subscription, Moment now,
+          records::CheckpointHead::Subscription& out) {
+  records::Subscribed& subscribed = *out.mutable_subscribed();
+  subscribed.set_id(Raw(subscription.id));
+  subscribed.set_group(subscription.group);
+  subscribed.set_topic(Raw(subscription.topic->id));
+  subscribed.set_next_offset(subscription.next_offset);
+  for (const auto& [offset, lease] : subscription.unacked) {
+    records::CheckpointHead::Lease& saved = *out.add_unacked();
+    saved.set_offset(offset);
+    saved.set_attempt(lease.attempt);
+    saved.set_held(lease.held_ms > 0 && lease.until > now.steady);
+    saved.set_ms(saved.held() ? lease.held_ms : now.MillisUntil(lease.until));
+  }
+}
+
+void Save(const Transaction& transaction, const Producer& producer, Moment now,
+          records::CheckpointChunk::Transaction& out) {
+  records::Staged& staged = *out.mutable_staged();
+  SetId(*staged.mutable_id(), transaction.id);
+  for (const Half& half : transaction.halves) {
+    SetEntry(*staged.add_halves(), half.topic, half.half_offset, half.body);
+  }
+  if (transaction.due != kNever) staged.set_check_after_ms(now.MillisUntil(transaction.due));
+  if (producer.group.empty()) staged.set_group(transaction.group->name);
+  out.set_prepared_at_ms(transaction.prepared_at_ms);
+  out.set_checks(transaction.checks);
+  out.set_parked(transaction.parked);
+  out.set_damaged(transaction.damaged);
+  if (transaction.detail) out.set_detail(*transaction.detail);
+}
+
+void SaveHead(const State& state, Moment now, records::CheckpointHead& head) {
+  for (const auto& [name, topic] : state.topics.by_name()) Save(*topic, *head.add_topics());
+  head.set_next_topic_id(Raw(state.topics.next_id));
+  for (const auto& [id, producer] : state.producers) Save(id, producer, *head.add_producers());
+  for (const auto& [key, subscription] : state.subscriptions.by_key()) {
+    Save(*subscription, now, *head.add_subscriptions());
+  }
+}
+
+}  // namespace
+
+records::Record Checkpoint::Next(State& state, Moment now) {
+  records::Record record;
+  if (!std::exchange(has_head_, true)) {
+    SaveHead(state, now, *record.mutable_checkpoint_head());
+    end_serial_ = state.topics.Get(kHalfTopic).next_offset;
+    return record;
+  }
+  records::CheckpointChunk& chunk = *record.mutable_checkpoint_chunk();
+  const Transactions::BySerial& all = state.transactions.by_serial();
+  auto next = all.lower_bound(next_serial_);
+  const auto end = all.lower_bound(end_serial_);
+  for (std::size_t halves = 0; next != end && halves < kHalvesPerChunk; ++next) {
+    const Transaction& transaction = *next->second;
+    Save(transaction, state.producers.at(transaction.id.producer), now, *chunk.add_transactions());
+    halves += transaction.halves.size();
+    next_serial_ = next->first + 1;
+  }
+  done_ = next == end;
+  chunk.set_last(done_);
+  chunk.set_head_batch(ToInteger(position_));
+  return record;
+}
+
+}  // namespace escrow::core

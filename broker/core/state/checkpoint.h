@@ -1,0 +1,30 @@
+// Writes the live state down, so that recovery need not read the log before it.
+#pragma once
+
+#include <cstdint>
+
+#include "broker/core/state/state.h"
+
+namespace escrow::core {
+
+// Gives a checkpoint a record at a time, so that a million transactions stall nobody. The state may
+// change between calls, provided that each record is written before it does.
+class Checkpoint {
+ public:
+  // `position` is that of the batch which the first record goes into.
+  explicit Checkpoint(LogPosition position) : position_(position) {}
+
+  records::Record Next(State& state, Moment now);
+  bool done() const { return done_; }
+  LogPosition position() const { return position_; }
+
+ private:
+  LogPosition position_;
+  bool has_head_ = false;
+  bool done_ = false;
+  // The serials still to be written. Later transactions have their own records after the head.
+  std::uint64_t next_serial_ = 0;
+  std::uint64_t end_serial_ = 0;
+};
+
+}  // namespace escrow::core

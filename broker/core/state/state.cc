@@ -1,0 +1,223 @@
+#include "broker/core/state/state.h"
+
+#include <glog/logging.h>
+
+namespace escrow::core {
+namespace {
+
+class Applier {
+ public:
+  Applier(std::int64_t at_ms, Moment now, State& state) : at_ms_(at_ms), now_(now), state_(state) {}
+
+  void On(const records::Sent& sent) {
+    Use(IdOf(sent.id()));
+    Release(sent.released());
+  }
+
+  void On(const records::Staged& staged) {
+    Use(IdOf(staged.id()));
+    for (const records::Entry& half : staged.halves()) {
+      state_.topics.Extend(kHalfTopic, half.offset());
+    }
+    Transactions::Schedule(Begin(staged, at_ms_), After(staged.check_after_ms()), false);
+  }
+
+  void On(const records::Op& op) {
+    state_.topics.Extend(kOpTopic, op.offset());
+    if (op.has_decided()) {
+      Use(IdOf(op.id()));
+      if (op.decided().outcome() == v1::OUTCOME_COMMIT) Release(op.decided().messages());
+    }
+    // During recovery it may be one that a later chunk of the checkpoint brings, or would have.
+    if (Transaction* transaction = state_.transactions.Find(IdOf(op.id()))) On(op, *transaction);
+  }
+
+  void On(const records::Delivered& delivered) {
+    Subscription& subscription = SubscriptionOf(delivered);
+    subscription.next_offset = delivered.next_offset();
+    for (int i = 0; i < delivered.offsets_size(); ++i) {
+      Hold(subscription, delivered.offsets(i), delivered.attempts(i), delivered.lease_ms());
+    }
+  }
+
+  void On(const records::Acked& acked) {
+    Subscription& subscription = SubscriptionOf(acked);
+    for (const std::uint64_t offset : acked.offsets()) {
+      state_.subscriptions.RemoveLease(subscription, offset);
+    }
+  }
+
+  void On(const records::Nacked& nacked) {
+    Subscription& subscription = SubscriptionOf(nacked);
+    for (int i = 0; i < nacked.offsets_size(); ++i) {
+      const std::uint64_t offset = nacked.offsets(i);
+      state_.subscriptions.SetLease(subscription, offset,
+                                    {.attempt = subscription.unacked.at(offset).attempt,
+                                     .until = After(nacked.delays_ms(i))});
+    }
+  }
+
+  Producer& On(const records::ProducerRegistered& registered) {
+    return state_.producers[ProducerId{registered.id()}] = {.group = registered.group(),
+                                                            .last_active = now_.steady};
+  }
+
+  void On(const records::ProducersExpired& expired) {
+    for (const std::uint64_t id : expired.ids()) state_.producers.erase(ProducerId{id});
+  }
+
+  Topic& On(const records::TopicCreated& created) {
+    return state_.topics.Add(
+        {.id = TopicId{created.id()}, .name = created.name(), .created_at_ms = at_ms_});
+  }
+
+  Subscription& On(const records::Subscribed& subscribed) {
+    return state_.subscriptions.Add({.id = SubscriptionId{subscribed.id()},
+                                     .group = subscribed.group(),
+                                     .topic = &state_.topics.Get(TopicId{subscribed.topic()}),
+                                     .next_offset = subscribed.next_offset()});
+  }
+
+  void On(const records::CheckpointChunk& chunk) {
+    for (const auto& saved : chunk.transactions()) {
+      if (state_.transactions.Find(IdOf(saved.staged().id())) != nullptr) continue;
+      Transaction& transaction = Begin(saved.staged(), saved.prepared_at_ms());
+      transaction.checks = saved.checks();
+      transaction.damaged = saved.damaged();
+      state_.transactions.SetDetail(transaction, saved.detail());
+      Transactions::Schedule(transaction, After(saved.staged().check_after_ms()), saved.parked());
+    }
+  }
+
+  void On(const records::CheckpointHead& head) {
+    for (const auto& saved : head.topics()) {
+      Topic& topic = On(saved.created());
+      topic.created_at_ms = saved.created_at_ms();
+      topic.first_offset = saved.first_offset();
+      topic.gapless_from = saved.gapless_from();
+      topic.next_offset = saved.next_offset();
+    }
+    state_.topics.next_id = TopicId{head.next_topic_id()};
+    for (const auto& saved : head.producers()) {
+      SequenceSet& used = On(saved.registered()).used = SequenceSet(saved.floor());
+      for (int i = 0; i + 1 < saved.seen_size(); i += 2) used.Add(saved.seen(i), saved.seen(i + 1));
+    }
+    for (const auto& saved : head.subscriptions()) {
+      Subscription& subscription = On(saved.subscribed());
+      for (const auto& lease : saved.unacked()) {
+        if (lease.held()) {
+          Hold(subscription, lease.offset(), lease.attempt(), lease.ms());
+        } else {
+          state_.subscriptions.SetLease(subscription, lease.offset(),
+                                        {.attempt = lease.attempt(), .until = After(lease.ms())});
+        }
+      }
+    }
+  }
+
+ private:
+  void On(const records::Op& op, Transaction& transaction) {
+    switch (op.kind_case()) {
+      case records::Op::kDecided:
+        End(transaction);
+        break;
+      case records::Op::kChecked:
+        transaction.checks = op.checked().attempt();
+        Transactions::Schedule(transaction, After(op.checked().retry_ms()), false);
+        break;
+      case records::Op::kUnknown:
+        state_.transactions.SetDetail(transaction, op.unknown().detail());
+        Transactions::Schedule(transaction, After(op.unknown().retry_ms()), false);
+        break;
+      case records::Op::kParked:
+        transaction.damaged = !op.parked().damage().empty();
+        if (transaction.damaged) state_.transactions.SetDetail(transaction, op.parked().damage());
+        Transactions::Schedule(transaction, now_.steady, true);
+        break;
+      case records::Op::kCheckRequested:
+        transaction.damaged = false;
+        Transactions::Schedule(transaction, now_.steady, false);
+        break;
+      case records::Op::kConflict:
+      case records::Op::KIND_NOT_SET:
+        break;
+    }
+  }
+
+  Deadline After(std::uint32_t wait_ms) const { return now_.EndOf(at_ms_, wait_ms); }
+
+  void Use(TransactionId id) {
+    Producer& producer = state_.producers.at(id.producer);
+    producer.used.Add(id.sequence, id.sequence + 1);
+    producer.last_active = now_.steady;
+  }
+
+  void Release(const google::protobuf::RepeatedPtrField<records::Entry>& entries) {
+    for (const records::Entry& entry : entries) {
+      state_.topics.Extend(TopicId{entry.topic()}, entry.offset());
+    }
+  }
+
+  Transaction& Begin(const records::Staged& staged, std::int64_t prepared_at_ms) {
+    Transaction transaction{.id = IdOf(staged.id()), .prepared_at_ms = prepared_at_ms};
+    for (const records::Entry& half : staged.halves()) {
+      transaction.halves.push_back({TopicId{half.topic()}, half.offset(), BodyOf(half)});
+      ++state_.topics.Get(TopicId{half.topic()}).pending_halves;
+    }
+    Producer& producer = state_.producers.at(transaction.id.producer);
+    ++producer.undecided;
+    return state_.transactions.Add(std::move(transaction),
+                                   staged.group().empty() ? producer.group : staged.group());
+  }
+
+  void End(Transaction& transaction) {
+    for (const Half& half : transaction.halves) --state_.topics.Get(half.topic).pending_halves;
+    --state_.producers.at(transaction.id.producer).undecided;
+    state_.transactions.Remove(transaction);
+  }
+
+  // Renewals are not in the log, so after a restart a lease runs anew for its whole length.
+  void Hold(Subscription& subscription, std::uint64_t offset, std::uint32_t attempt,
+            std::uint32_t lease_ms) {
+    state_.subscriptions.SetLease(subscription, offset,
+                                  {attempt, lease_ms, now_.steady + Millis(lease_ms)});
+  }
+
+  Subscription& SubscriptionOf(const auto& record) {
+    return state_.subscriptions.Get(SubscriptionId{record.subscription()});
+  }
+
+  const std::int64_t at_ms_;
+  const Moment now_;
+  State& state_;
+};
+
+}  // namespace
+
+void Apply(const records::Record& record, Moment now, State& state) {
+  using records::Record;
+  Applier applier(record.at_ms(), now, state);
+  // clang-format off
+  switch (record.kind_case()) {
+    case Record::kSent: applier.On(record.sent()); break;
+    case Record::kStaged: applier.On(record.staged()); break;
+    case Record::kOp: applier.On(record.op()); break;
+    case Record::kDelivered: applier.On(record.delivered()); break;
+    case Record::kAcked: applier.On(record.acked()); break;
+    case Record::kNacked: applier.On(record.nacked()); break;
+    case Record::kProducerRegistered: applier.On(record.producer_registered()); break;
+    case Record::kProducersExpired: applier.On(record.producers_expired()); break;
+    case Record::kTopicCreated: applier.On(record.topic_created()); break;
+    case Record::kSubscribed: applier.On(record.subscribed()); break;
+    case Record::kCheckpointChunk: applier.On(record.checkpoint_chunk()); break;
+    case Record::kCheckpointHead: break;  // It only repeats the state.
+    case Record::KIND_NOT_SET: LOG(FATAL) << "a record of no known kind";
+  }
+  // clang-format on
+}
+
+void Restore(const records::Record& head, Moment now, State& state) {
+  Applier(head.at_ms(), now, state).On(head.checkpoint_head());
+}
+
+}  // namespace escrow::core

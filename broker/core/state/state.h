@@ -1,0 +1,32 @@
+// The broker's durable state.
+#pragma once
+
+#include "broker/core/moment.h"
+#include "broker/core/records.h"
+#include "broker/core/state/producers.h"
+#include "broker/core/state/subscriptions.h"
+#include "broker/core/state/topics.h"
+#include "broker/core/state/transactions.h"
+
+namespace escrow::core {
+
+struct State {
+  Topics topics;
+  Producers producers;
+  Transactions transactions;
+  Subscriptions subscriptions;
+
+  Producer* FindProducer(ProducerId id) {
+    const auto found = producers.find(id);
+    return found == producers.end() ? nullptr : &found->second;
+  }
+};
+
+// The only way that durable state changes, live and in recovery alike. It cannot fail: whoever
+// wrote the record has refused all that had to be.
+void Apply(const records::Record& record, Moment now, State& state);
+
+// Loads an empty state from the head of a checkpoint. Apply() the records after it.
+void Restore(const records::Record& head, Moment now, State& state);
+
+}  // namespace escrow::core

@@ -1,0 +1,52 @@
+#include "broker/core/state/subscriptions.h"
+
+#include <glog/logging.h>
+
+#include "absl/strings/str_cat.h"
+
+namespace escrow::core {
+
+std::string Subscriptions::Key(absl::string_view group, absl::string_view topic) {
+  return absl::StrCat(group, " ", topic);
+}
+
+Subscription& Subscriptions::Add(Subscription subscription) {
+  Subscription& added = by_id_[subscription.id];
+  added = std::move(subscription);
+  by_key_[Key(added.group, added.topic->name)] = &added;
+  added.topic->subscriptions.push_back(added.id);
+  return added;
+}
+
+Subscription* Subscriptions::Find(SubscriptionId id) {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? nullptr : &found->second;
+}
+
+Subscription* Subscriptions::Find(absl::string_view group, absl::string_view topic) {
+  const auto found = by_key_.find(Key(group, topic));
+  return found == by_key_.end() ? nullptr : found->second;
+}
+
+Subscription& Subscriptions::Get(SubscriptionId id) {
+  Subscription* found = Find(id);
+  CHECK(found != nullptr) << "no subscription has the id " << Raw(id);
+  return *found;
+}
+
+void Subscriptions::SetLease(Subscription& subscription, std::uint64_t offset, Lease lease) {
+  RemoveLease(subscription, offset);
+  subscription.unacked.emplace(offset, lease);
+  subscription.by_deadline.emplace(lease.until, offset);
+  ++total_unacked_;
+}
+
+void Subscriptions::RemoveLease(Subscription& subscription, std::uint64_t offset) {
+  const auto found = subscription.unacked.find(offset);
+  if (found == subscription.unacked.end()) return;
+  subscription.by_deadline.erase({found->second.until, offset});
+  subscription.unacked.erase(found);
+  --total_unacked_;
+}
+
+}  // namespace escrow::core

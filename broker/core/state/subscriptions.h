@@ -1,0 +1,62 @@
+// Each consumer group's progress through each topic that it reads.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/container/node_hash_map.h"
+#include "broker/core/ids.h"
+#include "broker/core/moment.h"
+#include "broker/core/state/topics.h"
+
+namespace escrow::core {
+
+// A message that has been delivered and not acknowledged.
+struct Lease {
+  std::uint32_t attempt = 0;
+  // The length that it was pulled with; 0 once it has been given back.
+  std::uint32_t held_ms = 0;
+  // When it may be delivered again.
+  Deadline until;
+};
+
+// Every offset below `next_offset` is acknowledged, unless it is in `unacked`.
+struct Subscription {
+  SubscriptionId id{};
+  std::string group;
+  Topic* topic = nullptr;
+  std::uint64_t next_offset = 0;
+
+  // Kept by Subscriptions.
+  absl::btree_map<std::uint64_t, Lease> unacked;
+  absl::btree_set<std::pair<Deadline, std::uint64_t>> by_deadline;
+
+  std::uint64_t lag() const { return topic->next_offset - next_offset + unacked.size(); }
+};
+
+class Subscriptions {
+ public:
+  // Sorts by group, then topic, and serves as a page token.
+  static std::string Key(absl::string_view group, absl::string_view topic);
+
+  Subscription& Add(Subscription subscription);
+  Subscription* Find(SubscriptionId id);
+  Subscription* Find(absl::string_view group, absl::string_view topic);
+  Subscription& Get(SubscriptionId id);
+
+  void SetLease(Subscription& subscription, std::uint64_t offset, Lease lease);
+  void RemoveLease(Subscription& subscription, std::uint64_t offset);
+
+  std::size_t total_unacked() const { return total_unacked_; }
+  const absl::btree_map<std::string, Subscription*>& by_key() const { return by_key_; }
+
+ private:
+  absl::node_hash_map<SubscriptionId, Subscription> by_id_;
+  absl::btree_map<std::string, Subscription*> by_key_;
+  std::size_t total_unacked_ = 0;
+};
+
+}  // namespace escrow::core

@@ -1,0 +1,79 @@
+// The undecided transactions, by id, by age and by the time of their next check.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/container/node_hash_map.h"
+#include "broker/core/ids.h"
+#include "broker/core/moment.h"
+#include "common/extent.h"
+
+namespace escrow::core {
+
+struct Half {
+  TopicId topic{};
+  std::uint64_t half_offset = 0;
+  Extent body;
+};
+
+// Transactions in order of when they are due, each named by its `serial()`.
+using CheckQueue = absl::btree_set<std::pair<Deadline, std::uint64_t>>;
+
+// Exists while it has undecided transactions.
+struct ProducerGroup {
+  std::string name;
+  std::size_t undecided = 0;
+  CheckQueue checks;
+  CheckQueue probes;
+};
+
+struct Transaction {
+  TransactionId id;
+  absl::InlinedVector<Half, 1> halves;
+  std::int64_t prepared_at_ms = 0;
+  std::uint32_t checks = 0;
+  bool parked = false;
+  bool damaged = false;
+  // How the last check ended. Shared, because an outage gives them all the same.
+  std::shared_ptr<const std::string> detail;
+
+  // Kept by Transactions. It is never due while a producer is being asked.
+  ProducerGroup* group = nullptr;
+  Deadline due = kNever;
+  // Not durable.
+  SessionId last_asked{};
+
+  // Grows with each transaction.
+  std::uint64_t serial() const { return halves.front().half_offset; }
+};
+
+class Transactions {
+ public:
+  using BySerial = absl::btree_map<std::uint64_t, std::unique_ptr<Transaction>>;
+
+  Transaction& Add(Transaction transaction, const std::string& group);
+  void Remove(Transaction& transaction);
+
+  Transaction* Find(TransactionId id) const;
+  const ProducerGroup* FindGroup(absl::string_view name) const;
+  const BySerial& by_serial() const { return by_serial_; }
+
+  // Puts it in its group's queue of checks or of probes, or with kNever in neither.
+  static void Schedule(Transaction& transaction, Deadline due, bool parked);
+  void SetDetail(Transaction& transaction, const std::string& detail);
+
+ private:
+  BySerial by_serial_;
+  absl::flat_hash_map<TransactionId, Transaction*> by_id_;
+  absl::node_hash_map<std::string, ProducerGroup> groups_;
+  std::shared_ptr<const std::string> last_detail_;
+};
+
+}  // namespace escrow::core

@@ -1,0 +1,181 @@
+#include "broker/core/transaction_views.h"
+
+#include <algorithm>
+
+#include "absl/container/btree_set.h"
+#include "absl/strings/numbers.h"
+#include "broker/core/deciding.h"
+#include "broker/core/validation.h"
+
+namespace escrow::core {
+namespace {
+
+std::pair<v1::WaitReason, std::string> WhyWaiting(const Transaction& transaction, bool has_checker,
+                                                  Moment now) {
+  const std::string detail = transaction.detail ? ": " + *transaction.detail : "";
+  const std::string nobody =
+      absl::StrCat("no producer of group ", transaction.group->name, " is connected to ask");
+  if (transaction.damaged) return {v1::WAIT_REASON_DAMAGED, "a message cannot be read" + detail};
+  if (transaction.parked) {
+    return {v1::WAIT_REASON_PARKED,
+            absl::StrCat("still unknown after ", transaction.checks, " checks", detail,
+                         has_checker ? "" : "; " + nobody)};
+  }
+  if (transaction.due == kNever) return {v1::WAIT_REASON_ASKING, "a producer is being asked"};
+  const bool due = transaction.due <= now.steady;
+  const std::string wait = FormatDuration(Millis(now.MillisUntil(transaction.due)));
+  if (transaction.checks == 0 && !due) {
+    return {v1::WAIT_REASON_PRODUCER, "its producer has not decided; first check in " + wait};
+  }
+  if (!has_checker) return {v1::WAIT_REASON_NO_CHECKER, nobody};
+  if (due) return {v1::WAIT_REASON_CHECK_QUEUED, "its check waits for a producer with room"};
+  return {v1::WAIT_REASON_UNKNOWN,
+          absl::StrCat("the last check ended unknown", detail, "; next in ", wait)};
+}
+
+template <typename Range, typename Projection>
+void AddTopicsOnce(Topics& topics, const Range& messages, Projection topic_of,
+                   v1::TransactionInfo& info) {
+  absl::btree_set<TopicId> seen;
+  for (const auto& message : messages) {
+    const TopicId topic{std::invoke(topic_of, message)};
+    if (seen.insert(topic).second) info.add_topics(topics.Get(topic).name);
+  }
+  info.set_messages(static_cast<std::uint32_t>(messages.size()));
+}
+
+void DescribeUndecided(Context& context, const Checking& checking, const Transaction& transaction,
+                       v1::TransactionInfo& info) {
+  info.set_id(transaction.id.ToString());
+  info.set_state(transaction.parked ? v1::TRANSACTION_STATE_PARKED : v1::TRANSACTION_STATE_PENDING);
+  info.set_group(transaction.group->name);
+  AddTopicsOnce(context.state.topics, transaction.halves, &Half::topic, info);
+  info.set_prepared_at_ms(transaction.prepared_at_ms);
+  info.set_checks(transaction.checks);
+  auto [reason, why] =
+      WhyWaiting(transaction, checking.CountCheckers(transaction.group->name) > 0, context.now);
+  info.set_wait_reason(reason);
+  info.set_why(std::move(why));
+  if (!transaction.parked && transaction.due != kNever) {
+    info.set_next_check_at_ms(context.now.wall_ms + context.now.MillisUntil(transaction.due));
+  }
+}
+
+void DescribeDecided(Context& context, TransactionId id, const records::Record& outcome,
+                     v1::TransactionInfo& info) {
+  const records::Op::Decided& decided = outcome.op().decided();
+  info.set_id(id.ToString());
+  info.set_state(IsCommit(outcome) ? v1::TRANSACTION_STATE_COMMITTED
+                                   : v1::TRANSACTION_STATE_ROLLED_BACK);
+  info.set_group(decided.group());
+  AddTopicsOnce(context.state.topics, MessagesOf(outcome), &records::Entry::topic, info);
+  if (info.messages() > 0) info.set_prepared_at_ms(outcome.at_ms() - decided.pending_ms());
+  info.set_checks(decided.checks());
+  *info.mutable_decision() = DecisionOf(outcome);
+  AddPlacements(context.state.topics, outcome, *info.mutable_placements());
+}
+
+v1::TransactionEvent FirstEvent(const v1::TransactionInfo& info, bool plain_send) {
+  v1::TransactionEvent event;
+  event.set_transaction_id(info.id());
+  event.set_kind(plain_send ? v1::TransactionEvent::COMMITTED : v1::TransactionEvent::PREPARED);
+  event.set_at_ms(info.prepared_at_ms());
+  event.set_by(info.id().substr(0, info.id().find('-')));
+  if (plain_send) {
+    event.set_decider(info.decision().decider());
+    event.set_detail(info.decision().reason());
+  }
+  return event;
+}
+
+bool Matches(const Transaction& transaction, const v1::ListTransactionsRequest& filter,
+             const Topic* topic, Moment now) {
+  const auto age = static_cast<std::uint64_t>(
+      std::max<std::int64_t>(now.wall_ms - transaction.prepared_at_ms, 0));
+  return (filter.state() == v1::TRANSACTION_STATE_UNSPECIFIED ||
+          transaction.parked == (filter.state() == v1::TRANSACTION_STATE_PARKED)) &&
+         (filter.group().empty() || filter.group() == transaction.group->name) &&
+         age >= filter.older_than_ms() &&
+         (topic == nullptr || std::ranges::count(transaction.halves, topic->id, &Half::topic) > 0);
+}
+
+Refusal ValidateFilter(const v1::ListTransactionsRequest& filter) {
+  if (filter.state() != v1::TRANSACTION_STATE_UNSPECIFIED &&
+      filter.state() != v1::TRANSACTION_STATE_PENDING &&
+      filter.state() != v1::TRANSACTION_STATE_PARKED) {
+    return Refuse(
+        v1::Error::INVALID_ARGUMENT,
+        "only pending and parked transactions are listed; look a decided one up by its id");
+  }
+  if (!filter.topic().empty()) ESCROW_RETURN_IF_REFUSED(ValidateTopicName(filter.topic()));
+  if (!filter.group().empty())
+    ESCROW_RETURN_IF_REFUSED(ValidateName("producer group", filter.group()));
+  return kAccepted;
+}
+
+}  // namespace
+
+Refusal ListTransactions(Context& context, const Checking& checking,
+                         const v1::ListTransactionsRequest& request, Call& call) {
+  int page_size = 0;
+  ESCROW_RETURN_IF_REFUSED(ParsePageSize(request.page_size(), page_size));
+  ESCROW_RETURN_IF_REFUSED(ValidateFilter(request));
+  std::uint64_t serial = 0;
+  if (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &serial)) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, Quote(request.page_token()),
+                  " is not a page token; pass the last response's next_page_token");
+  }
+  const Transactions::BySerial& all = context.state.transactions.by_serial();
+  v1::ListTransactionsResponse& response = *call.reply.mutable_list_transactions();
+  response.set_undecided(all.size());
+  response.set_listed_at_ms(context.now.wall_ms);
+  const Topic* topic = context.state.topics.Find(request.topic());
+  if (!request.topic().empty() && topic == nullptr) return kAccepted;
+
+  std::size_t examined = 0;
+  std::size_t bytes = 0;
+  for (auto next = all.lower_bound(serial); next != all.end(); ++next) {
+    if (response.transactions_size() == page_size || examined >= limits::kExaminedPerPage ||
+        bytes >= limits::kShownBytes) {
+      response.set_next_page_token(absl::StrCat(next->first));
+      break;
+    }
+    examined += next->second->halves.size();
+    if (!Matches(*next->second, request, topic, context.now)) continue;
+    v1::TransactionInfo& info = *response.add_transactions();
+    DescribeUndecided(context, checking, *next->second, info);
+    bytes += info.ByteSizeLong();
+  }
+  return kAccepted;
+}
+
+Refusal GetTransaction(Context& context, const Checking& checking,
+                       const v1::GetTransactionRequest& request, Call& call) {
+  TransactionId id;
+  ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id().substr(0, request.id().find('.')), id));
+  ESCROW_RETURN_IF_REFUSED(context.CheckNotCongested(call.session));
+  v1::GetTransactionResponse& response = *call.reply.mutable_get_transaction();
+  v1::TransactionInfo& info = *response.mutable_transaction();
+  auto ops = context.history.FindOps(id, limits::kHistoryEvents);
+  if (!ops.ok()) return RefuseUnreadable(ops.status());
+
+  bool plain_send = false;
+  if (const Transaction* transaction = context.state.transactions.Find(id)) {
+    DescribeUndecided(context, checking, *transaction, info);
+    call.to_load = ShownBodies(transaction->halves, &Half::body);
+  } else {
+    const auto outcome = context.history.FindOutcome(id);
+    if (!outcome.ok()) return RefuseUnreadable(outcome.status());
+    if (!*outcome) return RefuseUnknownTransaction(id);
+    DescribeDecided(context, id, **outcome, info);
+    call.to_load = ShownBodies(MessagesOf(**outcome), BodyOf);
+    plain_send = (*outcome)->has_sent();
+    if (!plain_send) ops->push_back(**outcome);
+  }
+  if (info.messages() > 0) *response.add_history() = FirstEvent(info, plain_send);
+  std::ranges::sort(*ops, {}, [](const records::Record& op) { return op.op().offset(); });
+  for (const records::Record& op : *ops) *response.add_history() = EventOf(op);
+  return kAccepted;
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,14 @@
+// What operators see of transactions, and why each one waits.
+#pragma once
+
+#include "broker/core/checking.h"
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+Refusal ListTransactions(Context& context, const Checking& checking,
+                         const v1::ListTransactionsRequest& request, Call& call);
+Refusal GetTransaction(Context& context, const Checking& checking,
+                       const v1::GetTransactionRequest& request, Call& call);
+
+}  // namespace escrow::core

@@ -1,0 +1,32 @@
+// Checks of a request that need no state.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "broker/core/ids.h"
+#include "broker/core/moment.h"
+#include "broker/core/refusal.h"
+
+namespace escrow::core {
+
+using Messages = google::protobuf::RepeatedPtrField<v1::Message>;
+
+// `what` is the thing named, such as "consumer group".
+Refusal ValidateName(absl::string_view what, absl::string_view name);
+// Also refuses the broker's own topics.
+Refusal ValidateTopicName(absl::string_view name);
+Refusal ValidateMessages(const Messages& messages);
+Refusal ValidateLength(absl::string_view what, absl::string_view text, std::size_t limit);
+Refusal ValidateCount(absl::string_view what, std::uint64_t count, std::uint64_t limit);
+Refusal ValidateDuration(absl::string_view what, std::uint32_t ms, Millis limit);
+Refusal ValidateOutcome(v1::Outcome outcome);
+Refusal ParsePageSize(std::uint32_t asked, int& page_size);
+Refusal ParseId(absl::string_view text, TransactionId& id);
+// An operator asks about whatever text is at hand, so what is no id is simply not found.
+Refusal ParseIdForOperator(absl::string_view text, TransactionId& id);
+
+// At most `limit` bytes of `text`, without splitting a character.
+std::string CutText(absl::string_view text, std::size_t limit);
+
+}  // namespace escrow::core

@@ -1,0 +1,127 @@
+#include "broker/host/flags.h"
+
+#include <CLI/CLI.hpp>
+
+#include "absl/strings/numbers.h"
+#include "common/units.h"
+
+namespace escrow::host {
+namespace {
+
+using core::Millis;
+
+// Adds a flag whose text `parse` reads and `format` writes, within [least, most].
+template <typename Value>
+CLI::Option* AddQuantity(CLI::App& app, const std::string& name, Value& value, Value least,
+                         Value most, auto parse, auto format, const std::string& help) {
+  const auto set = [=, &value](const std::string& text) {
+    const absl::StatusOr<Value> parsed = parse(text);
+    if (!parsed.ok()) throw CLI::ValidationError(name, std::string(parsed.status().message()));
+    if (*parsed < least || *parsed > most) {
+      throw CLI::ValidationError(name, "use " + format(least) + " to " + format(most));
+    }
+    value = *parsed;
+  };
+  return app.add_option_function<std::string>(name, set, help)->default_str(format(value));
+}
+
+CLI::Option* AddDuration(CLI::App& app, const std::string& name, Millis& value, Millis least,
+                         Millis most, const std::string& help) {
+  return AddQuantity(app, name, value, least, most, ParseDuration, FormatDuration, help)
+      ->type_name("DURATION");
+}
+
+CLI::Option* AddSize(CLI::App& app, const std::string& name, std::uint64_t& value,
+                     std::uint64_t least, std::uint64_t most, const std::string& help) {
+  return AddQuantity(app, name, value, least, most, ParseByteSize, FormatByteSize, help)
+      ->type_name("SIZE");
+}
+
+template <typename Count>
+void AddCount(CLI::App& app, const std::string& name, Count& value, const std::string& help) {
+  const auto parse = [](const std::string& text) -> absl::StatusOr<Count> {
+    Count count = 0;
+    if (absl::SimpleAtoi(text, &count)) return count;
+    return absl::InvalidArgumentError("give a whole number");
+  };
+  const auto format = [](Count count) { return std::to_string(count); };
+  AddQuantity<Count>(app, name, value, 1, 1'000'000'000, parse, format, help)->type_name("N");
+}
+
+void AddCheckFlags(CLI::App& app, core::Config& config) {
+  constexpr Millis kLeast(1);
+  constexpr Millis kMost = core::limits::kCheckWait;
+  app.option_defaults()->group("Check-backs");
+  AddDuration(app, "--check-after", config.check_after, Millis(0), kMost,
+              "Wait for a decision before the first check");
+  AddDuration(app, "--check-interval", config.check_interval, kLeast, kMost,
+              "Wait after the first \"unknown\"; it doubles with each");
+  AddDuration(app, "--check-interval-max", config.check_interval_max, kLeast, kMost,
+              "Longest wait between checks");
+  AddDuration(app, "--check-timeout", config.check_timeout, kLeast, kMost,
+              "Silence that counts as \"unknown\"");
+  AddCount(app, "--max-checks", config.max_checks, "Checks before a transaction is parked");
+  app.add_option_function<std::string>(
+         "--on-checks-exhausted",
+         [&](const std::string& action) { config.roll_back_when_exhausted = action == "rollback"; },
+         "What becomes of it then")
+      ->check(CLI::IsMember({"park", "rollback"}))
+      ->type_name("")
+      ->default_str("park");
+}
+
+void AddStorageFlags(CLI::App& app, runtime::Options& options) {
+  app.option_defaults()->group("Storage");
+  AddSize(app, "--segment-size", options.log.segment_size, 4 * kKiB, kGiB,
+          "Size of each file of the log");
+}
+
+void AddLimitFlags(CLI::App& app, core::Config& config) {
+  app.option_defaults()->group("Limits");
+  app.add_flag_callback(
+      "--no-auto-create", [&] { config.auto_create = false; },
+      "Refuse topics and consumer groups that were not made with escrowctl");
+  AddCount(app, "--max-pending", config.max_pending, "Undecided transactions in all");
+  AddCount(app, "--max-pending-per-group", config.max_pending_per_group,
+           "Undecided transactions of one producer group");
+  AddCount(app, "--max-topics", config.max_topics, "Topics");
+  AddCount(app, "--max-groups", config.max_subscriptions, "Pairs of consumer group and topic");
+  AddCount(app, "--max-waiting-pulls", config.max_waiting_pulls, "Long polls at a time");
+}
+
+}  // namespace
+
+std::variant<Settings, int> ParseFlags(int argc, char** argv) {
+  Settings settings;
+  CLI::App app("Escrow, a transactional message broker.", "escrow-broker");
+  app.get_formatter()->column_width(42);
+  app.set_version_flag("--version", "escrow-broker " ESCROW_VERSION);
+  app.add_option("--data-dir", settings.data_dir,
+                 "Where the log and index are kept; made if missing")
+      ->type_name("DIR")
+      ->required();
+  app.add_option("--listen", settings.listen, "The address to serve on; port 0 picks a free one")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
+  core::Config& config = settings.runtime.core;
+  AddCheckFlags(app, config);
+  AddStorageFlags(app, settings.runtime);
+  AddLimitFlags(app, config);
+  try {
+    app.parse(argc, argv);
+    if (config.check_interval > config.check_interval_max) {
+      if (app.count("--check-interval") == 0) {
+        config.check_interval = config.check_interval_max;
+      } else if (app.count("--check-interval-max") == 0) {
+        config.check_interval_max = config.check_interval;
+      } else {
+        throw CLI::ValidationError("--check-interval", "use at most --check-interval-max");
+      }
+    }
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return settings;
+}
+
+}  // namespace escrow::host

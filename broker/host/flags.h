@@ -1,0 +1,20 @@
+// The broker's command line.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "broker/runtime/options.h"
+
+namespace escrow::host {
+
+struct Settings {
+  std::string data_dir;
+  std::string listen = "127.0.0.1:8081";
+  runtime::Options runtime;
+};
+
+// Gives the settings, or the exit code once help, the version or a mistake has been printed.
+std::variant<Settings, int> ParseFlags(int argc, char** argv);
+
+}  // namespace escrow::host

@@ -1,0 +1,43 @@
+#include "broker/host/health.h"
+
+#include <google/protobuf/descriptor.h>
+
+namespace escrow::host {
+
+Health::Response Health::StatusOf(const Request& request) {
+  const bool known =
+      request.service().empty() ||
+      google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(request.service());
+  const std::lock_guard lock(mutex_);
+  Response response;
+  response.set_status(serving_ ? Response::SERVING : Response::NOT_SERVING);
+  if (!known) response.set_status(Response::SERVICE_UNKNOWN);
+  return response;
+}
+
+grpc::Status Health::Check(grpc::ServerContext* /*context*/, const Request* request,
+                           Response* response) {
+  *response = StatusOf(*request);
+  if (response->status() != Response::SERVICE_UNKNOWN) return grpc::Status::OK;
+  return {grpc::StatusCode::NOT_FOUND, "no such service; leave the name empty for the broker"};
+}
+
+grpc::Status Health::Watch(grpc::ServerContext* context, const Request* request,
+                           grpc::ServerWriter<Response>* writer) {
+  const Response first = StatusOf(*request);
+  writer->Write(first);
+  for (std::unique_lock lock(mutex_); serving_ && !context->IsCancelled();) {
+    stopped_.wait_for(lock, std::chrono::seconds(1));
+  }
+  if (const Response last = StatusOf(*request); last.status() != first.status())
+    writer->Write(last);
+  return grpc::Status::OK;
+}
+
+void Health::StopServing() {
+  const std::lock_guard lock(mutex_);
+  serving_ = false;
+  stopped_.notify_all();
+}
+
+}  // namespace escrow::host

@@ -1,0 +1,67 @@
+#include <glog/logging.h>
+#include <sys/resource.h>
+
+#include <iostream>
+#include <random>
+
+#include "absl/synchronization/mutex.h"
+#include "broker/host/flags.h"
+#include "broker/host/listener.h"
+#include "broker/host/server.h"
+#include "broker/host/stop_signal.h"
+#include "common/status_macros.h"
+#include "storage/data_directory.h"
+
+namespace escrow::host {
+namespace {
+
+void PrepareProcess(const char* program) {
+  FLAGS_logtostderr = true;
+  google::InitGoogleLogging(program);
+  google::InstallFailureSignalHandler();
+  WatchStopSignals();
+  // Debian builds Abseil with this on, and gRPC pays for it at every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+std::uint64_t FreshSeed() {
+  std::random_device device;
+  return std::uniform_int_distribution<std::uint64_t>()(device);
+}
+
+absl::Status RunBroker(Settings settings) {
+  ESCROW_ASSIGN_OR_RETURN(const auto directory, storage::DataDirectory::Open(settings.data_dir));
+  ESCROW_ASSIGN_OR_RETURN(const auto listener, Listener::Bind(settings.listen));
+  ESCROW_ASSIGN_OR_RETURN(const auto index_store, storage::OpenLevelDb(directory->index_path()));
+  settings.runtime.log.directory = directory->log_path();
+  std::once_flag announced;
+  const auto on_ready = [&] {
+    LOG(INFO) << "Serving " << settings.data_dir << " on " << listener->address();
+    std::call_once(announced, [&] {
+      std::cout << "ready on " << listener->address() << '\n' << std::flush;
+    });
+  };
+  while (true) {
+    settings.runtime.log.seed = FreshSeed();
+    ESCROW_ASSIGN_OR_RETURN(const Ending ending,
+                            Serve(*listener, *index_store, settings.runtime, on_ready));
+    if (ending == Ending::kStopped) return absl::OkStatus();
+    ESCROW_RETURN_IF_ERROR(index_store->Clear());
+  }
+}
+
+}  // namespace
+}  // namespace escrow::host
+
+int main(int argc, char** argv) {
+  auto parsed = escrow::host::ParseFlags(argc, argv);
+  if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
+  escrow::host::PrepareProcess(argv[0]);
+  const absl::Status status = escrow::host::RunBroker(std::get<0>(std::move(parsed)));
+  if (!status.ok()) std::cerr << "escrow-broker: " << status.message() << '\n';
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,21 @@
+// One run of the broker: recovery, serving, and the drain.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "broker/host/listener.h"
+#include "broker/runtime/runtime.h"
+
+namespace escrow::host {
+
+enum class Ending : std::uint8_t {
+  kStopped,
+  // Clear the index's store and serve again.
+  kIndexDamaged,
+};
+
+// Serves until SIGTERM or SIGINT, and calls `on_ready` once it does. A failure to write the log
+// ends the process on the spot, since only recovery can tell what reached the disk.
+absl::StatusOr<Ending> Serve(Listener& listener, storage::KeyValueStore& index_store,
+                             const runtime::Options& options, absl::FunctionRef<void()> on_ready);
+
+}  // namespace escrow::host

@@ -1,0 +1,49 @@
+#include "broker/host/threads.h"
+
+#include <utility>
+
+namespace escrow::host {
+namespace {
+
+// Up to this size, waking another thread and being woken by it costs more than the overlap gives.
+constexpr std::size_t kOwnWriteBytes = 512 * kKiB;
+
+}  // namespace
+
+void Threads::Submit(runtime::Job job) {
+  switch (job.lane) {
+    case runtime::Lane::kLog:
+      return job.bytes <= kOwnWriteBytes ? own_jobs_.push_back(std::move(job))
+                                         : log_.Submit(std::move(job));
+    case runtime::Lane::kIndex:
+      return index_.Submit(std::move(job));
+    case runtime::Lane::kWarmRead:
+      return own_jobs_.push_back(std::move(job));
+    case runtime::Lane::kColdRead:
+      return reader_.Submit(std::move(job));
+    case runtime::Lane::kCheck:
+      return checker_.Submit(std::move(job));
+  }
+}
+
+bool Threads::RunOwnJob() {
+  if (own_jobs_.empty()) return false;
+  runtime::Job job = std::move(own_jobs_.front());
+  own_jobs_.pop_front();
+  job.work();
+  job.then();
+  return true;
+}
+
+void Threads::ScheduleChecks(runtime::Runtime& runtime) {
+  // Most transactions are decided before their check, and waking early for those is harmless.
+  const core::Deadline due = runtime.NextCheckDue();
+  if (due >= checker_wakes_) return;
+  checker_wakes_ = due;
+  checker_.PostAt(due, [this, &runtime] {
+    checker_wakes_ = core::kNever;
+    runtime.StartDueChecks();
+  });
+}
+
+}  // namespace escrow::host

@@ -1,0 +1,38 @@
+// Decides which thread does each of the runtime's jobs.
+#pragma once
+
+#include <deque>
+
+#include "broker/host/worker.h"
+#include "broker/runtime/runtime.h"
+
+namespace escrow::host {
+
+// For the loop's thread only.
+class Threads final : public runtime::Executor {
+ public:
+  explicit Threads(EventLoop& loop)
+      : log_("escrow-log", loop),
+        index_("escrow-index", loop),
+        reader_("escrow-reader", loop),
+        checker_("escrow-checker", loop) {}
+
+  void Submit(runtime::Job job) override;
+
+  // Does one of the jobs that cost less than handing them over would, and tells if there was one.
+  bool RunOwnJob();
+
+  // The checker thread sleeps until the earliest check is due and has it started. Once the attempt
+  // is on disk, it reads the half from the log and has it sent down the producer's stream.
+  void ScheduleChecks(runtime::Runtime& runtime);
+
+ private:
+  std::deque<runtime::Job> own_jobs_;
+  core::Deadline checker_wakes_ = core::kNever;
+  Worker log_;
+  Worker index_;
+  Worker reader_;
+  Worker checker_;
+};
+
+}  // namespace escrow::host

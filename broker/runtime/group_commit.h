@@ -1,0 +1,69 @@
+// Gathers what the core writes into batches, and holds its effects back until they are committed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "broker/runtime/ports.h"
+#include "storage/commit_log.h"
+
+namespace escrow::runtime {
+
+// While one batch syncs, the next fills. Nothing waits for a timer.
+class GroupCommit {
+ public:
+  using Release = absl::AnyInvocable<void(Effect)>;
+
+  GroupCommit(storage::CommitLog& log, Executor& executor, Release release);
+
+  Extent Add(storage::ItemKind kind, const google::protobuf::MessageLite& item);
+  // Releases the effect once all that has been added so far is committed.
+  void ReleaseWhenCommitted(Effect effect);
+
+  // Starts to write the open batch, unless it is empty or the one before it is still being written.
+  void Write(std::int64_t now_ms);
+  // Has the next batch begin a segment, so that retention can get at the current one.
+  void RollSegment() { roll_segment_ = true; }
+  // Gives back the buffers of a burst.
+  void ReleaseMemory();
+
+  // The content of an item that is not durable yet.
+  std::optional<absl::string_view> FindUnsynced(Extent extent) const;
+
+  bool is_writing() const { return is_writing_; }
+  // Where the open batch begins, and how much it holds.
+  LogPosition open_position() const { return open_.batch.header().position; }
+  std::size_t open_bytes() const { return open_.batch.header().length; }
+  // The end of what the core has written.
+  LogPosition written() const { return open_.batch.end(); }
+  // The end of what has been synced here.
+  LogPosition durable() const { return durable_; }
+  // The end of what may be revealed. Without replicas, that is what is durable.
+  LogPosition committed() const { return durable_; }
+  // After a failed write or sync nothing more is released, and the process has to end.
+  const absl::Status& failure() const { return failure_; }
+
+ private:
+  struct Stage {
+    storage::Batch batch;
+    std::vector<Effect> effects;
+  };
+
+  void OnWritten();
+
+  storage::CommitLog& log_;
+  Executor& executor_;
+  Release release_;
+  Stage open_;
+  Stage writing_;
+  bool is_writing_ = false;
+  bool roll_segment_ = false;
+  // The job's own until it ends.
+  absl::Status write_result_;
+  LogPosition durable_;
+  absl::Status failure_;
+};
+
+}  // namespace escrow::runtime

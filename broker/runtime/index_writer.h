@@ -1,0 +1,44 @@
+// Moves the index's recent entries from memory to its store, every so often.
+#pragma once
+
+#include <memory>
+
+#include "broker/core/moment.h"
+#include "broker/runtime/group_commit.h"
+#include "storage/index.h"
+
+namespace escrow::runtime {
+
+class IndexWriter {
+ public:
+  // `mark` is what the store covers.
+  IndexWriter(storage::Index& index, storage::KeyValueStore& store, Executor& executor,
+              storage::IndexMark mark, core::Millis period)
+      : index_(index), store_(store), executor_(executor), stored_(mark), period_(period) {}
+
+  // `checkpoint` is the last whole one that the core has written.
+  void Step(const GroupCommit& log, LogPosition checkpoint, core::Deadline now);
+  core::Deadline NextDeadline() const { return layer_ ? core::kNever : due_; }
+  // Has the next layer written without waiting for the period to pass.
+  void Hurry() { hurry_ = true; }
+
+  const storage::IndexMark& stored() const { return stored_; }
+  const absl::Status& failure() const { return failure_; }
+
+ private:
+  storage::Index& index_;
+  storage::KeyValueStore& store_;
+  Executor& executor_;
+  storage::IndexMark stored_;
+  const core::Millis period_;
+
+  core::Deadline due_ = core::kNever;
+  bool hurry_ = false;
+  // Frozen, and waiting for its part of the log to be committed or for the store.
+  std::shared_ptr<const storage::IndexLayer> layer_;
+  bool is_writing_ = false;
+  absl::Status write_result_;
+  absl::Status failure_;
+};
+
+}  // namespace escrow::runtime

@@ -1,0 +1,102 @@
+#include "broker/runtime/indexed_history.h"
+
+#include <glog/logging.h>
+
+#include "absl/strings/str_cat.h"
+#include "broker/runtime/indexing.h"
+#include "common/status_macros.h"
+
+namespace escrow::runtime {
+namespace {
+
+// Whether `slots` hold every offset of the request that the topic is known to have.
+bool IsComplete(const std::vector<storage::Slot>& slots, std::uint64_t gapless_from,
+                std::uint64_t end, std::size_t limit) {
+  for (const storage::Slot& slot : slots) {
+    if (slot.number > gapless_from) return false;
+    if (slot.number == gapless_from) ++gapless_from;
+  }
+  return slots.size() == limit || gapless_from >= end;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<core::TopicEntry>> IndexedHistory::ReadTopic(const core::Topic& topic,
+                                                                        std::uint64_t first,
+                                                                        std::uint64_t end,
+                                                                        std::size_t limit) {
+  const auto slots = index_.Read(SeriesOf(topic.id), first, end, limit);
+  if (!slots.ok()) return OnIndexFailure(slots.status());
+  // Taking a lost entry for an expired one would skip a message that is owed.
+  if (!IsComplete(*slots, std::max(first, topic.gapless_from), end, limit)) {
+    return OnIndexFailure(
+        absl::DataLossError(absl::StrCat("the index lacks entries of topic ", topic.name)));
+  }
+  std::vector<core::TopicEntry> entries;
+  entries.reserve(slots->size());
+  for (const storage::Slot& slot : *slots) {
+    entries.push_back({slot.number, slot.extent, slot.numbered_at_ms});
+  }
+  return entries;
+}
+
+absl::StatusOr<std::optional<IndexedHistory::Record>> IndexedHistory::FindOutcome(
+    core::TransactionId id) {
+  const auto slots = index_.Read(SeriesOf(id.producer), id.sequence, id.sequence + 1, 1);
+  if (!slots.ok()) return OnIndexFailure(slots.status());
+  if (slots->empty()) return std::nullopt;
+  return ReadRecord(slots->front().extent);
+}
+
+absl::StatusOr<std::optional<IndexedHistory::Record>> IndexedHistory::FindRetryKey(
+    const std::string& key) {
+  const auto extent = index_.FindKey(RetryRow(key));
+  if (!extent.ok()) return OnIndexFailure(extent.status());
+  if (!*extent) return std::nullopt;
+  return ReadRecord(**extent);
+}
+
+absl::StatusOr<std::vector<IndexedHistory::Record>> IndexedHistory::FindOps(core::TransactionId id,
+                                                                            std::size_t limit) {
+  const auto extents = index_.FindKeys(OpRowPrefix(id), limit);
+  if (!extents.ok()) return OnIndexFailure(extents.status());
+  std::vector<Record> ops;
+  for (const Extent extent : *extents) {
+    ESCROW_ASSIGN_OR_RETURN(ops.emplace_back(), ReadRecord(extent));
+  }
+  return ops;
+}
+
+absl::Status IndexedHistory::OnIndexFailure(const absl::Status& failure) {
+  index_failure_.Update(failure);
+  return absl::UnavailableError("the broker's index has failed and is to be rebuilt");
+}
+
+absl::StatusOr<IndexedHistory::Record> IndexedHistory::ReadRecord(Extent extent) {
+  Record record;
+  absl::Status status;
+  const auto parse = [&](std::size_t /*rank*/, const absl::StatusOr<absl::string_view>& content) {
+    status = content.ok() ? ParseRecord(log_, extent, *content, record) : content.status();
+  };
+  if (const auto content = unsynced_.FindUnsynced(extent)) {
+    parse(0, *content);
+  } else {
+    log_.Pin({&extent, 1}).Read(parse);
+  }
+  LOG_IF(ERROR, !status.ok()) << status.message();
+  ESCROW_RETURN_IF_ERROR(status);
+  return record;
+}
+
+absl::Status ParseRecord(const storage::CommitLog& log, Extent extent, absl::string_view content,
+                         v1::records::Record& record) {
+  if (record.ParseFromArray(content.data(), static_cast<int>(content.size())) &&
+      record.kind_case() != v1::records::Record::KIND_NOT_SET &&
+      (!record.has_op() || record.op().kind_case() != v1::records::Op::KIND_NOT_SET)) {
+    return absl::OkStatus();
+  }
+  return log.DamageAt(extent.position,
+                      "a record is of no kind that this release knows; did a newer one write it?");
+}
+
+}  // namespace escrow::runtime

@@ -1,0 +1,41 @@
+// The core's History, answered from the index and the log.
+#pragma once
+
+#include "broker/core/ports.h"
+#include "broker/runtime/group_commit.h"
+#include "storage/index.h"
+
+namespace escrow::runtime {
+
+class IndexedHistory final : public core::History {
+ public:
+  using Record = v1::records::Record;
+
+  IndexedHistory(storage::Index& index, storage::CommitLog& log, const GroupCommit& unsynced)
+      : index_(index), log_(log), unsynced_(unsynced) {}
+
+  absl::StatusOr<std::vector<core::TopicEntry>> ReadTopic(const core::Topic& topic,
+                                                          std::uint64_t first, std::uint64_t end,
+                                                          std::size_t limit) override;
+  absl::StatusOr<std::optional<Record>> FindOutcome(core::TransactionId id) override;
+  absl::StatusOr<std::optional<Record>> FindRetryKey(const std::string& key) override;
+  absl::StatusOr<std::vector<Record>> FindOps(core::TransactionId id, std::size_t limit) override;
+
+  // The first failure of the index. Until it is rebuilt, callers are told to try again.
+  const absl::Status& index_failure() const { return index_failure_; }
+
+ private:
+  absl::Status OnIndexFailure(const absl::Status& failure);
+  absl::StatusOr<Record> ReadRecord(Extent extent);
+
+  storage::Index& index_;
+  storage::CommitLog& log_;
+  const GroupCommit& unsynced_;
+  absl::Status index_failure_;
+};
+
+// Fails for a record that is not one, or is of a kind that this release does not know.
+absl::Status ParseRecord(const storage::CommitLog& log, Extent extent, absl::string_view content,
+                         v1::records::Record& record);
+
+}  // namespace escrow::runtime

@@ -1,0 +1,28 @@
+// What the index holds for each record. It depends on that record alone, so that whatever remains
+// of the log is enough to build the index again.
+#pragma once
+
+#include <string>
+
+#include "broker/core/records.h"
+#include "storage/index.h"
+
+namespace escrow::runtime {
+
+inline constexpr char kTopicSeries = 't';
+inline constexpr char kOutcomeSeries = 'o';
+
+// From a topic's offsets to its messages, or on the op topic to its records.
+inline storage::Series SeriesOf(core::TopicId topic) { return {kTopicSeries, core::Raw(topic)}; }
+// From a producer's sequence numbers to the records that settled them.
+inline storage::Series SeriesOf(core::ProducerId producer) {
+  return {kOutcomeSeries, core::Raw(producer)};
+}
+
+std::string RetryRow(const std::string& retry_key);
+// Begins the keys of a transaction's ops, other than its decision.
+std::string OpRowPrefix(core::TransactionId id);
+
+void IndexRecord(const v1::records::Record& record, Extent extent, storage::Index& index);
+
+}  // namespace escrow::runtime

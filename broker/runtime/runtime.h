@@ -1,0 +1,88 @@
+// The core joined to its storage, as step functions: no threads, and no clock of its own.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "broker/core/core.h"
+#include "broker/runtime/group_commit.h"
+#include "broker/runtime/index_writer.h"
+#include "broker/runtime/indexed_history.h"
+#include "broker/runtime/options.h"
+#include "broker/runtime/ports.h"
+#include "broker/runtime/recovery.h"
+
+namespace escrow::runtime {
+
+// All of these outlive the runtime, and every job ends before it does.
+struct Surroundings {
+  storage::FileSystem& files;
+  storage::KeyValueStore& index_store;
+  Executor& executor;
+  Outlet& outlet;
+};
+
+// The host's loop is: SetTime(), the Service calls and job completions at hand, Step(), and then
+// sleep until something happens or NextDeadline().
+class Runtime final : public Service, private core::Journal {
+ public:
+  static absl::StatusOr<std::unique_ptr<Runtime>> Recover(Surroundings surroundings,
+                                                          const Options& options, core::Moment now);
+
+  void SetTime(core::Moment now);
+  void Step();
+  core::Deadline NextDeadline() const;
+
+  // For the checker: when to call StartDueChecks() next.
+  core::Deadline NextCheckDue() { return core_.checking().NextDue(); }
+  void StartDueChecks() { core_.checking().Run(); }
+
+  void OpenSession(SessionId session, std::string address) override;
+  bool HasRoom(SessionId session) override;
+  void Execute(SessionId session, v1::Command& command) override;
+  void Sent(SessionId session, std::size_t charged_bytes) override;
+  void EndInput(SessionId session) override;
+  void CloseSession(SessionId session) override;
+
+  // Refuses new work and ends all waiting. Step on until IsSettled(), then Close().
+  void Drain();
+  // Whether all that was written is committed and indexed.
+  bool IsSettled() const;
+  absl::Status Close() { return log_->Seal(); }
+
+  // With either of these the runtime is of no more use. A DataLoss of the index is mended by
+  // clearing its store and recovering.
+  const absl::Status& log_failure() const { return commits_.failure(); }
+  absl::Status index_failure() const;
+
+  const core::State& state() const { return core_.state(); }
+
+ private:
+  Runtime(Surroundings surroundings, const Options& options, RecoveredLog recovered);
+
+  Extent WriteBody(const v1::StoredMessage& message) override;
+  void WriteRecord(const v1::records::Record& record) override;
+  void Emit(Effect effect) override { commits_.ReleaseWhenCommitted(std::move(effect)); }
+
+  void Release(Effect effect);
+  void AdvanceCheckpoint();
+  core::Refusal NewWorkRefusal() const;
+
+  const Surroundings surroundings_;
+  const Options options_;
+  const std::unique_ptr<storage::CommitLog> log_;
+  storage::Index index_;
+  GroupCommit commits_;
+  IndexWriter index_writer_;
+  IndexedHistory history_;
+  core::Core core_;
+
+  core::Moment now_;
+  bool draining_ = false;
+  // The last whole checkpoint, and the one being written.
+  LogPosition checkpoint_position_;
+  std::uint64_t checkpoint_bytes_ = 0;
+  std::optional<core::Checkpoint> checkpoint_;
+};
+
+}  // namespace escrow::runtime
