@@ -15,6 +15,7 @@ function(escrow_test target)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(fakes)
 add_subdirectory(storage)
 add_subdirectory(broker)
 add_subdirectory(sdk)

@@ -22,7 +22,7 @@ void Checking::AddChecker(SessionId session, const std::string& group, std::uint
   if (capacity == 0) return;
   Team& team = teams_[group];
   team.group = group;
-  team.members.push_back(session);
+  team.members.insert(std::ranges::upper_bound(team.members, session), session);
   // A newcomer may know what the others did not.
   team.next_ration = context_.now.steady;
   checkers_[session] = {.team = &team, .capacity = capacity};
@@ -172,8 +172,10 @@ SessionId Checking::Choose(Team& team, const Transaction& transaction) {
       context_.state.producers.at(transaction.id.producer).session;
   if (transaction.checks == 0 && owner && CanAsk(*owner)) return *owner;
   // Each transaction goes round the team by itself, so that it comes to every member.
-  const auto last = std::ranges::find(members, transaction.last_asked);
-  std::size_t turn = last == members.end() ? team.next_turn++ : last - members.begin() + 1;
+  std::size_t turn =
+      transaction.last_asked == SessionId{}
+          ? team.next_turn++
+          : std::ranges::upper_bound(members, transaction.last_asked) - members.begin();
   while (!CanAsk(members[turn % members.size()])) ++turn;
   return members[turn % members.size()];
 }

@@ -49,6 +49,7 @@ class Checking {
   // The connected checkers of one producer group.
   struct Team {
     std::string group;
+    // Sorted.
     std::vector<SessionId> members;
     std::size_t next_turn = 0;
     std::size_t questions = 0;

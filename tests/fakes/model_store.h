@@ -1,0 +1,38 @@
+// The index's store as a plain map, without LevelDB's threads.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "storage/key_value_store.h"
+
+namespace escrow::testing {
+
+class ModelStore final : public storage::KeyValueStore {
+ public:
+  absl::Status Write(const std::vector<Change>& changes) override {
+    for (const auto& [key, value] : changes)
+      value ? void(rows[key] = *value) : void(rows.erase(key));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::optional<std::string>> Get(absl::string_view key) override {
+    const auto row = rows.find(std::string(key));
+    return row == rows.end() ? std::nullopt : std::optional(row->second);
+  }
+
+  absl::Status Scan(absl::string_view first, Visitor visit) override {
+    auto row = rows.lower_bound(std::string(first));
+    while (row != rows.end() && visit(row->first, row->second)) ++row;
+    return absl::OkStatus();
+  }
+
+  absl::Status Clear() override {
+    rows.clear();
+    return absl::OkStatus();
+  }
+
+  std::map<std::string, std::string> rows;
+};
+
+}  // namespace escrow::testing

@@ -1,0 +1,211 @@
+#include "storage/commit_log.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "storage/coding.h"
+#include "tests/fakes/simulated_disk.h"
+
+namespace escrow::storage {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class CommitLogTest : public ::testing::Test {
+ protected:
+  struct Written {
+    Extent body;
+    Extent record;
+  };
+
+  void SetUp() override { ASSERT_EQ(Open(), absl::OkStatus()); }
+
+  absl::Status Open(LogPosition known_durable = {}) {
+    log.reset();
+    ++options.seed;
+    auto opened = CommitLog::Open(*disk, options, known_durable, 0);
+    if (opened.ok()) log = *std::move(opened);
+    return opened.status();
+  }
+
+  absl::StatusOr<Written> TryAppend(const std::string& record, std::size_t body_size = 2000) {
+    Batch batch;
+    batch.Reset(log->tail().end, 0, log->tail().next_index);
+    const Written written{batch.Add(ItemKind::kBody, std::string(body_size, record.back())),
+                          batch.Add(ItemKind::kRecord, record)};
+    const absl::Status status = log->Append(batch, 0);
+    return status.ok() ? absl::StatusOr<Written>(written) : status;
+  }
+  Written Append(const std::string& record) { return TryAppend(record).value(); }
+
+  std::vector<std::string> Records() {
+    std::vector<std::string> records;
+    const absl::Status status = log->Scan(log->start(), [&](const BatchHeader&, auto items) {
+      records.emplace_back(items.back().content);
+      return absl::OkStatus();
+    });
+    if (!status.ok()) records.emplace_back(status.message());
+    return records;
+  }
+
+  absl::StatusOr<std::string> Read(const PinnedItems& items) {
+    absl::StatusOr<std::string> result;
+    items.Read([&](std::size_t, const auto& content) {
+      result = content.ok() ? absl::StatusOr<std::string>(std::string(*content)) : content.status();
+    });
+    return result;
+  }
+
+  // Gives the place as an error has to name it.
+  std::string Damage(Extent item, std::size_t at = kItemHeaderSize) {
+    const Segment segment = log->SegmentAt(item.position);
+    disk->FlipBit(segment.path, segment.FileOffset(item.position) + at);
+    return segment.path + " at offset " + std::to_string(segment.FileOffset(item.position));
+  }
+
+  std::unique_ptr<testing::SimulatedDisk> disk = std::make_unique<testing::SimulatedDisk>();
+  LogOptions options{.directory = "log", .segment_size = 8000};
+  std::unique_ptr<CommitLog> log;
+};
+
+TEST(Crc32cTest, GivesTheStandardCheckValue) {
+  EXPECT_EQ(Crc32c(0, "123456789"), 0xE3069283);
+  EXPECT_EQ(Crc32c(Crc32c(0, "1234"), "56789"), 0xE3069283);
+}
+
+TEST_F(CommitLogTest, WhatWasAppendedSurvivesAPowerCutAcrossSegments) {
+  std::vector<std::string> records;
+  for (int i = 0; i < 20; ++i) Append(records.emplace_back("r" + std::to_string(i)));
+  disk->CutPower(0);
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_EQ(Records(), records);
+  EXPECT_EQ(disk->List("log")->size(), 5);
+  EXPECT_EQ(log->tail().next_index, 21);
+}
+
+TEST_F(CommitLogTest, APowerCutAtAnyStepKeepsWhatWasAcknowledgedAndNothingPartial) {
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+    SCOPED_TRACE(seed);
+    log.reset();
+    disk = std::make_unique<testing::SimulatedDisk>(seed);
+    ASSERT_EQ(Open(), absl::OkStatus());
+    disk->FailAfter(seed % 40);
+    std::vector<std::string> acknowledged;
+    while (TryAppend("r" + std::to_string(acknowledged.size())).ok()) {
+      acknowledged.push_back("r" + std::to_string(acknowledged.size()));
+    }
+    disk->CutPower(0.7);
+    ASSERT_EQ(Open(), absl::OkStatus());
+    if (Records().size() > acknowledged.size()) {
+      acknowledged.push_back("r" + std::to_string(acknowledged.size()));
+    }
+    EXPECT_EQ(log->tail().next_index, acknowledged.size() + 1);
+    Append(acknowledged.emplace_back("after"));
+    ASSERT_EQ(Records(), acknowledged);
+  }
+}
+
+TEST_F(CommitLogTest, WhatRecoveryFoundInThePageCacheIsDurableAfterwards) {
+  Append("a");
+  disk->FailAfter(1);
+  EXPECT_FALSE(TryAppend("b").ok());
+  disk->Heal();
+  EXPECT_FALSE(TryAppend("b").ok()) << "after a failed sync nothing more may be written";
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_THAT(Records(), ElementsAre("a", "b"));
+  disk->CutPower(0);
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_THAT(Records(), ElementsAre("a", "b"));
+}
+
+TEST_F(CommitLogTest, ATornLastFrameIsSetAside) {
+  Append("a");
+  Damage(Append("b").body, 1000);
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_THAT(Records(), ElementsAre("a"));
+  EXPECT_THAT(*disk->List("log"), Contains(EndsWith(".torn")));
+}
+
+TEST_F(CommitLogTest, ACleanEndIsNoTornTail) {
+  Append("a");
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_THAT(*disk->List("log"), Not(Contains(EndsWith(".torn"))));
+}
+
+TEST_F(CommitLogTest, DamageBeforeALaterFrameIsCorruptionAndNothingIsCut) {
+  const std::string path = log->SegmentAt({}).path;
+  const std::string place = Damage(Append("a").record);
+  Append("b");
+  const std::string before = disk->Content(path);
+  const absl::Status status = Open();
+  EXPECT_TRUE(absl::IsDataLoss(status));
+  EXPECT_THAT(std::string(status.message()), HasSubstr(place));
+  EXPECT_EQ(disk->Content(path), before);
+}
+
+TEST_F(CommitLogTest, NoFlippedByteOfASealedLogGoesUnnoticed) {
+  const Extent body = TryAppend("a", 20)->body;
+  TryAppend("b", 0).IgnoreError();
+  ASSERT_EQ(log->Seal(), absl::OkStatus());
+  const Segment segment = log->SegmentAt({});
+  for (std::uint64_t offset = 0, end = segment.FileOffset(log->tail().end); offset < end;
+       ++offset) {
+    disk->FlipBit(segment.path, offset);
+    if (Open().ok()) {
+      EXPECT_THAT(Records(), ElementsAre("a", "b")) << offset;
+      EXPECT_TRUE(absl::IsDataLoss(Read(log->Pin({&body, 1})).status())) << offset;
+    }
+    disk->FlipBit(segment.path, offset);
+  }
+}
+
+TEST_F(CommitLogTest, DamageToTheLastFrameIsCorruptionIfTheIndexCoversIt) {
+  Damage(Append("a").record);
+  EXPECT_TRUE(absl::IsDataLoss(Open(log->tail().end)));
+}
+
+TEST_F(CommitLogTest, ADamagedBodyCostsOnlyItself) {
+  const Written damaged = Append("a");
+  const Written sound = Append("b");
+  const std::string place = Damage(damaged.body, 100);
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_THAT(Records(), ElementsAre("a", "b"));
+  EXPECT_THAT(Read(log->Pin({&damaged.body, 1})).status().ToString(), HasSubstr(place));
+  EXPECT_EQ(*Read(log->Pin({&sound.body, 1})), std::string(2000, 'b'));
+}
+
+TEST_F(CommitLogTest, AMissingSegmentIsRefused) {
+  for (int i = 0; i < 12; ++i) Append("r");
+  ASSERT_EQ(disk->Remove(log->SegmentAfter({})->path), absl::OkStatus());
+  EXPECT_THAT(Open().ToString(), AllOf(HasSubstr("DATA_LOSS"), HasSubstr("missing")));
+}
+
+TEST_F(CommitLogTest, ARecycledFileRevealsNothingOfItsPast) {
+  for (int i = 0; i < 8; ++i) Append("old");
+  ASSERT_EQ(log->DropBefore(log->SegmentAfter({})->base), absl::OkStatus());
+  EXPECT_THAT(*disk->List("log"), Contains(EndsWith(".spare")));
+  Append("new");
+  EXPECT_THAT(*disk->List("log"), Not(Contains(EndsWith(".spare"))));
+  disk->CutPower(0);
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_THAT(Records(), ElementsAre("old", "old", "old", "old", "new"));
+  EXPECT_FALSE(log->tail().torn);
+}
+
+TEST_F(CommitLogTest, APinnedItemOutlivesItsSegment) {
+  const Extent body = Append("a").body;
+  for (int i = 0; i < 4; ++i) Append("b");
+  const PinnedItems pinned = log->Pin({&body, 1});
+  ASSERT_EQ(log->DropBefore(log->tail().end), absl::OkStatus());
+  for (int i = 0; i < 8; ++i) Append("c");
+  EXPECT_EQ(*Read(pinned), std::string(2000, 'a'));
+  EXPECT_TRUE(absl::IsNotFound(Read(log->Pin({&body, 1})).status()));
+}
+
+}  // namespace
+}  // namespace escrow::storage
