@@ -25,8 +25,8 @@ function(escrow_proto_library target)
   target_include_directories(${target} SYSTEM PUBLIC "${generated}")
   target_link_libraries(${target} PUBLIC ${arg_LINKS})
   if(arg_SERVICES)
-    # Stubs only forward calls, and take long to optimize.
-    target_compile_options(${target} PRIVATE -O0)
+    # Stubs only forward calls. With -O0 the linker would prefer their slow copies of inline functions.
+    target_compile_options(${target} PRIVATE -O1)
   endif()
 endfunction()
 

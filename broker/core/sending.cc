@@ -233,7 +233,8 @@ void Sending::WriteBodies(TransactionId id, bool transactional, Messages& messag
   for (v1::Message& message : messages) {
     const TopicId topic = context_.FindOrCreateTopic(message.topic()).id;
     // Fields from a newer client would escape the limits, and seem honoured when they are not.
-    message.DiscardUnknownFields();
+    if (!v1::Message::GetReflection()->GetUnknownFields(message).empty())
+      message.DiscardUnknownFields();
     stored_.set_part(entries.size());
     stored_.unsafe_arena_set_allocated_message(&message);
     SetEntry(*entries.Add(), topic, 0, context_.journal.WriteBody(stored_));

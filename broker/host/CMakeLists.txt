@@ -9,7 +9,7 @@ escrow_executable(escrow-broker
   threads.cc
   worker.cc)
 # CLI11 is slow to optimize, and runs once.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(escrow-broker PRIVATE
   escrow_api escrow_health_service absl::synchronization CLI11::CLI11 PkgConfig::glog
   ${GRPC_REFLECTION_LIBRARY})

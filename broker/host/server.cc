@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -124,6 +125,11 @@ class Server {
       }
     } while (threads_->RunOwnJob() || switchboard_.ResumeWaiting());
     threads_->ScheduleChecks(*runtime_);
+    if (const bool settled = runtime_->IsSettled();
+        std::exchange(was_settled_, settled) != settled && settled) {
+      threads_->Submit(
+          {.lane = runtime::Lane::kIndex, .work = [] { ::malloc_trim(0); }, .then = [] {}});
+    }
   }
 
   // Shutdown() waits for the calls to end, which they do only while the loop runs.
@@ -147,6 +153,8 @@ class Server {
   Health health_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> grpc_;
+  // When work ends, the memory that it left free goes back to the system.
+  bool was_settled_ = false;
 };
 
 }  // namespace

@@ -49,6 +49,7 @@ class RequestTable {
 
   void Abandon(std::vector<Finished>& finished);
 
+  std::size_t size() const { return entries_.size(); }
   bool empty() const { return entries_.empty(); }
 
  private:

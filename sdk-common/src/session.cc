@@ -15,6 +15,9 @@ namespace {
 // Holds a usual frame of replies, which is then parsed without allocating messages.
 constexpr std::size_t kArenaBlockBytes = 128 * kKiB;
 
+// Below this, a second frame and sync cost more than the overlap gives.
+constexpr std::size_t kSmallestSplitWave = 96;
+
 thread_local bool on_io_thread = false;
 
 // Doubles from 10 ms to 640 ms, less a random part so that clients do not return in step.
@@ -220,8 +223,27 @@ void Session::ReportConnect(const absl::Status& status) {
   first_connect_.reset();
 }
 
+std::size_t Session::UnansweredCount() {
+  const std::lock_guard lock(mutex_);
+  return requests_.size();
+}
+
+void Session::WriteGathered() {
+  if (!greeted_ || !transport_.writable()) return;
+  std::unique_lock lock(mutex_);
+  std::string frame = requests_.TakeFrame();
+  lock.unlock();
+  if (!frame.empty()) transport_.Write(std::move(frame));
+}
+
 void Session::RunCallbacks() {
+  // When most requests are answered at once, their successors would again travel as one frame, and
+  // client and broker would take turns. Two waves let the broker sync one while we work on the
+  // other.
+  const bool split =
+      finished_.size() >= kSmallestSplitWave && finished_.size() > 2 * UnansweredCount();
   for (Finished& finished : finished_) {
+    if (split && &finished == &finished_[finished_.size() / 2]) WriteGathered();
     // What a callback has captured is destroyed before the next one runs.
     ReplyCallback done = std::move(finished.done);
     if (done) done(std::move(finished.result));

@@ -69,6 +69,8 @@ class Session {
   void TakeGreetingReply(const v1::Reply& reply);
   void TakeStreamEnd();
   void ReportConnect(const absl::Status& status);
+  std::size_t UnansweredCount();
+  void WriteGathered();
   void RunCallbacks();
 
   const std::vector<std::string> addresses_;

@@ -7,4 +7,4 @@ escrow_executable(escrow-bench main.cc)
 target_link_libraries(escrow-bench PRIVATE
   escrow_bench_lib escrow_sdk_common absl::synchronization CLI11::CLI11)
 # It only parses flags, and CLI11 takes long to optimize.
-target_compile_options(escrow-bench PRIVATE -O0)
+target_compile_options(escrow-bench PRIVATE -O1)
