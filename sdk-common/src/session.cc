@@ -196,6 +196,13 @@ void Session::TakeGreetingReply(const v1::Reply& reply) {
 
 void Session::TakeStreamEnd() {
   const Clock::time_point now = Clock::now();
+  // gRPC 1.51 can lose connect()'s errno, and then fails a dial that was going well.
+  const bool timed_out = redial_at_ == kNever;
+  second_dial_ = first_connect_ && !timed_out && !second_dial_;
+  if (second_dial_) {
+    redial_at_ = now;
+    return;
+  }
   const std::string cause = absl::StrCat(addresses_[address_index_], ": ", transport_.end_cause());
   trouble_ = first_connect_ && !trouble_.empty() ? absl::StrCat(trouble_, "; ", cause) : cause;
   if (std::exchange(greeted_, false)) {

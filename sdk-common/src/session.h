@@ -91,6 +91,7 @@ class Session {
 
   // The I/O thread's own.
   std::size_t address_index_ = 0;
+  bool second_dial_ = false;
   std::size_t failed_dials_ = 0;
   bool greeted_ = false;
   // When to dial or, with a stream that has not been greeted, when to give up on it.

@@ -39,13 +39,16 @@ absl::Status Client::Connect() {
     return BadUsage("'", options_.address,
                     "' is not a broker's address. Give --broker or ESCROW_BROKER as HOST:PORT.");
   }
-  const std::shared_ptr<grpc::Channel> channel = NewChannel(options_.address);
+  std::shared_ptr<grpc::Channel> channel = NewChannel(options_.address);
   const auto deadline = std::chrono::system_clock::now() + options_.timeout;
-  while (true) {
+  for (int dials = 1;;) {
     const grpc_connectivity_state state = channel->GetState(/*try_to_connect=*/true);
     if (state == GRPC_CHANNEL_READY) break;
     const bool failed = state == GRPC_CHANNEL_TRANSIENT_FAILURE;
-    if (failed || !channel->WaitForStateChange(state, deadline)) {
+    if (failed && dials++ == 1) {
+      // gRPC 1.51 can lose connect()'s errno, and then fails a dial that was going well.
+      channel = NewChannel(options_.address);
+    } else if (failed || !channel->WaitForStateChange(state, deadline)) {
       return Unreachable("no broker answers at ", options_.address,
                          failed ? "" : " within " + FormatDuration(options_.timeout),
                          ". Start escrow-broker there, or give its address with --broker or "
