@@ -10,6 +10,9 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
 endif()
 
+# Keeps the checkout's path out of the binaries, so that ccache can serve any checkout.
+add_compile_options("-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=")
+
 if(ESCROW_SANITIZE)
   add_compile_options(-fsanitize=${ESCROW_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ESCROW_SANITIZE})
@@ -27,7 +30,7 @@ function(escrow_configure_target target)
     $<$<BOOL:${ESCROW_WARNINGS_AS_ERRORS}>:-Werror>)
   # Most compile time goes to the headers of gRPC, Protobuf and Abseil, so a target's files are
   # compiled together. Their file-local names must therefore differ.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 endfunction()
 
 function(escrow_library target)

@@ -4,7 +4,7 @@
 # Usage: tools/build.sh [--no-install] [--tests] [--preset NAME] [TARGET...]
 #   --no-install    Install nothing: name the packages, and stop if any are missing
 #   --tests         Build the tests too
-#   --preset NAME   Build with asan or tsan, tests included, into build/NAME
+#   --preset NAME   Build with dev (quickest), asan or tsan, tests included, into build/NAME
 #   TARGET          Build only this, such as escrow-broker
 #
 # CMAKE_BUILD_PARALLEL_LEVEL sets the number of jobs, which otherwise fits the cores and the memory.

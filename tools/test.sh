@@ -3,7 +3,7 @@
 #
 # Usage: tools/test.sh [--no-install] [--preset NAME] [CTEST_OPTION...]
 #   --no-install    Install nothing: name the packages, and stop if any are missing
-#   --preset NAME   release (the default), asan (ASan and UBSan) or tsan (the unit tests under TSan)
+#   --preset NAME   release (the default), dev (unoptimized), asan (ASan and UBSan) or tsan (unit tests)
 #   CTEST_OPTION    Passed to ctest, such as -R Escrowctl or -L unit
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
