@@ -245,7 +245,15 @@ PinnedItems CommitLog::Pin(std::span<const Extent> extents) {
   return items;
 }
 
-absl::Status CommitLog::DropBefore(LogPosition position) {
+absl::StatusOr<std::string> CommitLog::ReadRaw(LogPosition from, LogPosition to) {
+  ESCROW_ASSIGN_OR_RETURN(const auto open, OpenSegmentAt(from));
+  ESCROW_ASSIGN_OR_RETURN(std::string bytes,
+                          open->file->Read(open->segment.FileOffset(from), to - from));
+  if (bytes.size() == to - from) return bytes;
+  return open->segment.DamageAt(from + bytes.size(), "the file ends too early");
+}
+
+absl::Status CommitLog::DropBefore(LogPosition position, bool may_recycle) {
   while (true) {
     std::unique_lock lock(mutex_);
     if (segments_.size() < 2 || std::next(segments_.begin())->first > position) break;
@@ -253,7 +261,7 @@ absl::Status CommitLog::DropBefore(LogPosition position) {
     std::erase_if(recently_read_,
                   [&](const auto& open) { return open->segment.base == oldest.segment.base; });
     // A file that somebody still reads must not be overwritten.
-    const bool recycle = oldest.open.expired() && spares_.size() < kMaxSpares;
+    const bool recycle = may_recycle && oldest.open.expired() && spares_.size() < kMaxSpares;
     lock.unlock();
 
     const std::string spare = absl::StrCat(oldest.segment.path, kSpareSuffix);

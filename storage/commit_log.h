@@ -64,8 +64,11 @@ class CommitLog {
   // A DataLoss error that names the file and offset of `position`.
   absl::Status DamageAt(LogPosition position, absl::string_view what) const;
 
+  // The bytes of [from, to) as they are, unverified. They must be durable, and of one segment.
+  absl::StatusOr<std::string> ReadRaw(LogPosition from, LogPosition to);
+
   // Deletes or recycles the segments that end at or before `position`.
-  absl::Status DropBefore(LogPosition position);
+  absl::Status DropBefore(LogPosition position, bool may_recycle = true);
 
   std::uint64_t id() const { return id_; }
   LogPosition start() const;

@@ -1,6 +1,7 @@
 escrow_library(escrow_core
   checking.cc
   context.cc
+  controls.cc
   core.cc
   deciding.cc
   ids.cc
@@ -9,6 +10,7 @@ escrow_library(escrow_core
   reading.cc
   records.cc
   refusal.cc
+  retaining.cc
   sending.cc
   topic_admin.cc
   transaction_views.cc

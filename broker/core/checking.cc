@@ -80,8 +80,7 @@ Refusal Checking::Answer(const v1::AnswerRequest& request, Call& call) {
 Refusal Checking::CheckNow(const v1::CheckNowRequest& request, Call& call) {
   TransactionId id;
   ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id(), id));
-  ESCROW_RETURN_IF_REFUSED(
-      ValidateLength("the operator's name", request.operator_name(), limits::kClientName));
+  ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name()));
   const Transaction* transaction = context_.state.transactions.Find(id);
   if (transaction == nullptr) {
     const auto outcome = context_.history.FindOutcome(id);
@@ -153,7 +152,7 @@ bool Checking::CanAsk(SessionId session) {
 }
 
 bool Checking::CanAskAnyone(const Team& team) {
-  return team.questions < limits::kChecksPerGroup &&
+  return !context_.state.paused.pause().checks() && team.questions < limits::kChecksPerGroup &&
          std::ranges::any_of(team.members, [&](SessionId member) { return CanAsk(member); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "broker/core/controls.h"
 #include "broker/core/deciding.h"
 #include "broker/core/leasing.h"
 #include "broker/core/reading.h"
@@ -72,6 +73,12 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return ListGroups(context_, polling_, command.list_groups(), call);
     case Command::kCreateGroup:
       return CreateGroup(context_, command.create_group(), call);
+    case Command::kConfigureGroup:
+      return ConfigureGroup(context_, command.configure_group(), call);
+    case Command::kSetPause:
+      return SetPause(context_, polling_, command.set_pause(), call);
+    case Command::kGetStatus:
+    case Command::kReadLog:
     case Command::REQUEST_NOT_SET:
       break;
   }
@@ -83,6 +90,11 @@ Refusal Core::Register(const v1::RegisterRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(sending_.Register(request, call));
   checking_.AddChecker(call.session, request.group(), request.max_checks_in_flight());
   return kAccepted;
+}
+
+void Core::Answer(SessionId session, v1::Reply reply, Refusal refusal) {
+  if (!context_.sessions.IsOpen(session)) return;
+  context_.Answer({.session = session, .reply = std::move(reply)}, std::move(refusal));
 }
 
 void Core::EndInput(SessionId session) {

@@ -7,6 +7,7 @@
 #include "broker/core/checking.h"
 #include "broker/core/context.h"
 #include "broker/core/polling.h"
+#include "broker/core/retaining.h"
 #include "broker/core/sending.h"
 #include "broker/core/state/checkpoint.h"
 
@@ -44,6 +45,11 @@ class Core {
   // A check could not be sent, because one of its messages cannot be read.
   void OnUnreadable(const Effect& check, const absl::Status& cause);
   Checking& checking() { return checking_; }
+  Retaining& retaining() { return retaining_; }
+
+  // For the commands about files, which the runtime serves itself.
+  Refusal CheckNotCongested(SessionId session) { return context_.CheckNotCongested(session); }
+  void Answer(SessionId session, v1::Reply reply, Refusal refusal = kAccepted);
 
   // Has new sends, halves and topics refused like this, or accepted again.
   void RefuseNewWork(Refusal refusal) { context_.new_work_refusal = std::move(refusal); }
@@ -63,6 +69,7 @@ class Core {
   Sending sending_{context_};
   Checking checking_{context_};
   Polling polling_{context_};
+  Retaining retaining_{context_};
 };
 
 }  // namespace escrow::core

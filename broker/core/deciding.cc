@@ -83,9 +83,7 @@ Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request,
   TransactionId id;
   ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id(), id));
   ESCROW_RETURN_IF_REFUSED(ValidateOutcome(request.outcome()));
-  ESCROW_RETURN_IF_REFUSED(
-      ValidateLength("the operator's name", request.operator_name(), limits::kClientName));
-  ESCROW_RETURN_IF_REFUSED(ValidateLength("the reason", request.reason(), limits::kRemark));
+  ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name(), request.reason()));
   const std::string& by = request.operator_name().empty() ? context.sessions.Get(call.session).name
                                                           : request.operator_name();
   return Settle(context, id, {request.outcome(), v1::DECIDER_OPERATOR, by, request.reason()},

@@ -133,6 +133,7 @@ Refusal CreateGroup(Context& context, const v1::CreateGroupRequest& request, Cal
 Refusal LeaseMessages(Context& context, Subscription& subscription, const v1::PullRequest& pull,
                       Call& call) {
   v1::PullResponse& response = *call.reply.mutable_pull();
+  if (context.state.paused.pause().delivery()) return kAccepted;
   ReplyBudget budget(pull.max_messages(), pull.max_bytes());
   std::vector<TopicEntry> entries;
   ESCROW_RETURN_IF_REFUSED(TakeDueAgain(context, subscription, budget, entries));

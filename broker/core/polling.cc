@@ -55,9 +55,13 @@ void Polling::EndWaits(SessionId session) {
   for (const Ticket ticket : TicketsOf(session)) Finish(ticket, CallOf(ticket), kAccepted);
 }
 
+void Polling::EndAllWaits() {
+  while (!waiters_.empty()) EndWaits(waiters_.begin()->second.session);
+}
+
 void Polling::Stop() {
   stopped_ = true;
-  while (!waiters_.empty()) EndWaits(waiters_.begin()->second.session);
+  EndAllWaits();
 }
 
 void Polling::Tick() {

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "broker/core/ids.h"
 #include "broker/core/records.h"
@@ -41,17 +42,22 @@ struct TopicEntry {
   std::uint64_t offset = 0;
   Extent item;
   std::int64_t released_at_ms = 0;
+  LogPosition released_in{};
 };
 
 // What has been written and is still retained, committed or not. Applying a record never uses it.
 class History {
  public:
+  using EntryVisitor = absl::FunctionRef<void(TopicId, const TopicEntry&)>;
+
   virtual ~History() = default;
 
   // The first `limit` entries with offsets in [first, end).
   virtual absl::StatusOr<std::vector<TopicEntry>> ReadTopic(const Topic& topic, std::uint64_t first,
                                                             std::uint64_t end,
                                                             std::size_t limit) = 0;
+  // Visits the entries whose items lie in [from, to), by topic and offset.
+  virtual absl::Status VisitEntries(LogPosition from, LogPosition to, EntryVisitor visit) = 0;
   virtual absl::StatusOr<std::optional<records::Record>> FindOutcome(TransactionId id) = 0;
   // The latest Sent or Staged record with this key.
   virtual absl::StatusOr<std::optional<records::Record>> FindRetryKey(const std::string& key) = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "broker/core/controls.h"
 #include "broker/core/validation.h"
 
 namespace escrow::core {
@@ -17,16 +18,18 @@ void Describe(const Topic& topic, v1::TopicInfo& info) {
   info.set_hidden(topic.hidden());
 }
 
-void Describe(const Subscription& subscription, const Polling& polling, Moment now,
+void Describe(const Context& context, const Subscription& subscription, const Polling& polling,
               v1::GroupInfo& info) {
   const auto leased = std::ranges::count_if(subscription.unacked, [&](const auto& unacked) {
-    return unacked.second.held_ms > 0 && unacked.second.until > now.steady;
+    return unacked.second.held_ms > 0 && unacked.second.until > context.now.steady;
   });
   info.set_group(subscription.group);
   info.set_topic(subscription.topic->name);
   info.set_lag(subscription.lag());
   info.set_next_offset(subscription.next_offset);
   info.set_leased(leased);
+  info.set_expired(subscription.expired);
+  *info.mutable_settings() = EffectiveSettings(context, subscription.group);
   info.set_retrying(subscription.unacked.size() - leased);
   info.set_waiting_pulls(static_cast<std::uint32_t>(polling.CountWaiting(subscription.id)));
 }
@@ -66,7 +69,7 @@ Refusal GetTopic(Context& context, const Polling& polling, const v1::GetTopicReq
   Describe(*topic, *response.mutable_topic());
   for (const SubscriptionId id : topic->subscriptions) {
     if (response.groups_size() == limits::kPageSize) break;
-    Describe(context.state.subscriptions.Get(id), polling, context.now, *response.add_groups());
+    Describe(context, context.state.subscriptions.Get(id), polling, *response.add_groups());
   }
   std::sort(response.mutable_groups()->begin(), response.mutable_groups()->end(),
             [](const auto& a, const auto& b) { return a.group() < b.group(); });
@@ -86,7 +89,7 @@ Refusal ListGroups(Context& context, const Polling& polling, const v1::ListGroup
       response.set_next_page_token(next->first);
       break;
     }
-    Describe(*next->second, polling, context.now, *response.add_groups());
+    Describe(context, *next->second, polling, *response.add_groups());
   }
   if (response.groups().empty() && !prefix.empty() && request.page_token().empty()) {
     return Refuse(v1::Error::GROUP_NOT_FOUND, "consumer group ", Quote(request.group()),

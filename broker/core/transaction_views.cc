@@ -10,12 +10,17 @@
 namespace escrow::core {
 namespace {
 
-std::pair<v1::WaitReason, std::string> WhyWaiting(const Transaction& transaction, bool has_checker,
-                                                  Moment now) {
+std::pair<v1::WaitReason, std::string> WhyWaiting(const Context& context,
+                                                  const Transaction& transaction,
+                                                  bool has_checker) {
+  const Moment now = context.now;
   const std::string detail = transaction.detail ? ": " + *transaction.detail : "";
   const std::string nobody =
       absl::StrCat("no producer of group ", transaction.group->name, " is connected to ask");
   if (transaction.damaged) return {v1::WAIT_REASON_DAMAGED, "a message cannot be read" + detail};
+  if (context.state.paused.pause().checks()) {
+    return {v1::WAIT_REASON_PAUSED, "check-backs are paused; see `escrowctl status`"};
+  }
   if (transaction.parked) {
     return {v1::WAIT_REASON_PARKED,
             absl::StrCat("still unknown after ", transaction.checks, " checks", detail,
@@ -53,7 +58,7 @@ void DescribeUndecided(Context& context, const Checking& checking, const Transac
   info.set_prepared_at_ms(transaction.prepared_at_ms);
   info.set_checks(transaction.checks);
   auto [reason, why] =
-      WhyWaiting(transaction, checking.CountCheckers(transaction.group->name) > 0, context.now);
+      WhyWaiting(context, transaction, checking.CountCheckers(transaction.group->name) > 0);
   info.set_wait_reason(reason);
   info.set_why(std::move(why));
   if (!transaction.parked && transaction.due != kNever) {
@@ -73,6 +78,22 @@ void DescribeDecided(Context& context, TransactionId id, const records::Record& 
   info.set_checks(decided.checks());
   *info.mutable_decision() = DecisionOf(outcome);
   AddPlacements(context.state.topics, outcome, *info.mutable_placements());
+}
+
+Refusal FindRetainedBodies(Context& context, const records::Record& outcome,
+                           std::vector<Extent>& bodies) {
+  bodies = ShownBodies(MessagesOf(outcome), BodyOf);
+  for (int part = 0; part < std::ssize(bodies); ++part) {
+    if (bodies[part].position >= context.state.floor) continue;
+    // Retention has written it forward, or taken it.
+    const records::Entry& entry = MessagesOf(outcome)[part];
+    const auto moved =
+        context.history.ReadTopic(context.state.topics.Get(TopicId{entry.topic()}), entry.offset(),
+                                  entry.offset() + 1, IsCommit(outcome) ? 1 : 0);
+    if (!moved.ok()) return RefuseUnreadable(moved.status());
+    moved->empty() ? bodies.resize(part) : void(bodies[part] = moved->front().item);
+  }
+  return kAccepted;
 }
 
 v1::TransactionEvent FirstEvent(const v1::TransactionInfo& info, bool plain_send) {
@@ -168,7 +189,7 @@ Refusal GetTransaction(Context& context, const Checking& checking,
     if (!outcome.ok()) return RefuseUnreadable(outcome.status());
     if (!*outcome) return RefuseUnknownTransaction(id);
     DescribeDecided(context, id, **outcome, info);
-    call.to_load = ShownBodies(MessagesOf(**outcome), BodyOf);
+    ESCROW_RETURN_IF_REFUSED(FindRetainedBodies(context, **outcome, call.to_load));
     plain_send = (*outcome)->has_sent();
     if (!plain_send) ops->push_back(**outcome);
   }

@@ -96,6 +96,11 @@ Refusal ValidateOutcome(v1::Outcome outcome) {
                 "the outcome must be OUTCOME_COMMIT or OUTCOME_ROLLBACK");
 }
 
+Refusal ValidateOperator(absl::string_view name, absl::string_view reason) {
+  ESCROW_RETURN_IF_REFUSED(ValidateLength("the operator's name", name, limits::kClientName));
+  return ValidateLength("the reason", reason, limits::kRemark);
+}
+
 Refusal ParsePageSize(std::uint32_t asked, int& page_size) {
   page_size = static_cast<int>(asked > 0 ? asked : limits::kDefaultPageSize);
   return ValidateCount("the page size", asked, limits::kPageSize);

@@ -21,6 +21,8 @@ Refusal ValidateLength(absl::string_view what, absl::string_view text, std::size
 Refusal ValidateCount(absl::string_view what, std::uint64_t count, std::uint64_t limit);
 Refusal ValidateDuration(absl::string_view what, std::uint32_t ms, Millis limit);
 Refusal ValidateOutcome(v1::Outcome outcome);
+// What is recorded with an operator's action.
+Refusal ValidateOperator(absl::string_view name, absl::string_view reason = "");
 Refusal ParsePageSize(std::uint32_t asked, int& page_size);
 Refusal ParseId(absl::string_view text, TransactionId& id);
 // An operator asks about whatever text is at hand, so what is no id is simply not found.

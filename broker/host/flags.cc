@@ -74,6 +74,15 @@ void AddStorageFlags(CLI::App& app, runtime::Options& options) {
   app.option_defaults()->group("Storage");
   AddSize(app, "--segment-size", options.log.segment_size, 4 * kKiB, kGiB,
           "Size of each file of the log");
+  runtime::RetentionOptions& retention = options.retention;
+  AddDuration(app, "--retention", retention.age, Millis(1), std::chrono::years(100),
+              "Keep messages and outcomes this long; what is still owed stays longer");
+  AddSize(app, "--retention-size", retention.size, 64 * kKiB, 1024 * 1024 * kGiB,
+          "Keep the log under this; if what is owed fills it, sends are refused")
+      ->default_str("no limit");
+  AddSize(app, "--disk-reserve", retention.disk_reserve, kMiB, 1024 * kGiB,
+          "Refuse sends with less free disk than this")
+      ->default_str("a tenth, from 16MiB to 1GiB");
 }
 
 void AddLimitFlags(CLI::App& app, core::Config& config) {
@@ -87,6 +96,28 @@ void AddLimitFlags(CLI::App& app, core::Config& config) {
   AddCount(app, "--max-topics", config.max_topics, "Topics");
   AddCount(app, "--max-groups", config.max_subscriptions, "Pairs of consumer group and topic");
   AddCount(app, "--max-waiting-pulls", config.max_waiting_pulls, "Long polls at a time");
+}
+
+void FitCheckIntervals(const CLI::App& app, core::Config& config) {
+  if (config.check_interval <= config.check_interval_max) return;
+  if (app.count("--check-interval") == 0) {
+    config.check_interval = config.check_interval_max;
+  } else if (app.count("--check-interval-max") == 0) {
+    config.check_interval_max = config.check_interval;
+  } else {
+    throw CLI::ValidationError("--check-interval", "use at most --check-interval-max");
+  }
+}
+
+// Retention deletes whole segments, so the size limit has to hold several.
+void FitSegmentSize(const CLI::App& app, runtime::Options& options) {
+  const std::uint64_t limit = options.retention.size;
+  std::uint64_t& segment = options.log.segment_size;
+  if (limit == 0) return;
+  if (app.count("--segment-size") == 0) segment = std::min(segment, limit / 16);
+  if (segment > limit / 4) {
+    throw CLI::ValidationError("--retention-size", "use at least four times --segment-size");
+  }
 }
 
 }  // namespace
@@ -109,15 +140,8 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
   AddLimitFlags(app, config);
   try {
     app.parse(argc, argv);
-    if (config.check_interval > config.check_interval_max) {
-      if (app.count("--check-interval") == 0) {
-        config.check_interval = config.check_interval_max;
-      } else if (app.count("--check-interval-max") == 0) {
-        config.check_interval_max = config.check_interval;
-      } else {
-        throw CLI::ValidationError("--check-interval", "use at most --check-interval-max");
-      }
-    }
+    FitCheckIntervals(app, config);
+    FitSegmentSize(app, settings.runtime);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

@@ -2,12 +2,25 @@
 
 #include <glog/logging.h>
 
-#include "broker/core/refusal.h"
-
 namespace escrow::runtime {
+namespace {
 
-void Comment(const v1::records::Record& record) {
-  if (!record.has_op()) return;
+void CommentOnPause(const v1::Pause& pause) {
+  const auto word = [](bool paused) { return paused ? "paused" : "running"; };
+  LOG(WARNING) << "Check-backs are " << word(pause.checks()) << " and delivery is "
+               << word(pause.delivery()) << ", by " << core::Quote(pause.by()) << ": "
+               << core::Quote(pause.reason())
+               << (pause.checks() || pause.delivery() ? "; `escrowctl resume` ends that" : "");
+}
+
+void CommentOnLoss(const v1::records::Trimmed::Loss& loss, const core::State& state) {
+  const core::Subscription& lost =
+      state.subscriptions.Get(core::SubscriptionId{loss.subscription()});
+  LOG(WARNING) << loss.count() << " messages of topic " << lost.topic->name
+               << " expired before consumer group " << lost.group << " had acknowledged them";
+}
+
+void CommentOnOp(const v1::records::Record& record) {
   const v1::records::Op& op = record.op();
   const auto id = [&] { return core::IdOf(op.id()).ToString(); };
   // An outage brings these by the thousand, and the op topic has them all.
@@ -26,6 +39,27 @@ void Comment(const v1::records::Record& record) {
     LOG(INFO) << "Transaction " << id()
               << (core::IsCommit(record) ? " is committed" : " is rolled back") << " by operator "
               << core::Quote(op.by());
+  }
+}
+
+}  // namespace
+
+void Comment(const v1::records::Record& record, const core::State& state) {
+  if (record.has_op()) CommentOnOp(record);
+  if (record.has_paused()) CommentOnPause(record.paused().pause());
+  for (const auto& loss : record.trimmed().losses()) CommentOnLoss(loss, state);
+}
+
+void CommentOnStart(const core::State& state) {
+  const v1::Pause& pause = state.paused.pause();
+  if (pause.checks() || pause.delivery()) CommentOnPause(pause);
+}
+
+void CommentOnFullness(bool full, const core::Refusal& refusal) {
+  if (full) {
+    LOG_EVERY_T(WARNING, 1) << "Refusing new sends: " << refusal->message();
+  } else {
+    LOG_EVERY_T(INFO, 1) << "There is room for new sends again";
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "broker/runtime/ports.h"
+#include "common/units.h"
 #include "storage/commit_log.h"
 
 namespace escrow::runtime {
@@ -19,6 +20,9 @@ class GroupCommit {
   GroupCommit(storage::CommitLog& log, Executor& executor, Release release);
 
   Extent Add(storage::ItemKind kind, const google::protobuf::MessageLite& item);
+  Extent AddBody(absl::string_view content) {
+    return open_.batch.Add(storage::ItemKind::kBody, content);
+  }
   // Releases the effect once all that has been added so far is committed.
   void ReleaseWhenCommitted(Effect effect);
 
@@ -36,6 +40,7 @@ class GroupCommit {
   // Where the open batch begins, and how much it holds.
   LogPosition open_position() const { return open_.batch.header().position; }
   std::size_t open_bytes() const { return open_.batch.header().length; }
+  bool has_room() const { return open_bytes() < 8 * kMiB; }
   // The end of what the core has written.
   LogPosition written() const { return open_.batch.end(); }
   // The end of what has been synced here.

@@ -9,6 +9,10 @@
 namespace escrow::runtime {
 namespace {
 
+core::TopicEntry EntryOf(const storage::Slot& slot) {
+  return {slot.number, slot.extent, slot.numbered_at_ms, slot.numbered_in};
+}
+
 // Whether `slots` hold every offset of the request that the topic is known to have.
 bool IsComplete(const std::vector<storage::Slot>& slots, std::uint64_t gapless_from,
                 std::uint64_t end, std::size_t limit) {
@@ -34,10 +38,16 @@ absl::StatusOr<std::vector<core::TopicEntry>> IndexedHistory::ReadTopic(const co
   }
   std::vector<core::TopicEntry> entries;
   entries.reserve(slots->size());
-  for (const storage::Slot& slot : *slots) {
-    entries.push_back({slot.number, slot.extent, slot.numbered_at_ms});
-  }
+  for (const storage::Slot& slot : *slots) entries.push_back(EntryOf(slot));
   return entries;
+}
+
+absl::Status IndexedHistory::VisitEntries(LogPosition from, LogPosition to, EntryVisitor visit) {
+  const absl::Status visited = index_.VisitPointingInto(
+      kTopicSeries, from, to, [&](storage::Series series, const storage::Slot& slot) {
+        visit(core::TopicId{static_cast<std::uint32_t>(series.id)}, EntryOf(slot));
+      });
+  return visited.ok() ? visited : OnIndexFailure(visited);
 }
 
 absl::StatusOr<std::optional<IndexedHistory::Record>> IndexedHistory::FindOutcome(

@@ -17,6 +17,7 @@ class IndexedHistory final : public core::History {
   absl::StatusOr<std::vector<core::TopicEntry>> ReadTopic(const core::Topic& topic,
                                                           std::uint64_t first, std::uint64_t end,
                                                           std::size_t limit) override;
+  absl::Status VisitEntries(LogPosition from, LogPosition to, EntryVisitor visit) override;
   absl::StatusOr<std::optional<Record>> FindOutcome(core::TransactionId id) override;
   absl::StatusOr<std::optional<Record>> FindRetryKey(const std::string& key) override;
   absl::StatusOr<std::vector<Record>> FindOps(core::TransactionId id, std::size_t limit) override;

@@ -46,6 +46,14 @@ void IndexRecord(const v1::records::Record& record, Extent extent, storage::Inde
       storage::AppendSortable(key, op.offset());
       index.PutKey(std::move(key), extent);
     }
+  } else if (record.has_moved()) {
+    for (const v1::records::Moved::Body& body : record.moved().bodies()) {
+      index.Put(SeriesOf(core::TopicId{body.entry().topic()}),
+                {body.entry().offset(), core::BodyOf(body.entry()), LogPosition{body.numbered_in()},
+                 body.numbered_at_ms()});
+    }
+  } else if (record.has_trimmed()) {
+    index.HideBefore(LogPosition{record.trimmed().floor()});
   }
 }
 

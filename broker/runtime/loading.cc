@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "storage/lost_body.h"
 
 namespace escrow::runtime {
 namespace {
@@ -15,7 +16,8 @@ using Content = absl::StatusOr<absl::string_view>;
 absl::Status ParseInto(const Content& content, google::protobuf::MessageLite& message) {
   absl::Status status = content.status();
   if (status.ok() && !message.ParseFromArray(content->data(), static_cast<int>(content->size()))) {
-    status = absl::DataLossError("an item of the log is not what the index says it is");
+    status = absl::DataLossError(storage::CauseOfLoss(*content).value_or(
+        "an item of the log is not what the index says it is"));
   }
   LOG_IF(ERROR, !status.ok() && !absl::IsNotFound(status)) << status.message();
   return status;

@@ -8,9 +8,18 @@
 
 namespace escrow::runtime {
 
+struct RetentionOptions {
+  core::Millis age = std::chrono::hours(72);
+  // Of the log. 0 means no limit; any other is at least four segments.
+  std::uint64_t size = 0;
+  // Free disk that is kept for decisions, acks and retention. 0 fits it to the disk.
+  std::uint64_t disk_reserve = 0;
+};
+
 struct Options {
   core::Config core;
   storage::LogOptions log;
+  RetentionOptions retention;
   // The least log between two checkpoints. It bounds what a restart has to replay.
   std::uint64_t checkpoint_every = 32 * kMiB;
   core::Millis index_period = std::chrono::seconds(1);

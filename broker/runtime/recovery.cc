@@ -30,6 +30,10 @@ absl::StatusOr<std::optional<storage::IndexMark>> UsableMark(
   return std::nullopt;
 }
 
+absl::Status MissingSegments(const storage::CommitLog& log) {
+  return log.DamageAt(log.start(), "the segments before this one are missing");
+}
+
 absl::Status CatchUp(storage::CommitLog& log, storage::KeyValueStore& store,
                      storage::IndexMark& mark) {
   storage::Index index(store);
@@ -76,28 +80,28 @@ absl::StatusOr<RecoveredLog> RecoverLogAndIndex(storage::FileSystem& files,
 }
 
 absl::Status ReplayLog(storage::CommitLog& log, LogPosition checkpoint, core::Core& core) {
-  if (checkpoint < log.start()) {
-    return log.DamageAt(log.start(), "the segments before this one are missing");
-  }
+  if (checkpoint < log.start()) return MissingSegments(log);
   bool restored = checkpoint == LogPosition{};
   v1::records::Record record;
-  return log.Scan(checkpoint, [&](const BatchHeader& /*batch*/, std::span<const Item> items) {
-    for (const Item& item : items) {
-      if (item.kind == ItemKind::kBody) {
-        LOG_IF(ERROR, !item.intact)
-            << log.DamageAt(item.extent.position, "a message is damaged").message();
-        continue;
-      }
-      ESCROW_RETURN_IF_ERROR(ParseRecord(log, item.extent, item.content, record));
-      if (restored) {
-        core.Replay(record);
-      } else if (record.has_checkpoint_head()) {
-        core.Restore(record);
-        restored = true;
-      }
-    }
-    return absl::OkStatus();
-  });
+  ESCROW_RETURN_IF_ERROR(
+      log.Scan(checkpoint, [&](const BatchHeader& /*batch*/, std::span<const Item> items) {
+        for (const Item& item : items) {
+          if (item.kind == ItemKind::kBody) {
+            LOG_IF(ERROR, !item.intact)
+                << log.DamageAt(item.extent.position, "a message is damaged").message();
+            continue;
+          }
+          ESCROW_RETURN_IF_ERROR(ParseRecord(log, item.extent, item.content, record));
+          if (restored) {
+            core.Replay(record);
+          } else if (record.has_checkpoint_head()) {
+            core.Restore(record);
+            restored = true;
+          }
+        }
+        return absl::OkStatus();
+      }));
+  return core.state().floor < log.start() ? MissingSegments(log) : absl::OkStatus();
 }
 
 }  // namespace escrow::runtime

@@ -10,13 +10,10 @@
 namespace escrow::runtime {
 namespace {
 
-constexpr std::size_t kFullBatch = 8 * kMiB;
 // How far back from the end of the log the page cache is trusted to reach.
 constexpr std::uint64_t kWarmBytes = 64 * kMiB;
 // The index may fall this far behind before new work has to wait for it.
 constexpr std::size_t kMaxUnwrittenIndexEntries = 2'000'000;
-// Checkpoints take at most one part in this many of the log.
-constexpr std::uint64_t kLogPerCheckpointByte = 5;
 
 }  // namespace
 
@@ -27,8 +24,14 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Surroundings surroundi
       RecoveredLog recovered,
       RecoverLogAndIndex(surroundings.files, surroundings.index_store, options.log, now.wall_ms));
   std::unique_ptr<Runtime> runtime(new Runtime(surroundings, options, std::move(recovered)));
+  runtime->core_.SetTime(now);
+  ESCROW_RETURN_IF_ERROR(ReplayLog(*runtime->log_, runtime->checkpointer_.last(), runtime->core_));
+  const LogPosition floor = runtime->state().floor;
+  runtime->index_.HideBefore(floor);
+  runtime->checkpointer_.NeedFrom(floor);
+  runtime->disposal_.Schedule(floor, runtime->commits_.written());
   runtime->SetTime(now);
-  ESCROW_RETURN_IF_ERROR(ReplayLog(*runtime->log_, runtime->checkpoint_position_, runtime->core_));
+  CommentOnStart(runtime->state());
   return runtime;
 }
 
@@ -42,49 +45,103 @@ Runtime::Runtime(Surroundings surroundings, const Options& options, RecoveredLog
                     options.index_period),
       history_(index_, *log_, commits_),
       core_(options.core, *this, history_, ~options.log.seed),
-      checkpoint_position_(recovered.mark.checkpoint) {}
+      checkpointer_(core_, commits_, options.checkpoint_every, recovered.mark.checkpoint),
+      disposal_(*log_, surroundings.index_store, surroundings.executor, index_writer_),
+      retention_({*log_, commits_, surroundings.executor, core_, checkpointer_, disposal_},
+                 options),
+      disk_(surroundings.files, *log_, commits_, options),
+      export_(*log_, commits_, surroundings.executor, core_, disposal_) {}
 
 void Runtime::SetTime(core::Moment now) {
   now_ = now;
   core_.SetTime(now);
+  disk_.Refresh(now.steady);
+  UpdatePressure();
 }
 
 void Runtime::Step() {
   core_.Tick();
-  if (!commits_.is_writing()) AdvanceCheckpoint();
+  if (!draining_) retention_.Step(now_, disk_.free_bytes());
+  checkpointer_.Step(!draining_);
   commits_.Write(now_.wall_ms);
-  if (draining_) index_writer_.Hurry();
-  index_writer_.Step(commits_, checkpoint_position_, now_.steady);
-  core_.RefuseNewWork(NewWorkRefusal());
+  draining_ ? index_writer_.Hurry()
+            : disposal_.Step(checkpointer_.last(), disk_.is_short(), now_.steady);
+  index_writer_.Step(commits_, checkpointer_.last(), now_.steady);
+  UpdatePressure();
   if (IsSettled()) commits_.ReleaseMemory();
 }
 
 core::Deadline Runtime::NextDeadline() const {
-  return std::min(core_.NextDeadline(), index_writer_.NextDeadline());
+  const core::Deadline next = std::min(core_.NextDeadline(), index_writer_.NextDeadline());
+  return draining_ ? next : std::min({next, retention_.NextDeadline(), disposal_.NextDeadline()});
 }
 
-void Runtime::AdvanceCheckpoint() {
-  if (!checkpoint_) {
-    const std::uint64_t period =
-        std::max(options_.checkpoint_every, checkpoint_bytes_ * kLogPerCheckpointByte);
-    if (draining_ || commits_.written() - checkpoint_position_ < period) return;
-    checkpoint_.emplace(commits_.open_position());
-    checkpoint_bytes_ = 0;
+Runtime::Pressure Runtime::FindPressure() const {
+  if (draining_) return Pressure::kDraining;
+  if (disk_.is_short()) return Pressure::kDiskFull;
+  if (const std::uint64_t limit = options_.retention.size; limit > 0) {
+    if (retention_.size() >= limit && !retention_.held_by().empty()) return Pressure::kHeldAtLimit;
+    if (commits_.written() - disposal_.start() >= limit + limit / 4) {
+      return Pressure::kRetentionBehind;
+    }
   }
-  const LogPosition before = commits_.written();
-  core_.Continue(*checkpoint_);
-  checkpoint_bytes_ += commits_.written() - before;
-  if (!checkpoint_->done()) return;
-  checkpoint_position_ = checkpoint_->position();
-  checkpoint_.reset();
+  return index_.unfrozen_entries() > kMaxUnwrittenIndexEntries ? Pressure::kIndexBehind
+                                                               : Pressure::kNone;
 }
 
-core::Refusal Runtime::NewWorkRefusal() const {
-  if (draining_) return core::Refuse(v1::Error::RETRY_LATER, "the broker is shutting down");
-  if (index_.unfrozen_entries() > kMaxUnwrittenIndexEntries) {
-    return core::Refuse(v1::Error::RETRY_LATER, "the broker's index has fallen behind; send less");
+core::Refusal Runtime::RefusalFor(Pressure pressure) const {
+  const std::string& holder = retention_.held_by();
+  switch (pressure) {
+    case Pressure::kNone:
+      break;
+    case Pressure::kDraining:
+      return core::Refuse(v1::Error::RETRY_LATER, "the broker is shutting down");
+    case Pressure::kDiskFull:
+      return core::Refuse(v1::Error::STORAGE_FULL, "the broker's disk is nearly full: the last ",
+                          FormatByteSize(disk_.reserve()), " are kept for decisions and acks",
+                          holder.empty() ? "" : ", and retention is held back by ", holder,
+                          "; free some space, or lower --retention or --retention-size");
+    case Pressure::kHeldAtLimit:
+      return core::Refuse(v1::Error::STORAGE_FULL, "the broker's log is at its limit of ",
+                          FormatByteSize(options_.retention.size), ", held by ", holder,
+                          "; consume or settle that backlog, give it up with `escrowctl group set "
+                          "GROUP --let-expire`, or raise --retention-size");
+    case Pressure::kRetentionBehind:
+      return core::Refuse(v1::Error::RETRY_LATER,
+                          "retention has fallen behind; send less, or raise --retention-size");
+    case Pressure::kIndexBehind:
+      return core::Refuse(v1::Error::RETRY_LATER,
+                          "the broker's index has fallen behind; send less");
   }
   return core::kAccepted;
+}
+
+void Runtime::UpdatePressure() {
+  const auto is_full = [](Pressure p) {
+    return p == Pressure::kDiskFull || p == Pressure::kHeldAtLimit;
+  };
+  const Pressure before = std::exchange(pressure_, FindPressure());
+  // While it is full, the group that is named may change.
+  if (pressure_ == before && !is_full(pressure_)) return;
+  core::Refusal refusal = RefusalFor(pressure_);
+  if (is_full(pressure_) != is_full(before) && !draining_)
+    CommentOnFullness(is_full(pressure_), refusal);
+  core_.RefuseNewWork(std::move(refusal));
+}
+
+void Runtime::Describe(v1::GetStatusResponse& status) const {
+  v1::GetStatusResponse::Storage& storage = *status.mutable_storage();
+  storage.set_log_bytes(commits_.written() - log_->start());
+  storage.set_retention_ms(options_.retention.age.count());
+  storage.set_retention_bytes(options_.retention.size);
+  storage.set_free_bytes(disk_.free_bytes());
+  storage.set_reserve_bytes(disk_.reserve());
+  storage.set_held_by(retention_.held_by());
+  if (core::Refusal refusal = RefusalFor(pressure_)) *status.mutable_refusal() = *refusal;
+  *status.mutable_pause() = state().paused.pause();
+  status.set_undecided(state().transactions.by_serial().size());
+  status.set_topics(state().topics.visible_count());
+  status.set_version(ESCROW_VERSION);
 }
 
 Extent Runtime::WriteBody(const v1::StoredMessage& message) {
@@ -93,7 +150,11 @@ Extent Runtime::WriteBody(const v1::StoredMessage& message) {
 
 void Runtime::WriteRecord(const v1::records::Record& record) {
   IndexRecord(record, commits_.Add(storage::ItemKind::kRecord, record), index_);
-  Comment(record);
+  if (!record.has_moved() && !record.has_trimmed() && !record.has_checkpoint_head() &&
+      !record.has_checkpoint_chunk()) {
+    retention_.NoteNews();
+  }
+  Comment(record, state());
 }
 
 void Runtime::Release(Effect effect) {
@@ -130,10 +191,25 @@ void Runtime::OpenSession(SessionId session, std::string address) {
 }
 
 bool Runtime::HasRoom(SessionId session) {
-  return commits_.open_bytes() < kFullBatch && !core_.IsClogged(session);
+  return commits_.has_room() && !core_.IsClogged(session);
 }
 
-void Runtime::Execute(SessionId session, v1::Command& command) { core_.Execute(session, command); }
+void Runtime::Execute(SessionId session, v1::Command& command) {
+  if (!command.has_get_status() && !command.has_read_log()) {
+    core_.Execute(session, command);
+    if (pressure_ == Pressure::kNone) UpdatePressure();
+    return;
+  }
+  v1::Reply reply;
+  reply.set_request_id(command.request_id());
+  if (command.has_get_status()) {
+    Describe(*reply.mutable_get_status());
+    core_.Answer(session, std::move(reply));
+  } else if (core::Refusal refusal =
+                 export_.Read(session, command.read_log(), reply, now_.steady)) {
+    core_.Answer(session, std::move(reply), std::move(refusal));
+  }
+}
 
 void Runtime::Sent(SessionId session, std::size_t charged_bytes) {
   core_.Sent(session, charged_bytes);
@@ -146,13 +222,20 @@ void Runtime::CloseSession(SessionId session) { core_.CloseSession(session); }
 void Runtime::Drain() {
   draining_ = true;
   core_.Drain();
-  core_.RefuseNewWork(NewWorkRefusal());
+  UpdatePressure();
 }
 
 bool Runtime::IsSettled() const { return index_writer_.stored().covered == commits_.written(); }
 
+const absl::Status& Runtime::log_failure() const {
+  return commits_.failure().ok() ? disposal_.log_failure() : commits_.failure();
+}
+
 absl::Status Runtime::index_failure() const {
-  return history_.index_failure().ok() ? index_writer_.failure() : history_.index_failure();
+  absl::Status failure = history_.index_failure();
+  failure.Update(index_writer_.failure());
+  failure.Update(disposal_.index_failure());
+  return failure;
 }
 
 }  // namespace escrow::runtime

@@ -5,12 +5,15 @@
 #include <optional>
 
 #include "broker/core/core.h"
+#include "broker/runtime/disk_gauge.h"
 #include "broker/runtime/group_commit.h"
 #include "broker/runtime/index_writer.h"
 #include "broker/runtime/indexed_history.h"
+#include "broker/runtime/log_export.h"
 #include "broker/runtime/options.h"
 #include "broker/runtime/ports.h"
 #include "broker/runtime/recovery.h"
+#include "broker/runtime/retention.h"
 
 namespace escrow::runtime {
 
@@ -52,7 +55,7 @@ class Runtime final : public Service, private core::Journal {
 
   // With either of these the runtime is of no more use. A DataLoss of the index is mended by
   // clearing its store and recovering.
-  const absl::Status& log_failure() const { return commits_.failure(); }
+  const absl::Status& log_failure() const;
   absl::Status index_failure() const;
 
   const core::State& state() const { return core_.state(); }
@@ -65,8 +68,19 @@ class Runtime final : public Service, private core::Journal {
   void Emit(Effect effect) override { commits_.ReleaseWhenCommitted(std::move(effect)); }
 
   void Release(Effect effect);
-  void AdvanceCheckpoint();
-  core::Refusal NewWorkRefusal() const;
+  // Why new work is refused, the most pressing cause first.
+  enum class Pressure : std::uint8_t {
+    kNone,
+    kDraining,
+    kDiskFull,
+    kHeldAtLimit,
+    kRetentionBehind,
+    kIndexBehind
+  };
+  Pressure FindPressure() const;
+  core::Refusal RefusalFor(Pressure pressure) const;
+  void UpdatePressure();
+  void Describe(v1::GetStatusResponse& status) const;
 
   const Surroundings surroundings_;
   const Options options_;
@@ -76,13 +90,15 @@ class Runtime final : public Service, private core::Journal {
   IndexWriter index_writer_;
   IndexedHistory history_;
   core::Core core_;
+  Checkpointer checkpointer_;
+  Disposal disposal_;
+  Retention retention_;
+  DiskGauge disk_;
+  LogExport export_;
 
   core::Moment now_;
   bool draining_ = false;
-  // The last whole checkpoint, and the one being written.
-  LogPosition checkpoint_position_;
-  std::uint64_t checkpoint_bytes_ = 0;
-  std::optional<core::Checkpoint> checkpoint_;
+  Pressure pressure_ = Pressure::kNone;
 };
 
 }  // namespace escrow::runtime

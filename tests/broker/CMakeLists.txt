@@ -2,7 +2,9 @@ escrow_test(broker_test LABEL unit
   SOURCES
     check_back_test.cc
     consuming_test.cc
+    controls_test.cc
     recovery_test.cc
+    retention_test.cc
     test_broker.cc
     transaction_test.cc
   LINKS escrow_runtime escrow_test_fakes)

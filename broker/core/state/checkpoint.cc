@@ -31,6 +31,7 @@ void Save(const Subscription& subscription, Moment now,
   subscribed.set_group(subscription.group);
   subscribed.set_topic(Raw(subscription.topic->id));
   subscribed.set_next_offset(subscription.next_offset);
+  out.set_expired(subscription.expired);
   for (const auto& [offset, lease] : subscription.unacked) {
     records::CheckpointHead::Lease& saved = *out.add_unacked();
     saved.set_offset(offset);
@@ -59,6 +60,13 @@ void Save(const Transaction& transaction, const Producer& producer, Moment now,
 void SaveHead(const State& state, Moment now, records::CheckpointHead& head) {
   for (const auto& [name, topic] : state.topics.by_name()) Save(*topic, *head.add_topics());
   head.set_next_topic_id(Raw(state.topics.next_id));
+  head.set_floor(ToInteger(state.floor));
+  *head.mutable_paused() = state.paused;
+  for (const auto& [group, settings] : state.group_settings) {
+    records::GroupConfigured& configured = *head.add_groups();
+    configured.set_group(group);
+    *configured.mutable_settings() = settings;
+  }
   for (const auto& [id, producer] : state.producers) Save(id, producer, *head.add_producers());
   for (const auto& [key, subscription] : state.subscriptions.by_key()) {
     Save(*subscription, now, *head.add_subscriptions());

@@ -78,6 +78,46 @@ class Applier {
                                      .next_offset = subscribed.next_offset()});
   }
 
+  void On(const records::GroupConfigured& configured) {
+    state_.group_settings[configured.group()] = configured.settings();
+  }
+
+  void On(const records::Paused& paused) {
+    if (paused.receipt_salt() != 0) state_.subscriptions.ChangeIds(paused.receipt_salt());
+    state_.paused = paused;
+    state_.paused.clear_receipt_salt();
+  }
+
+  void On(const records::Moved& moved) {
+    for (const records::Moved::Body& body : moved.bodies()) {
+      if (!body.has_owner()) continue;
+      // As with an op, the transaction may be one that a later chunk of the checkpoint brings.
+      if (Transaction* transaction = state_.transactions.Find(IdOf(body.owner()))) {
+        transaction->HalfAt(body.entry().offset()).body = BodyOf(body.entry());
+      }
+    }
+  }
+
+  void On(const records::Trimmed& trimmed) {
+    state_.floor = LogPosition{trimmed.floor()};
+    for (const records::Trimmed::Topic& left : trimmed.topics()) {
+      Topic& topic = state_.topics.Get(TopicId{left.id()});
+      topic.first_offset = left.first_offset();
+      topic.gapless_from = left.gapless_from();
+      for (const SubscriptionId id : topic.subscriptions) {
+        std::uint64_t& next_offset = state_.subscriptions.Get(id).next_offset;
+        next_offset = std::max(next_offset, topic.first_offset);
+      }
+    }
+    for (const records::Trimmed::Loss& loss : trimmed.losses()) {
+      Subscription& subscription = SubscriptionOf(loss);
+      subscription.expired += loss.count();
+      for (const std::uint64_t offset : loss.unacked()) {
+        state_.subscriptions.RemoveLease(subscription, offset);
+      }
+    }
+  }
+
   void On(const records::CheckpointChunk& chunk) {
     for (const auto& saved : chunk.transactions()) {
       if (state_.transactions.Find(IdOf(saved.staged().id())) != nullptr) continue;
@@ -98,12 +138,16 @@ class Applier {
       topic.next_offset = saved.next_offset();
     }
     state_.topics.next_id = TopicId{head.next_topic_id()};
+    state_.floor = LogPosition{head.floor()};
+    state_.paused = head.paused();
+    for (const records::GroupConfigured& configured : head.groups()) On(configured);
     for (const auto& saved : head.producers()) {
       SequenceSet& used = On(saved.registered()).used = SequenceSet(saved.floor());
       for (int i = 0; i + 1 < saved.seen_size(); i += 2) used.Add(saved.seen(i), saved.seen(i + 1));
     }
     for (const auto& saved : head.subscriptions()) {
       Subscription& subscription = On(saved.subscribed());
+      subscription.expired = saved.expired();
       for (const auto& lease : saved.unacked()) {
         if (lease.held()) {
           Hold(subscription, lease.offset(), lease.attempt(), lease.ms());
@@ -209,6 +253,10 @@ void Apply(const records::Record& record, Moment now, State& state) {
     case Record::kProducersExpired: applier.On(record.producers_expired()); break;
     case Record::kTopicCreated: applier.On(record.topic_created()); break;
     case Record::kSubscribed: applier.On(record.subscribed()); break;
+    case Record::kGroupConfigured: applier.On(record.group_configured()); break;
+    case Record::kPaused: applier.On(record.paused()); break;
+    case Record::kMoved: applier.On(record.moved()); break;
+    case Record::kTrimmed: applier.On(record.trimmed()); break;
     case Record::kCheckpointChunk: applier.On(record.checkpoint_chunk()); break;
     case Record::kCheckpointHead: break;  // It only repeats the state.
     case Record::KIND_NOT_SET: LOG(FATAL) << "a record of no known kind";

@@ -15,6 +15,16 @@ struct State {
   Producers producers;
   Transactions transactions;
   Subscriptions subscriptions;
+  // Only what operators have set; see SettingsOf().
+  absl::btree_map<std::string, v1::GroupSettings> group_settings;
+  records::Paused paused;
+  // Nothing before this is needed any more.
+  LogPosition floor{};
+
+  const v1::GroupSettings& SettingsOf(absl::string_view group) const {
+    const auto found = group_settings.find(group);
+    return found == group_settings.end() ? v1::GroupSettings::default_instance() : found->second;
+  }
 
   Producer* FindProducer(ProducerId id) {
     const auto found = producers.find(id);

@@ -34,6 +34,15 @@ Subscription& Subscriptions::Get(SubscriptionId id) {
   return *found;
 }
 
+void Subscriptions::ChangeIds(std::uint64_t salt) {
+  auto old = std::exchange(by_id_, {});
+  for (auto& [id, subscription] : old) subscription.topic->subscriptions.clear();
+  for (auto& [key, subscription] : std::exchange(by_key_, {})) {
+    subscription->id = SubscriptionId{Raw(subscription->id) ^ salt};
+    Add(std::move(*subscription));
+  }
+}
+
 void Subscriptions::SetLease(Subscription& subscription, std::uint64_t offset, Lease lease) {
   RemoveLease(subscription, offset);
   subscription.unacked.emplace(offset, lease);

@@ -29,12 +29,20 @@ struct Subscription {
   std::string group;
   Topic* topic = nullptr;
   std::uint64_t next_offset = 0;
+  // Lost to retention, if the group allows that.
+  std::uint64_t expired = 0;
 
   // Kept by Subscriptions.
   absl::btree_map<std::uint64_t, Lease> unacked;
   absl::btree_set<std::pair<Deadline, std::uint64_t>> by_deadline;
 
   std::uint64_t lag() const { return topic->next_offset - next_offset + unacked.size(); }
+  std::uint64_t first_owed() const {
+    return unacked.empty() ? next_offset : unacked.begin()->first;
+  }
+  bool IsOwed(std::uint64_t offset) const {
+    return offset >= next_offset || unacked.contains(offset);
+  }
 };
 
 class Subscriptions {
@@ -46,6 +54,9 @@ class Subscriptions {
   Subscription* Find(SubscriptionId id);
   Subscription* Find(absl::string_view group, absl::string_view topic);
   Subscription& Get(SubscriptionId id);
+  const Subscription& Get(SubscriptionId id) const { return by_id_.at(id); }
+  // Changes every id by exclusive or with `salt`.
+  void ChangeIds(std::uint64_t salt);
 
   void SetLease(Subscription& subscription, std::uint64_t offset, Lease lease);
   void RemoveLease(Subscription& subscription, std::uint64_t offset);

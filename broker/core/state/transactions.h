@@ -1,6 +1,7 @@
 // The undecided transactions, by id, by age and by the time of their next check.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -52,6 +53,9 @@ struct Transaction {
 
   // Grows with each transaction.
   std::uint64_t serial() const { return halves.front().half_offset; }
+  Half& HalfAt(std::uint64_t half_offset) {
+    return *std::ranges::lower_bound(halves, half_offset, {}, &Half::half_offset);
+  }
 };
 
 class Transactions {

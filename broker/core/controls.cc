@@ -1,0 +1,56 @@
+#include "broker/core/controls.h"
+
+#include "broker/core/validation.h"
+
+namespace escrow::core {
+
+Refusal SetPause(Context& context, Polling& polling, const v1::SetPauseRequest& request,
+                 Call& call) {
+  ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name(), request.reason()));
+  records::Record record;
+  records::Paused& paused = *record.mutable_paused() = context.state.paused;
+  v1::Pause& pause = *paused.mutable_pause();
+  if (request.has_checks()) pause.set_checks(request.checks());
+  if (request.has_delivery()) pause.set_delivery(request.delivery());
+  pause.set_by(request.operator_name());
+  pause.set_reason(request.reason());
+  if (paused.rewound() && !pause.delivery()) {
+    paused.set_rewound(false);
+    paused.set_receipt_salt(context.random());
+  }
+  // Those who were waiting pull again, and so find the new state.
+  polling.EndAllWaits();
+  context.Write(record);
+  *call.reply.mutable_set_pause()->mutable_pause() = pause;
+  return kAccepted;
+}
+
+Refusal ConfigureGroup(Context& context, const v1::ConfigureGroupRequest& request, Call& call) {
+  ESCROW_RETURN_IF_REFUSED(ValidateName("consumer group", request.group()));
+  const auto& configured = context.state.group_settings;
+  if (!configured.contains(request.group()) &&
+      configured.size() >= context.config.max_subscriptions) {
+    return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ",
+                  context.config.max_subscriptions,
+                  " consumer groups with settings; raise --max-groups");
+  }
+  records::Record record;
+  record.mutable_group_configured()->set_group(request.group());
+  v1::GroupSettings& settings = *record.mutable_group_configured()->mutable_settings();
+  settings = context.state.SettingsOf(request.group());
+  settings.MergeFrom(request.settings());
+  settings.DiscardUnknownFields();
+  if (request.settings().ByteSizeLong() > 0) context.Write(record);
+  *call.reply.mutable_configure_group()->mutable_settings() =
+      EffectiveSettings(context, request.group());
+  return kAccepted;
+}
+
+v1::GroupSettings EffectiveSettings(const Context& context, const std::string& group) {
+  v1::GroupSettings settings;
+  settings.set_let_expire(false);
+  settings.MergeFrom(context.state.SettingsOf(group));
+  return settings;
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,153 @@
+#include "broker/core/retaining.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/status_macros.h"
+
+namespace escrow::core {
+namespace {
+
+// The groups that a topic's messages are owed to.
+class Creditors {
+ public:
+  Creditors(State& state, const Topic& topic) {
+    for (const SubscriptionId id : topic.subscriptions) {
+      const Subscription& subscription = state.subscriptions.Get(id);
+      if (!state.SettingsOf(subscription.group).let_expire()) all_.push_back(&subscription);
+    }
+    std::ranges::stable_sort(all_, {}, &Subscription::first_owed);
+  }
+
+  // Of those that are owed the message, the one that is furthest behind.
+  const Subscription* Find(std::uint64_t offset) const {
+    for (const Subscription* subscription : all_) {
+      if (subscription->first_owed() > offset) break;
+      if (subscription->IsOwed(offset)) return subscription;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::vector<const Subscription*> all_;
+};
+
+void AddPendingHalves(const Transactions& transactions, std::span<const TopicEntry> halves,
+                      Survey& survey) {
+  if (halves.empty()) return;
+  absl::flat_hash_map<const ProducerGroup*, std::uint64_t> owed;
+  for (const auto& [serial, transaction] : transactions.by_serial()) {
+    if (serial > halves.back().offset) break;
+    for (const Half& half : transaction->halves) {
+      if (half.half_offset < halves.front().offset) continue;
+      const auto entry =
+          std::ranges::lower_bound(halves, half.half_offset, {}, &TopicEntry::offset);
+      if (entry == halves.end() || entry->offset != half.half_offset) continue;
+      survey.live.push_back({kHalfTopic, *entry, transaction->id});
+      owed[transaction->group] += entry->item.size;
+    }
+  }
+  for (const auto& [group, bytes] : owed) {
+    survey.owed_bytes["the undecided transactions of producer group " + group->name] = bytes;
+  }
+}
+
+absl::StatusOr<std::uint64_t> FirstSurvivor(History& history, const Topic& topic,
+                                            std::span<const std::uint64_t> expiring) {
+  std::uint64_t first = topic.first_offset;
+  for (const std::uint64_t offset : expiring) {
+    if (offset != first) break;
+    if (++first >= topic.gapless_from) continue;
+    ESCROW_ASSIGN_OR_RETURN(const auto next, history.ReadTopic(topic, first, topic.next_offset, 1));
+    first = next.empty() ? topic.next_offset : next.front().offset;
+  }
+  return first;
+}
+
+void AddLoss(const Subscription& subscription, std::span<const std::uint64_t> expiring,
+             records::Trimmed& trimmed) {
+  records::Trimmed::Loss loss;
+  const auto undelivered = std::ranges::lower_bound(expiring, subscription.next_offset);
+  for (const auto& [offset, lease] : subscription.unacked) {
+    if (offset > expiring.back()) break;
+    if (std::ranges::binary_search(expiring, offset)) loss.add_unacked(offset);
+  }
+  loss.set_subscription(Raw(subscription.id));
+  loss.set_count(loss.unacked_size() + (expiring.end() - undelivered));
+  if (loss.count() > 0) *trimmed.add_losses() = std::move(loss);
+}
+
+}  // namespace
+
+absl::StatusOr<Survey> Retaining::TakeSurvey(const Stretch& stretch) {
+  State& state = context_.state;
+  Survey survey;
+  std::vector<TopicEntry> halves;
+  absl::flat_hash_map<const Subscription*, std::uint64_t> owed;
+  const Topic* topic = nullptr;
+  std::optional<Creditors> creditors;
+  std::vector<std::uint64_t>* expiring = nullptr;
+
+  const auto visit = [&](TopicId id, const TopicEntry& entry) {
+    if (topic == nullptr || topic->id != id) {
+      topic = &state.topics.Get(id);
+      creditors.emplace(state, *topic);
+      expiring = &survey.expiring[id];
+    }
+    if (id == kHalfTopic) halves.push_back(entry);
+    const Subscription* creditor = creditors->Find(entry.offset);
+    const bool young = !topic->hidden() && entry.released_at_ms >= stretch.young_since_ms &&
+                       entry.released_in >= stretch.young_from;
+    if (creditor != nullptr) owed[creditor] += entry.item.size;
+    creditor != nullptr || young ? survey.live.push_back({id, entry})
+                                 : expiring->push_back(entry.offset);
+  };
+  ESCROW_RETURN_IF_ERROR(context_.history.VisitEntries(stretch.from, stretch.to, visit));
+  AddPendingHalves(state.transactions, halves, survey);
+
+  for (const auto& [subscription, bytes] : owed) {
+    survey.owed_bytes[absl::StrCat("consumer group ", subscription->group, " on topic ",
+                                   subscription->topic->name)] = bytes;
+  }
+  for (const LiveBody& body : survey.live) survey.live_bytes += body.entry.item.size;
+  std::ranges::stable_sort(survey.live, {},
+                           [](const LiveBody& body) { return body.entry.item.position; });
+  return survey;
+}
+
+bool Retaining::CanMove(const LiveBody& body) const {
+  return body.topic != kHalfTopic || context_.state.transactions.Find(body.owner) != nullptr;
+}
+
+void Retaining::RecordMoves(std::span<const LiveBody> bodies) {
+  records::Record record;
+  for (const auto& [topic, entry, owner] : bodies) {
+    records::Moved::Body& moved = *record.mutable_moved()->add_bodies();
+    SetEntry(*moved.mutable_entry(), topic, entry.offset, entry.item);
+    moved.set_numbered_in(ToInteger(entry.released_in));
+    moved.set_numbered_at_ms(entry.released_at_ms);
+    if (topic == kHalfTopic) SetId(*moved.mutable_owner(), owner);
+  }
+  if (record.has_moved()) context_.Write(record);
+}
+
+absl::Status Retaining::Trim(LogPosition floor, const Survey& survey) {
+  records::Record record;
+  records::Trimmed& trimmed = *record.mutable_trimmed();
+  trimmed.set_floor(ToInteger(floor));
+  for (const auto& [id, expiring] : survey.expiring) {
+    const Topic& topic = context_.state.topics.Get(id);
+    ESCROW_ASSIGN_OR_RETURN(const auto first, FirstSurvivor(context_.history, topic, expiring));
+    records::Trimmed::Topic& left = *trimmed.add_topics();
+    left.set_id(Raw(id));
+    left.set_first_offset(first);
+    left.set_gapless_from(std::max(topic.gapless_from, expiring.back() + 1));
+    for (const SubscriptionId subscription : topic.subscriptions) {
+      AddLoss(context_.state.subscriptions.Get(subscription), expiring, trimmed);
+    }
+  }
+  context_.Write(record);
+  return absl::OkStatus();
+}
+
+}  // namespace escrow::core

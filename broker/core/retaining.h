@@ -1,0 +1,60 @@
+// The rules for retention: nothing that is owed is dropped.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+// A part of the log that retention wants to give up.
+struct Stretch {
+  LogPosition from{};
+  LogPosition to{};
+  // A message that was released since this time, and from this position on, is kept though it is
+  // owed to nobody. It would otherwise go early, for the age of its half.
+  std::int64_t young_since_ms = 0;
+  LogPosition young_from{};
+};
+
+struct LiveBody {
+  TopicId topic{};
+  TopicEntry entry;
+  // On the half topic only.
+  TransactionId owner;
+};
+
+struct Survey {
+  // What has to be written forward first, in the order of the log.
+  std::vector<LiveBody> live;
+  std::uint64_t live_bytes = 0;
+  // By the name, for people, of the group that they are owed to.
+  std::map<std::string, std::uint64_t> owed_bytes;
+  // The other offsets that would go, in order.
+  std::map<TopicId, std::vector<std::uint64_t>> expiring;
+};
+
+class Retaining {
+ public:
+  explicit Retaining(Context& context) : context_(context) {}
+
+  absl::StatusOr<Survey> TakeSurvey(const Stretch& stretch);
+
+  // False for a half that has been decided since the survey.
+  bool CanMove(const LiveBody& body) const;
+  // The bodies have been written again, where their entries now say.
+  void RecordMoves(std::span<const LiveBody> bodies);
+
+  // Gives up the log before `floor`. The survey must be of this moment, and have found nothing
+  // live.
+  absl::Status Trim(LogPosition floor, const Survey& survey);
+
+ private:
+  Context& context_;
+};
+
+}  // namespace escrow::core

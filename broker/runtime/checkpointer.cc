@@ -1,0 +1,29 @@
+#include "broker/runtime/checkpointer.h"
+
+#include <algorithm>
+
+namespace escrow::runtime {
+namespace {
+
+// Regular checkpoints take at most one part in this many of the log.
+constexpr std::uint64_t kLogPerCheckpointByte = 5;
+
+}  // namespace
+
+void Checkpointer::Step(bool may_begin) {
+  if (log_.is_writing()) return;
+  if (!under_way_) {
+    const std::uint64_t period = std::max(least_log_, bytes_ * kLogPerCheckpointByte);
+    if (!may_begin || (log_.written() - last_ < period && last_ >= needed_from_)) return;
+    under_way_.emplace(log_.open_position());
+    bytes_ = 0;
+  }
+  const LogPosition before = log_.written();
+  core_.Continue(*under_way_);
+  bytes_ += log_.written() - before;
+  if (!under_way_->done()) return;
+  last_ = under_way_->position();
+  under_way_.reset();
+}
+
+}  // namespace escrow::runtime

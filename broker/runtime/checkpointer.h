@@ -1,0 +1,35 @@
+// Decides when a checkpoint is written, and spreads it over batches.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "broker/core/core.h"
+#include "broker/runtime/group_commit.h"
+
+namespace escrow::runtime {
+
+class Checkpointer {
+ public:
+  // One is due after `least_log` bytes. `last` is where the last whole one begins.
+  Checkpointer(core::Core& core, const GroupCommit& log, std::uint64_t least_log, LogPosition last)
+      : core_(core), log_(log), least_log_(least_log), last_(last) {}
+
+  // Writes the next part of a checkpoint, if one is under way or due.
+  void Step(bool may_begin);
+  // Makes one due, unless the last begins at or after `position`.
+  void NeedFrom(LogPosition position) { needed_from_ = std::max(needed_from_, position); }
+
+  LogPosition last() const { return last_; }
+
+ private:
+  core::Core& core_;
+  const GroupCommit& log_;
+  const std::uint64_t least_log_;
+  LogPosition last_;
+  LogPosition needed_from_{};
+  std::uint64_t bytes_ = 0;
+  std::optional<core::Checkpoint> under_way_;
+};
+
+}  // namespace escrow::runtime

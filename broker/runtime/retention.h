@@ -1,0 +1,88 @@
+// Gives up the head of the log, by age and by size, a segment at a time.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "broker/runtime/checkpointer.h"
+#include "broker/runtime/disposal.h"
+#include "broker/runtime/mover.h"
+#include "broker/runtime/options.h"
+
+namespace escrow::runtime {
+
+// A *look* surveys the segments that may go, from the head on, until clearing them would free twice
+// what it has to copy. Then they are cleared. If no such run of segments is found, they all stay.
+class Retention {
+ public:
+  struct Parts {
+    storage::CommitLog& log;
+    GroupCommit& commits;
+    Executor& executor;
+    core::Core& core;
+    Checkpointer& checkpointer;
+    Disposal& disposal;
+  };
+
+  Retention(Parts parts, const Options& options);
+
+  // Does a bounded piece of work, and has a job wake the host if more is left.
+  void Step(core::Moment now, std::uint64_t free_bytes);
+  core::Deadline NextDeadline() const;
+
+  // The core has written something for a client. Retention's own writes are no reason to go on.
+  void NoteNews() { news_until_ = parts_.commits.written(); }
+
+  // The bytes that have not been given up.
+  std::uint64_t size() const { return parts_.commits.written() - floor(); }
+  // Names who is owed most of what is in the way. Empty if retention is not held back.
+  const std::string& held_by() const { return held_by_; }
+
+ private:
+  struct Look {
+    LogPosition next{};
+    std::uint64_t segments = 0;
+    std::uint64_t live_bytes = 0;
+    std::map<std::string, std::uint64_t> owed_bytes;
+    // A glance takes in only the first segment, which is what a consumer that catches up frees.
+    bool glance = false;
+  };
+
+  LogPosition floor() const { return parts_.core.state().floor; }
+  bool IsOverTarget() const { return options_.size > 0 && size() > target_; }
+  bool IsLookDue() const;
+  std::optional<core::Stretch> StretchAt(LogPosition from, bool whatever_its_age) const;
+
+  absl::Status Work(std::uint64_t free_bytes);
+  absl::Status LookFurther();
+  void EndLookInVain();
+  absl::Status Clear(const core::Stretch& stretch, const core::Survey& survey);
+  void CloseActiveSegmentIfDue();
+  void Yield();
+
+  const Parts parts_;
+  const RetentionOptions options_;
+  const std::uint64_t segment_size_;
+  // Clearing begins here, so that the log stays under its limit meanwhile.
+  const std::uint64_t target_;
+  Mover mover_;
+
+  core::Moment now_;
+  LogPosition news_until_;
+  std::optional<Look> look_;
+  LogPosition clear_until_{};
+  bool yielding_ = false;
+
+  // Of the last look, if it was in vain.
+  std::optional<LogPosition> in_vain_at_;
+  core::Deadline next_glance_;
+  core::Deadline next_full_look_;
+  core::Deadline next_regular_look_;
+  std::string held_by_;
+  // At the size limit, what nobody is owed does not hold retention back, however young.
+  bool spare_young_ = true;
+};
+
+}  // namespace escrow::runtime
