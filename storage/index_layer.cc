@@ -10,7 +10,7 @@ namespace escrow::storage {
 namespace {
 
 // An index of any other layout is rebuilt, so this can change without a new format version.
-constexpr std::uint64_t kIndexLayout = 1;
+constexpr std::uint64_t kIndexLayout = 2;
 constexpr int kZoneBits = 20;
 constexpr std::size_t kPageIdSize = 17;
 
@@ -36,11 +36,13 @@ std::string EncodeRun(const std::vector<Slot>& run, const std::string& latest) {
   std::uint64_t numbered_in = 0;
   std::uint64_t time = 0;
   for (const Slot& slot : run) {
-    AppendVarint(value, slot.number % kPageSlots);
+    const bool has_notes = slot.notes[0] != 0 || slot.notes[1] != 0;
+    AppendVarint(value, (slot.number % kPageSlots) + (has_notes ? kPageSlots : 0));
     AppendDelta(value, ToInteger(slot.extent.position), position);
     AppendVarint(value, slot.extent.size);
     AppendDelta(value, ToInteger(slot.numbered_in), numbered_in);
     AppendDelta(value, slot.numbered_at_ms, time);
+    if (has_notes) value += Varints({slot.notes[0], slot.notes[1]});
   }
   return value;
 }
@@ -106,11 +108,14 @@ void DecodeRun(absl::string_view value, std::uint64_t page_number, Page& page) {
   std::uint64_t numbered_in = 0;
   std::uint64_t time = 0;
   while (!value.empty()) {
-    page.Put({.number = (page_number * kPageSlots) + TakeVarint(value),
+    const std::uint64_t head = TakeVarint(value);
+    const auto take_note = [&] { return head >= kPageSlots ? TakeVarint(value) : 0; };
+    page.Put({.number = (page_number * kPageSlots) + (head % kPageSlots),
               .extent = {LogPosition{TakeDelta(value, position)},
                          static_cast<std::uint32_t>(TakeVarint(value))},
               .numbered_in = LogPosition{TakeDelta(value, numbered_in)},
-              .numbered_at_ms = static_cast<std::int64_t>(TakeDelta(value, time))});
+              .numbered_at_ms = static_cast<std::int64_t>(TakeDelta(value, time)),
+              .notes = {take_note(), take_note()}});
   }
 }
 

@@ -28,6 +28,8 @@ struct Slot {
   // Where and when the slot got its number.
   LogPosition numbered_in{};
   std::int64_t numbered_at_ms = 0;
+  // The caller's own. Zeros take no room in the store.
+  std::array<std::uint64_t, 2> notes{};
 
   bool operator==(const Slot&) const = default;
 };

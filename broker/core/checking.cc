@@ -18,14 +18,18 @@ Deadline FirstDue(const CheckQueue& queue) { return queue.empty() ? kNever : que
 
 }  // namespace
 
-void Checking::AddChecker(SessionId session, const std::string& group, std::uint32_t capacity) {
-  if (capacity == 0) return;
-  Team& team = teams_[group];
-  team.group = group;
+void Checking::AddChecker(SessionId session, const v1::RegisterRequest& request) {
+  if (request.max_checks_in_flight() == 0) return;
+  Team& team = teams_[request.group()];
+  team.group = request.group();
   team.members.insert(std::ranges::upper_bound(team.members, session), session);
   // A newcomer may know what the others did not.
   team.next_ration = context_.now.steady;
-  checkers_[session] = {.team = &team, .capacity = capacity};
+  Millis timeout = context_.config.check_timeout;
+  if (request.check_timeout_ms() > 0)
+    timeout = std::min(timeout, Millis(request.check_timeout_ms()));
+  checkers_[session] = {
+      .team = &team, .capacity = request.max_checks_in_flight(), .timeout = timeout};
 }
 
 void Checking::OnSessionClosed(SessionId session) {
@@ -69,10 +73,7 @@ Refusal Checking::Answer(const v1::AnswerRequest& request, Call& call) {
                   transaction->group->name, " can answer for ", request.id(),
                   "; register in that group first");
   }
-  if (TakeQuestion(call.session, id)) {
-    std::size_t& ration = checkers_.at(call.session).team->probe_ration;
-    ration = std::min(ration + kProbesEarnedPerDecision, kMaxProbeRation);
-  }
+  context_.moot_checks.emplace_back(call.session, id);
   v1::DecideResponse unused;
   return Settle(context_, id, {request.outcome(), v1::DECIDER_CHECK, session.name}, unused);
 }
@@ -109,13 +110,22 @@ void Checking::OnUnreadable(SessionId session, TransactionId id, const absl::Sta
   }
 }
 
+void Checking::ForgetMootChecks() {
+  for (const auto& [session, id] : context_.moot_checks) {
+    if (!TakeQuestion(session, id)) continue;
+    std::size_t& ration = checkers_.at(session).team->probe_ration;
+    ration = std::min(ration + kProbesEarnedPerDecision, kMaxProbeRation);
+  }
+  context_.moot_checks.clear();
+}
+
 void Checking::Run() {
   const Deadline now = context_.now.steady;
   while (!timeouts_.empty() && std::get<Deadline>(*timeouts_.begin()) <= now) {
     const auto [timeout, session, id] = *timeouts_.begin();
-    const bool has_colleague = checkers_.at(session).team->members.size() > 1;
-    EndUndecided(session, id, "no answer within " + FormatDuration(context_.config.check_timeout),
-                 has_colleague);
+    const Checker& checker = checkers_.at(session);
+    const bool has_colleague = checker.team->members.size() > 1;
+    EndUndecided(session, id, "no answer within " + FormatDuration(checker.timeout), has_colleague);
   }
   for (auto& [group, team] : teams_) {
     while (Transaction* due = NextToAsk(team, &ProducerGroup::checks)) Ask(team, *due);
@@ -167,9 +177,9 @@ Transaction* Checking::NextToAsk(const Team& team, CheckQueue ProducerGroup::* q
 
 SessionId Checking::Choose(Team& team, const Transaction& transaction) {
   const std::vector<SessionId>& members = team.members;
-  const std::optional<SessionId> owner =
-      context_.state.producers.at(transaction.id.producer).session;
-  if (transaction.checks == 0 && owner && CanAsk(*owner)) return *owner;
+  const SessionId owner =
+      context_.state.producers.at(transaction.id.producer).session.value_or(transaction.last_asked);
+  if (transaction.checks == 0 && CanAsk(owner)) return owner;
   // Each transaction goes round the team by itself, so that it comes to every member.
   std::size_t turn =
       transaction.last_asked == SessionId{}
@@ -181,7 +191,7 @@ SessionId Checking::Choose(Team& team, const Transaction& transaction) {
 
 void Checking::Ask(Team& team, Transaction& transaction) {
   const SessionId session = Choose(team, transaction);
-  const Question question{.timeout = context_.now.steady + context_.config.check_timeout,
+  const Question question{.timeout = context_.now.steady + checkers_.at(session).timeout,
                           .probe = transaction.parked};
   if (!question.probe) {
     records::Record record;

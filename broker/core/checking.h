@@ -17,7 +17,7 @@ class Checking {
   explicit Checking(Context& context) : context_(context) {}
 
   // The session has registered, and offers to answer for its producer group.
-  void AddChecker(SessionId session, const std::string& group, std::uint32_t capacity);
+  void AddChecker(SessionId session, const v1::RegisterRequest& request);
   void OnSessionClosed(SessionId session);
   // Forgets every checker and every question, without holding that against any transaction.
   void Stop();
@@ -26,6 +26,9 @@ class Checking {
   Refusal CheckNow(const v1::CheckNowRequest& request, Call& call);
   // The check for `session` could not be made, because one of its messages cannot be read.
   void OnUnreadable(SessionId session, TransactionId id, const absl::Status& cause);
+
+  // Frees the checkers that were asked about transactions which others have decided.
+  void ForgetMootChecks();
 
   // Ends the checks that have timed out, and starts those that are due.
   void Run();
@@ -44,6 +47,7 @@ class Checking {
   struct Checker {
     Team* team = nullptr;
     std::uint32_t capacity = 0;
+    Millis timeout{};
     std::map<TransactionId, Question> questions;
   };
   // The connected checkers of one producer group.

@@ -21,6 +21,8 @@ struct Config {
 
   std::size_t max_pending_per_group = 2'000'000;
   std::size_t max_pending = 4'000'000;
+  // Committed, and waiting for their time or their ordering key.
+  std::size_t max_held = 4'000'000;
   std::size_t max_topics = 100'000;
   // Pairs of consumer group and topic.
   std::size_t max_subscriptions = 100'000;
@@ -43,6 +45,8 @@ inline constexpr std::size_t kBody = 4 * kMiB;
 inline constexpr std::size_t kAttributeBytes = 32 * kKiB;
 inline constexpr int kKeys = 128;
 inline constexpr int kProperties = 128;
+inline constexpr std::size_t kOrderingKey = 256;
+inline constexpr Millis kDelay = std::chrono::days(366);
 inline constexpr int kMessagesPerRequest = 1024;
 inline constexpr std::size_t kBytesPerRequest = 8 * kMiB;
 
@@ -63,6 +67,10 @@ inline constexpr std::uint32_t kDefaultPullBytes = kMiB;
 inline constexpr Millis kPullWait = std::chrono::minutes(5);
 inline constexpr Millis kLease = std::chrono::hours(12);
 inline constexpr Millis kDefaultLease = std::chrono::seconds(30);
+inline constexpr std::uint32_t kDefaultAttempts = 17;
+inline constexpr int kBackOffSteps = 64;
+inline constexpr std::size_t kFilterBytes = 8 * kKiB;
+inline constexpr int kFilterDepth = 32;
 
 // Bytes on their way to clients. Over these, nothing more is read for them.
 inline constexpr std::size_t kUnsentBytesPerSession = 8 * kMiB;

@@ -53,6 +53,18 @@ Topic& Context::FindOrCreateTopic(const std::string& name) {
   return state.topics.Get(id);
 }
 
+Subscription& Context::AddSubscription(const std::string& group, const std::string& topic,
+                                       std::uint64_t next_offset) {
+  records::Record record;
+  records::Subscribed& subscribed = *record.mutable_subscribed();
+  subscribed.set_id(random());
+  subscribed.set_group(group);
+  subscribed.set_topic(Raw(FindOrCreateTopic(topic).id));
+  subscribed.set_next_offset(next_offset);
+  Write(record);
+  return state.subscriptions.Get(SubscriptionId{subscribed.id()});
+}
+
 Refusal Context::CheckNotCongested(SessionId session) {
   if (!sessions.IsCongested(session)) return kAccepted;
   return Refuse(
@@ -63,6 +75,12 @@ Refusal Context::CheckNotCongested(SessionId session) {
 v1::Error RefuseUnknownTopic(absl::string_view name) {
   return Refuse(v1::Error::TOPIC_NOT_FOUND, "topic ", Quote(name),
                 " is not found; check the name, or make it with `escrowctl topic create`");
+}
+
+v1::Error RefuseUnknownGroup(absl::string_view group, absl::string_view topic) {
+  return Refuse(v1::Error::GROUP_NOT_FOUND, "consumer group ", Quote(group),
+                " does not read topic ", topic,
+                "; check the name, or make it with `escrowctl group create`");
 }
 
 }  // namespace escrow::core

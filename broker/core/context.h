@@ -37,6 +37,9 @@ struct Context {
   // While set, this is the answer to whatever would begin something new.
   Refusal new_work_refusal;
 
+  // Checks whose transactions have since been decided by somebody else.
+  std::vector<std::pair<SessionId, TransactionId>> moot_checks;
+
   // Stamps the record, writes it and applies it.
   void Write(records::Record& record);
   // Starts a record for the op topic, to be written next.
@@ -50,11 +53,14 @@ struct Context {
   Refusal CheckTopicAvailable(const std::string& name, std::size_t also_new = 0);
   Refusal CheckRoomForTopics(std::size_t count) const;
   Topic& FindOrCreateTopic(const std::string& name);
+  Subscription& AddSubscription(const std::string& group, const std::string& topic,
+                                std::uint64_t next_offset);
   // Refuses what would send message bodies to a client that is behind with reading them.
   Refusal CheckNotCongested(SessionId session);
 };
 
 v1::Error RefuseUnknownTopic(absl::string_view name);
+v1::Error RefuseUnknownGroup(absl::string_view group, absl::string_view topic);
 
 // The bodies of those first messages that are shown with a check or to an operator.
 template <typename Range, typename Projection>

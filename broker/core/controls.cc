@@ -1,5 +1,6 @@
 #include "broker/core/controls.h"
 
+#include "broker/core/dead_letters.h"
 #include "broker/core/validation.h"
 
 namespace escrow::core {
@@ -27,6 +28,12 @@ Refusal SetPause(Context& context, Polling& polling, const v1::SetPauseRequest& 
 
 Refusal ConfigureGroup(Context& context, const v1::ConfigureGroupRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(ValidateName("consumer group", request.group()));
+  const auto& delays = request.settings().back_off().delays_ms();
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateCount("the number of back-off steps", delays.size(), limits::kBackOffSteps));
+  for (const std::uint32_t delay : delays) {
+    ESCROW_RETURN_IF_REFUSED(ValidateDuration("a back-off step", delay, limits::kLease));
+  }
   const auto& configured = context.state.group_settings;
   if (!configured.contains(request.group()) &&
       configured.size() >= context.config.max_subscriptions) {
@@ -38,6 +45,7 @@ Refusal ConfigureGroup(Context& context, const v1::ConfigureGroupRequest& reques
   record.mutable_group_configured()->set_group(request.group());
   v1::GroupSettings& settings = *record.mutable_group_configured()->mutable_settings();
   settings = context.state.SettingsOf(request.group());
+  if (request.settings().has_back_off()) settings.clear_back_off();
   settings.MergeFrom(request.settings());
   settings.DiscardUnknownFields();
   if (request.settings().ByteSizeLong() > 0) context.Write(record);
@@ -47,9 +55,12 @@ Refusal ConfigureGroup(Context& context, const v1::ConfigureGroupRequest& reques
 }
 
 v1::GroupSettings EffectiveSettings(const Context& context, const std::string& group) {
-  v1::GroupSettings settings;
-  settings.set_let_expire(false);
-  settings.MergeFrom(context.state.SettingsOf(group));
+  v1::GroupSettings settings = context.state.SettingsOf(group);
+  const RetryPolicy policy(context.state.SettingsOf(group));
+  settings.set_let_expire(settings.let_expire());
+  settings.set_max_attempts(policy.max_attempts);
+  settings.mutable_back_off()->mutable_delays_ms()->Assign(policy.delays_ms.begin(),
+                                                           policy.delays_ms.end());
   return settings;
 }
 

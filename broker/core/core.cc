@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "broker/core/controls.h"
+#include "broker/core/dead_letters.h"
 #include "broker/core/deciding.h"
 #include "broker/core/leasing.h"
 #include "broker/core/reading.h"
+#include "broker/core/releasing.h"
 #include "broker/core/topic_admin.h"
 #include "broker/core/transaction_views.h"
 
@@ -25,6 +27,7 @@ void Core::Execute(SessionId session, v1::Command& command) {
   Call call{.session = session};
   call.reply.set_request_id(command.request_id());
   Refusal refusal = Dispatch(command, call);
+  checking_.ForgetMootChecks();
   if (!call.deferred) context_.Answer(std::move(call), std::move(refusal));
 }
 
@@ -39,6 +42,8 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return sending_.Prepare(*command.mutable_prepare(), call);
     case Command::kDecide:
       return Decide(context_, command.decide(), call);
+    case Command::kRecall:
+      return Recall(context_, command.recall(), call);
     case Command::kAnswer:
       return checking_.Answer(command.answer(), call);
     case Command::kPull:
@@ -75,6 +80,8 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return CreateGroup(context_, command.create_group(), call);
     case Command::kConfigureGroup:
       return ConfigureGroup(context_, command.configure_group(), call);
+    case Command::kRedrive:
+      return Redrive(context_, command.redrive(), call, polling_.changed());
     case Command::kSetPause:
       return SetPause(context_, polling_, command.set_pause(), call);
     case Command::kGetStatus:
@@ -88,7 +95,7 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
 
 Refusal Core::Register(const v1::RegisterRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(sending_.Register(request, call));
-  checking_.AddChecker(call.session, request.group(), request.max_checks_in_flight());
+  checking_.AddChecker(call.session, request);
   return kAccepted;
 }
 
@@ -117,11 +124,12 @@ void Core::OnUnreadable(const Effect& check, const absl::Status& cause) {
 
 void Core::Tick() {
   sending_.Tick();
+  ReleaseDue(context_);
   polling_.Tick();
 }
 
 Deadline Core::NextDeadline() const {
-  return std::min(sending_.NextDeadline(), polling_.NextDeadline());
+  return std::min({sending_.NextDeadline(), NextRelease(context_), polling_.NextDeadline()});
 }
 
 void Core::Drain() {

@@ -1,5 +1,6 @@
 #include "broker/core/deciding.h"
 
+#include "broker/core/releasing.h"
 #include "broker/core/validation.h"
 
 namespace escrow::core {
@@ -17,15 +18,12 @@ records::Record WriteDecision(Context& context, TransactionId id, const Transact
     decided.set_group(transaction->group->name);
     decided.set_pending_ms(context.now.wall_ms - transaction->prepared_at_ms);
     decided.set_checks(transaction->checks);
-    for (const Half& half : transaction->halves) {
-      SetEntry(*decided.add_messages(), half.topic, 0, half.body);
-    }
+    for (const Half& half : transaction->halves) half.SaveTo(*decided.add_messages());
+    if (transaction->due == kNever) context.moot_checks.emplace_back(transaction->last_asked, id);
   } else {
     decided.set_group(context.state.producers.at(id.producer).group);
   }
-  if (verdict.outcome == v1::OUTCOME_COMMIT) {
-    AssignOffsets(context.state.topics, *decided.mutable_messages());
-  }
+  if (verdict.outcome == v1::OUTCOME_COMMIT) Place(context, *decided.mutable_messages());
   context.Write(record);
   return record;
 }
@@ -74,8 +72,13 @@ Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call) {
   TransactionId id;
   ESCROW_RETURN_IF_REFUSED(ParseId(request.id(), id));
   ESCROW_RETURN_IF_REFUSED(ValidateOutcome(request.outcome()));
-  return Settle(context, id,
-                {request.outcome(), v1::DECIDER_PRODUCER, context.sessions.Get(call.session).name},
+  if (!request.group().empty()) {
+    const Transaction* transaction = context.state.transactions.Find(id);
+    if (transaction && transaction->group->name != request.group())
+      return RefuseUnknownTransaction(id);
+  }
+  const v1::Decider decider = request.answers_check() ? v1::DECIDER_CHECK : v1::DECIDER_PRODUCER;
+  return Settle(context, id, {request.outcome(), decider, context.sessions.Get(call.session).name},
                 *call.reply.mutable_decide());
 }
 
@@ -88,28 +91,6 @@ Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request,
                                                           : request.operator_name();
   return Settle(context, id, {request.outcome(), v1::DECIDER_OPERATOR, by, request.reason()},
                 *call.reply.mutable_force_decision());
-}
-
-void AssignOffsets(Topics& topics, google::protobuf::RepeatedPtrField<records::Entry>& entries) {
-  if (entries.size() == 1) {
-    entries[0].set_offset(topics.Get(TopicId{entries[0].topic()}).next_offset);
-    return;
-  }
-  absl::flat_hash_map<TopicId, std::uint64_t> assigned;
-  for (records::Entry& entry : entries) {
-    const TopicId topic{entry.topic()};
-    entry.set_offset(topics.Get(topic).next_offset + assigned[topic]++);
-  }
-}
-
-void AddPlacements(Topics& topics, const records::Record& outcome,
-                   google::protobuf::RepeatedPtrField<v1::Placement>& placements) {
-  if (!IsCommit(outcome)) return;
-  for (const records::Entry& entry : MessagesOf(outcome)) {
-    v1::Placement& placement = *placements.Add();
-    placement.set_topic(topics.Get(TopicId{entry.topic()}).name);
-    placement.set_offset(entry.offset());
-  }
 }
 
 }  // namespace escrow::core

@@ -21,10 +21,4 @@ Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
 Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call);
 Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request, Call& call);
 
-// Gives the entries the next offsets of their topics.
-void AssignOffsets(Topics& topics, google::protobuf::RepeatedPtrField<records::Entry>& entries);
-// Adds nothing for a rollback.
-void AddPlacements(Topics& topics, const records::Record& outcome,
-                   google::protobuf::RepeatedPtrField<v1::Placement>& placements);
-
 }  // namespace escrow::core

@@ -1,5 +1,7 @@
 #include "broker/core/ids.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -37,6 +39,10 @@ absl::string_view TakeField(absl::string_view& text, char separator) {
 
 }  // namespace
 
+OrderingKey HashOrderingKey(absl::string_view key) {
+  return key.empty() ? OrderingKey::kNone : OrderingKey{XXH3_64bits(key.data(), key.size()) | 1};
+}
+
 std::string ToString(ProducerId id) { return absl::StrCat(absl::Hex(Raw(id), absl::kZeroPad16)); }
 
 std::optional<ProducerId> ParseProducerId(absl::string_view text) {
@@ -56,11 +62,22 @@ std::string TransactionId::ToString() const {
   return absl::StrCat(absl::Hex(Raw(producer), absl::kZeroPad16), "-", sequence);
 }
 
+std::optional<MessageId> MessageId::Parse(absl::string_view text) {
+  const auto transaction = TransactionId::Parse(TakeField(text, '.'));
+  const auto part = text.empty() ? 0 : ParseWhole<std::uint32_t>(text, 10);
+  if (!transaction || !part) return std::nullopt;
+  return MessageId{*transaction, *part};
+}
+
+std::string MessageId::ToString() const {
+  return part == 0 ? transaction.ToString() : absl::StrCat(transaction.ToString(), ".", part);
+}
+
 std::optional<Receipt> Receipt::Parse(absl::string_view text) {
   const auto subscription = ParseHex(TakeField(text, '.'));
   const auto offset = ParseWhole<std::uint64_t>(TakeField(text, '.'), 10);
   const auto attempt = ParseWhole<std::uint32_t>(text, 10);
-  if (!subscription || !offset || !attempt) return std::nullopt;
+  if (!subscription || !offset || attempt.value_or(0) == 0) return std::nullopt;
   return Receipt{SubscriptionId{*subscription}, *offset, *attempt};
 }
 

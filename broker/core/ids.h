@@ -20,6 +20,12 @@ inline constexpr TopicId kHalfTopic{1};
 inline constexpr TopicId kOpTopic{2};
 inline constexpr absl::string_view kHalfTopicName = "RMQ_SYS_TRANS_HALF_TOPIC";
 inline constexpr absl::string_view kOpTopicName = "RMQ_SYS_TRANS_OP_HALF_TOPIC";
+// Followed by the name of a consumer group.
+inline constexpr absl::string_view kDeadLetterPrefix = "%DLQ%";
+
+// A hash of an ordering key. Keys that collide merely wait for each other.
+enum class OrderingKey : std::uint64_t { kNone = 0 };
+OrderingKey HashOrderingKey(absl::string_view key);
 
 template <typename Id>
 constexpr std::underlying_type_t<Id> Raw(Id id) {
@@ -43,6 +49,16 @@ struct TransactionId {
   friend Hash AbslHashValue(Hash hash, const TransactionId& id) {
     return Hash::combine(std::move(hash), id.producer, id.sequence);
   }
+};
+
+struct MessageId {
+  TransactionId transaction;
+  std::uint32_t part = 0;
+
+  static std::optional<MessageId> Parse(absl::string_view text);
+  std::string ToString() const;
+
+  auto operator<=>(const MessageId&) const = default;
 };
 
 // Names one delivery.

@@ -12,11 +12,6 @@ Refusal Subscribe(Context& context, const std::string& group, const std::string&
                   const v1::Start& start, bool may_create, Subscription*& subscription);
 Refusal CreateGroup(Context& context, const v1::CreateGroupRequest& request, Call& call);
 
-// Leases what the pull can have now into the call's reply: first what is due again, then what is
-// new.
-Refusal LeaseMessages(Context& context, Subscription& subscription, const v1::PullRequest& pull,
-                      Call& call);
-
 // These add to `changed` the subscriptions whose waiting pulls may now get something.
 Refusal Ack(Context& context, const v1::AckRequest& request, Call& call,
             std::vector<SubscriptionId>& changed);

@@ -7,22 +7,33 @@
 #include "broker/core/validation.h"
 
 namespace escrow::core {
+namespace {
+
+constexpr Millis kSiftOvertime = std::chrono::seconds(1);
+// A sift that finds nothing is followed by one this many times its size.
+constexpr std::uint32_t kSiftGrowth = 4;
+
+}  // namespace
 
 Refusal Polling::Pull(v1::PullRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(ReplyBudget::Validate(request.max_messages(), request.max_bytes()));
   ESCROW_RETURN_IF_REFUSED(ValidateDuration("the wait", request.wait_ms(), limits::kPullWait));
   ESCROW_RETURN_IF_REFUSED(ValidateDuration("the lease", request.lease_ms(), limits::kLease));
   if (stopped_) return Refuse(v1::Error::RETRY_LATER, "the broker is shutting down");
+  Waiter waiter{.session = call.session, .request_id = call.reply.request_id()};
+  ESCROW_RETURN_IF_REFUSED(Filter::Parse(request.filter(), waiter.filter));
   Subscription* subscription = nullptr;
   ESCROW_RETURN_IF_REFUSED(Subscribe(context_, request.group(), request.topic(), request.start(),
                                      context_.config.auto_create, subscription));
   if (Refusal congested = context_.CheckNotCongested(call.session); !congested) {
-    ESCROW_RETURN_IF_REFUSED(LeaseMessages(context_, *subscription, request, call));
+    ESCROW_RETURN_IF_REFUSED(
+        HandOut(context_, *subscription, request, waiter.filter ? &waiter.sieve : nullptr, call));
   } else if (request.wait_ms() == 0) {
     return congested;
   }
   changed_.push_back(subscription->id);
-  if (!call.to_load.empty() || request.wait_ms() == 0) return kAccepted;
+  waiter.subscription = subscription->id;
+  if (!call.to_load.empty() || (request.wait_ms() == 0 && !HasMoreToSift(waiter))) return kAccepted;
 
   if (waiters_.size() >= context_.config.max_waiting_pulls) {
     return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ",
@@ -32,8 +43,9 @@ Refusal Polling::Pull(v1::PullRequest& request, Call& call) {
   const Ticket ticket = next_ticket_++;
   const Deadline timeout = context_.now.steady + Millis(request.wait_ms());
   request.DiscardUnknownFields();
-  waiters_[ticket] = {call.session, call.reply.request_id(), subscription->id, timeout,
-                      std::move(request)};
+  waiter.timeout = timeout;
+  waiter.request = std::move(request);
+  waiters_[ticket] = std::move(waiter);
   lines_[subscription->id].tickets.insert(ticket);
   by_session_.emplace(call.session, ticket);
   timeouts_.emplace(timeout, ticket);
@@ -66,24 +78,75 @@ void Polling::Stop() {
 
 void Polling::Tick() {
   const Deadline now = context_.now.steady;
-  for (const Topic* topic : context_.state.topics.TakeGrown()) {
-    changed_.insert(changed_.end(), topic->subscriptions.begin(), topic->subscriptions.end());
-  }
   for (auto wake = wakes_.begin(); wake != wakes_.end() && wake->first <= now; ++wake) {
     changed_.push_back(wake->second);
   }
   if (context_.sessions.TakeRelief()) {
     for (const auto& [id, line] : lines_) changed_.push_back(id);
   }
-  std::ranges::sort(changed_);
-  changed_.erase(std::unique(changed_.begin(), changed_.end()), changed_.end());
-  for (const SubscriptionId id : changed_) Serve(id);
-  changed_.clear();
-
-  while (!timeouts_.empty() && timeouts_.begin()->first <= now) {
-    const Ticket ticket = timeouts_.begin()->second;
-    Finish(ticket, CallOf(ticket), kAccepted);
+  // Serving can make dead letters, for which others may be waiting.
+  for (AddGrownToChanged(); !changed_.empty(); AddGrownToChanged()) {
+    std::ranges::sort(changed_);
+    changed_.erase(std::unique(changed_.begin(), changed_.end()), changed_.end());
+    for (const SubscriptionId id : changed_) Serve(id);
+    changed_.clear();
   }
+
+  while (!timeouts_.empty() && timeouts_.begin()->first <= now) TimeOut(timeouts_.begin()->second);
+}
+
+void Polling::AddGrownToChanged() {
+  for (const Topic* topic : context_.state.topics.TakeGrown()) {
+    changed_.insert(changed_.end(), topic->subscriptions.begin(), topic->subscriptions.end());
+  }
+}
+
+void Polling::TimeOut(Ticket ticket) {
+  Waiter& waiter = waiters_.at(ticket);
+  if (waiter.overtime || !HasMoreToSift(waiter)) return Finish(ticket, CallOf(ticket), kAccepted);
+  timeouts_.erase({waiter.timeout, ticket});
+  waiter.overtime = true;
+  waiter.timeout = context_.now.steady + kSiftOvertime;
+  timeouts_.emplace(waiter.timeout, ticket);
+}
+
+bool Polling::HasMoreToSift(const Waiter& waiter) {
+  if (!waiter.filter || context_.state.paused.pause().delivery()) return false;
+  const Subscription& subscription = context_.state.subscriptions.Get(waiter.subscription);
+  return subscription.next_offset < subscription.topic->next_offset &&
+         RoomForLeases(context_, subscription) > 0;
+}
+
+Refusal Polling::StartSift(Ticket ticket) {
+  Waiter& waiter = waiters_.at(ticket);
+  const Subscription& subscription = context_.state.subscriptions.Get(waiter.subscription);
+  waiter.sift_size =
+      std::clamp(std::max(waiter.sift_size * kSiftGrowth, waiter.request.max_messages()),
+                 limits::kDefaultPullMessages, limits::kPullMessages);
+  ReplyBudget budget(waiter.sift_size, limits::kPullBytes);
+  Sieve& sifting = waiter.sifting.emplace(Sieve{.until = subscription.next_offset});
+  std::vector<TopicEntry> entries;
+  ESCROW_RETURN_IF_REFUSED(
+      TakeEntries(context_, *subscription.topic, budget, sifting.until, entries));
+  Sift sift{.ticket = ticket, .filter = waiter.filter};
+  for (const TopicEntry& entry : entries) {
+    sifting.matches.push_back(entry.offset);
+    sift.bodies.push_back(entry.item);
+  }
+  context_.journal.StartSift(std::move(sift));
+  return kAccepted;
+}
+
+void Polling::OnSifted(Ticket ticket, const std::vector<bool>& matches) {
+  const auto found = waiters_.find(ticket);
+  if (found == waiters_.end()) return;
+  Waiter& waiter = found->second;
+  const Sieve tried = *std::exchange(waiter.sifting, std::nullopt);
+  waiter.sieve = {.until = tried.until};
+  for (std::size_t i = 0; i < matches.size(); ++i) {
+    if (matches[i]) waiter.sieve.matches.push_back(tried.matches[i]);
+  }
+  changed_.push_back(waiter.subscription);
 }
 
 Deadline Polling::NextDeadline() const {
@@ -110,8 +173,15 @@ void Polling::Serve(SubscriptionId id) {
     from = ticket + 1;
     Call call = CallOf(ticket);
     if (context_.sessions.IsCongested(call.session)) continue;
-    Refusal refusal = LeaseMessages(context_, subscription, waiters_.at(ticket).request, call);
-    if (!refusal && call.to_load.empty()) return;
+    const Waiter& waiter = waiters_.at(ticket);
+    Refusal refusal = HandOut(context_, subscription, waiter.request,
+                              waiter.filter ? &waiter.sieve : nullptr, call);
+    if (!refusal && call.to_load.empty()) {
+      const bool has_more = HasMoreToSift(waiter);
+      if (has_more && !waiter.sifting) refusal = StartSift(ticket);
+      // What this one cannot have, those behind it cannot either.
+      if (!refusal && (has_more || !waiter.overtime)) return;
+    }
     Finish(ticket, std::move(call), std::move(refusal));
   }
 }

@@ -9,6 +9,7 @@
 
 #include "absl/container/btree_set.h"
 #include "broker/core/context.h"
+#include "broker/core/handout.h"
 
 namespace escrow::core {
 
@@ -28,6 +29,8 @@ class Polling {
   void Tick();
   Deadline NextDeadline() const;
 
+  void OnSifted(std::uint64_t ticket, const std::vector<bool>& matches);
+
   // Subscriptions to look at in the next Tick().
   std::vector<SubscriptionId>& changed() { return changed_; }
   std::size_t CountWaiting(SubscriptionId subscription) const;
@@ -42,6 +45,15 @@ class Polling {
     SubscriptionId subscription{};
     Deadline timeout;
     v1::PullRequest request;
+
+    // Null if it takes everything.
+    std::shared_ptr<const Filter> filter;
+    Sieve sieve;
+    // The offsets that are being tried, and where they end.
+    std::optional<Sieve> sifting;
+    std::uint32_t sift_size = 0;
+    // Its wait is over, and it stays only until the backlog is sifted.
+    bool overtime = false;
   };
   struct Line {
     std::set<Ticket> tickets;
@@ -49,7 +61,11 @@ class Polling {
     Deadline wake = kNever;
   };
 
+  void AddGrownToChanged();
   void Serve(SubscriptionId id);
+  bool HasMoreToSift(const Waiter& waiter);
+  Refusal StartSift(Ticket ticket);
+  void TimeOut(Ticket ticket);
   void SetWake(SubscriptionId id, Line& line, Deadline wake);
   Call CallOf(Ticket ticket) const;
   void Finish(Ticket ticket, Call call, Refusal refusal);

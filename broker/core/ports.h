@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -9,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "broker/core/filter/filter.h"
 #include "broker/core/ids.h"
 #include "broker/core/records.h"
 #include "broker/core/state/topics.h"
@@ -28,6 +30,13 @@ struct Effect {
   std::size_t charged_bytes = 0;
 };
 
+// A request to try a filter on messages, answered by Core::OnSifted().
+struct Sift {
+  std::uint64_t ticket = 0;
+  std::shared_ptr<const Filter> filter;
+  std::vector<Extent> bodies;
+};
+
 // Keeps the order of its calls. What one command writes is committed whole or not at all.
 class Journal {
  public:
@@ -36,6 +45,7 @@ class Journal {
   virtual Extent WriteBody(const v1::StoredMessage& message) = 0;
   virtual void WriteRecord(const records::Record& record) = 0;
   virtual void Emit(Effect effect) = 0;
+  virtual void StartSift(Sift sift) = 0;
 };
 
 struct TopicEntry {
@@ -43,6 +53,17 @@ struct TopicEntry {
   Extent item;
   std::int64_t released_at_ms = 0;
   LogPosition released_in{};
+  OrderingKey key = OrderingKey::kNone;
+  // On a dead-letter topic, where keys order nothing.
+  TopicId origin_topic{};
+  std::uint64_t origin_offset = 0;
+
+  void SaveTo(records::Entry& entry, TopicId topic) const {
+    SetEntry(entry, topic, offset, item);
+    entry.set_key(Raw(key));
+    entry.set_origin_topic(Raw(origin_topic));
+    entry.set_origin_offset(origin_offset);
+  }
 };
 
 // What has been written and is still retained, committed or not. Applying a record never uses it.

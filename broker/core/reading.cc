@@ -24,6 +24,24 @@ Refusal FindByTime(Context& context, const Topic& topic, std::int64_t at_ms,
   return kAccepted;
 }
 
+// Moves `offset` on to what the group has not reached yet, if all before that fits.
+Refusal TakeUnacked(Context& context, const v1::ReadRequest& request, ReplyBudget& budget,
+                    std::uint64_t& offset, std::vector<TopicEntry>& taken) {
+  const Subscription* subscription =
+      context.state.subscriptions.Find(request.owed_to(), request.topic());
+  if (subscription == nullptr) return RefuseUnknownGroup(request.owed_to(), request.topic());
+  for (auto next = subscription->unacked.lower_bound(offset); next != subscription->unacked.end();
+       ++next) {
+    offset = next->first;
+    TopicEntry entry;
+    ESCROW_RETURN_IF_REFUSED(FindEntry(context, *subscription->topic, offset, entry));
+    if (!budget.Take(entry.item)) return kAccepted;
+    taken.push_back(entry);
+  }
+  offset = std::max(offset, subscription->next_offset);
+  return kAccepted;
+}
+
 }  // namespace
 
 ReplyBudget::ReplyBudget(std::uint32_t max_messages, std::uint32_t max_bytes)
@@ -56,9 +74,9 @@ Refusal ResolveStart(Context& context, const Topic& topic, const v1::Start& star
   return kAccepted;
 }
 
-Refusal TakeEntries(Context& context, const Topic& topic, std::size_t limit, ReplyBudget& budget,
+Refusal TakeEntries(Context& context, const Topic& topic, ReplyBudget& budget,
                     std::uint64_t& offset, std::vector<TopicEntry>& taken) {
-  limit = std::min(limit, budget.messages_left());
+  const std::size_t limit = budget.messages_left();
   if (limit == 0 || offset == topic.next_offset) return kAccepted;
   const auto entries = context.history.ReadTopic(topic, offset, topic.next_offset, limit);
   if (!entries.ok()) return RefuseUnreadable(entries.status());
@@ -71,18 +89,33 @@ Refusal TakeEntries(Context& context, const Topic& topic, std::size_t limit, Rep
   return kAccepted;
 }
 
-v1::Delivery& AddDelivery(const TopicEntry& entry,
+Refusal FindEntry(Context& context, const Topic& topic, std::uint64_t offset, TopicEntry& entry) {
+  const auto found = context.history.ReadTopic(topic, offset, offset + 1, 1);
+  if (!found.ok()) return RefuseUnreadable(found.status());
+  if (found->empty()) {
+    return Refuse(v1::Error::DAMAGED, "the index lacks offset ", offset, " of topic ", topic.name,
+                  "; stop the broker and delete its index directory");
+  }
+  entry = found->front();
+  return kAccepted;
+}
+
+v1::Delivery& AddDelivery(Topics& topics, const TopicEntry& entry,
                           google::protobuf::RepeatedPtrField<v1::Delivery>& deliveries,
                           Call& call) {
   call.to_load.push_back(entry.item);
   v1::Delivery& delivery = *deliveries.Add();
   delivery.set_offset(entry.offset);
   delivery.set_released_at_ms(entry.released_at_ms);
+  if (entry.origin_topic != TopicId{}) {
+    delivery.mutable_dead_letter_of()->set_topic(topics.Get(entry.origin_topic).name);
+    delivery.mutable_dead_letter_of()->set_offset(entry.origin_offset);
+  }
   return delivery;
 }
 
 Refusal Read(Context& context, const v1::ReadRequest& request, Call& call) {
-  ESCROW_RETURN_IF_REFUSED(ValidateTopicName(request.topic()));
+  ESCROW_RETURN_IF_REFUSED(ValidateTopicToRead(request.topic()));
   ESCROW_RETURN_IF_REFUSED(ReplyBudget::Validate(request.max_messages(), request.max_bytes()));
   ESCROW_RETURN_IF_REFUSED(context.CheckNotCongested(call.session));
   const Topic* topic = context.state.topics.Find(request.topic());
@@ -92,10 +125,14 @@ Refusal Read(Context& context, const v1::ReadRequest& request, Call& call) {
 
   ReplyBudget budget(request.max_messages(), request.max_bytes());
   std::vector<TopicEntry> entries;
-  ESCROW_RETURN_IF_REFUSED(
-      TakeEntries(context, *topic, limits::kPullMessages, budget, offset, entries));
+  if (!request.owed_to().empty()) {
+    ESCROW_RETURN_IF_REFUSED(TakeUnacked(context, request, budget, offset, entries));
+  }
+  ESCROW_RETURN_IF_REFUSED(TakeEntries(context, *topic, budget, offset, entries));
   v1::ReadResponse& response = *call.reply.mutable_read();
-  for (const TopicEntry& entry : entries) AddDelivery(entry, *response.mutable_deliveries(), call);
+  for (const TopicEntry& entry : entries) {
+    AddDelivery(context.state.topics, entry, *response.mutable_deliveries(), call);
+  }
   response.set_next_offset(offset);
   response.set_end_offset(topic->next_offset);
   return kAccepted;
@@ -116,8 +153,7 @@ Refusal ReadHiddenTopic(Context& context, const v1::ReadHiddenTopicRequest& requ
 
   ReplyBudget budget(request.max_entries(), 0);
   std::vector<TopicEntry> entries;
-  ESCROW_RETURN_IF_REFUSED(
-      TakeEntries(context, *topic, limits::kPullMessages, budget, offset, entries));
+  ESCROW_RETURN_IF_REFUSED(TakeEntries(context, *topic, budget, offset, entries));
   v1::ReadHiddenTopicResponse& response = *call.reply.mutable_read_hidden_topic();
   for (const TopicEntry& entry : entries) {
     call.to_load.push_back(entry.item);

@@ -27,13 +27,14 @@ class ReplyBudget {
 Refusal ResolveStart(Context& context, const Topic& topic, const v1::Start& start,
                      std::uint64_t& offset);
 
-// Takes the entries from `offset` on that fit the budget, at most `limit`, and moves `offset` past
-// them.
-Refusal TakeEntries(Context& context, const Topic& topic, std::size_t limit, ReplyBudget& budget,
+// Takes the entries from `offset` on that fit the budget, and moves `offset` past them.
+Refusal TakeEntries(Context& context, const Topic& topic, ReplyBudget& budget,
                     std::uint64_t& offset, std::vector<TopicEntry>& taken);
+// For an offset that is owed, and therefore retained.
+Refusal FindEntry(Context& context, const Topic& topic, std::uint64_t offset, TopicEntry& entry);
 
 // Adds the entry's delivery, and has its message loaded.
-v1::Delivery& AddDelivery(const TopicEntry& entry,
+v1::Delivery& AddDelivery(Topics& topics, const TopicEntry& entry,
                           google::protobuf::RepeatedPtrField<v1::Delivery>& deliveries, Call& call);
 
 Refusal Read(Context& context, const v1::ReadRequest& request, Call& call);

@@ -8,8 +8,7 @@ bool IsCommit(const records::Record& outcome) {
   return outcome.has_sent() || outcome.op().decided().outcome() == v1::OUTCOME_COMMIT;
 }
 
-const google::protobuf::RepeatedPtrField<records::Entry>& MessagesOf(
-    const records::Record& outcome) {
+const Entries& MessagesOf(const records::Record& outcome) {
   return outcome.has_sent() ? outcome.sent().released() : outcome.op().decided().messages();
 }
 
@@ -62,6 +61,10 @@ v1::TransactionEvent EventOf(const records::Record& record) {
       event.set_decider(op.conflict().decider());
       event.set_detail(op.conflict().refused() == v1::OUTCOME_COMMIT ? "a commit was refused"
                                                                      : "a rollback was refused");
+      break;
+    case records::Op::kRecalled:
+      event.set_kind(Event::RECALLED);
+      event.set_detail(MessageId{IdOf(op.id()), op.recalled().part()}.ToString());
       break;
     case records::Op::KIND_NOT_SET:
       break;

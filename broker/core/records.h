@@ -10,6 +10,8 @@ namespace escrow::core {
 
 namespace records = v1::records;
 
+using Entries = google::protobuf::RepeatedPtrField<records::Entry>;
+
 inline TransactionId IdOf(const records::Id& id) {
   return {ProducerId{id.producer()}, id.sequence()};
 }
@@ -32,8 +34,7 @@ inline void SetEntry(records::Entry& out, TopicId topic, std::uint64_t offset, E
 
 // An *outcome* is the record that settled an id: a plain send, or an op that decided.
 bool IsCommit(const records::Record& outcome);
-const google::protobuf::RepeatedPtrField<records::Entry>& MessagesOf(
-    const records::Record& outcome);
+const Entries& MessagesOf(const records::Record& outcome);
 v1::Decision DecisionOf(const records::Record& outcome);
 
 // A record of the op topic, as operators see it.

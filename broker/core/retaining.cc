@@ -52,6 +52,22 @@ void AddPendingHalves(const Transactions& transactions, std::span<const TopicEnt
   }
 }
 
+void AddHeld(State& state, std::span<const TopicEntry> halves, Survey& survey) {
+  if (state.held.all().empty()) return;
+  std::map<TopicId, std::uint64_t> owed;
+  for (const TopicEntry& entry : halves) {
+    const HeldMessage* held = state.held.Find(entry.offset);
+    if (held == nullptr) continue;
+    survey.live.push_back({kHalfTopic, entry});
+    owed[held->half.topic] += entry.item.size;
+  }
+  for (const auto& [topic, bytes] : owed) {
+    survey
+        .owed_bytes["the delayed and held-back messages of topic " + state.topics.Get(topic).name] =
+        bytes;
+  }
+}
+
 absl::StatusOr<std::uint64_t> FirstSurvivor(History& history, const Topic& topic,
                                             std::span<const std::uint64_t> expiring) {
   std::uint64_t first = topic.first_offset;
@@ -104,6 +120,7 @@ absl::StatusOr<Survey> Retaining::TakeSurvey(const Stretch& stretch) {
   };
   ESCROW_RETURN_IF_ERROR(context_.history.VisitEntries(stretch.from, stretch.to, visit));
   AddPendingHalves(state.transactions, halves, survey);
+  AddHeld(state, halves, survey);
 
   for (const auto& [subscription, bytes] : owed) {
     survey.owed_bytes[absl::StrCat("consumer group ", subscription->group, " on topic ",
@@ -116,17 +133,18 @@ absl::StatusOr<Survey> Retaining::TakeSurvey(const Stretch& stretch) {
 }
 
 bool Retaining::CanMove(const LiveBody& body) const {
-  return body.topic != kHalfTopic || context_.state.transactions.Find(body.owner) != nullptr;
+  return body.topic != kHalfTopic || context_.state.transactions.Find(body.owner) != nullptr ||
+         context_.state.held.all().contains(body.entry.offset);
 }
 
 void Retaining::RecordMoves(std::span<const LiveBody> bodies) {
   records::Record record;
   for (const auto& [topic, entry, owner] : bodies) {
     records::Moved::Body& moved = *record.mutable_moved()->add_bodies();
-    SetEntry(*moved.mutable_entry(), topic, entry.offset, entry.item);
+    entry.SaveTo(*moved.mutable_entry(), topic);
     moved.set_numbered_in(ToInteger(entry.released_in));
     moved.set_numbered_at_ms(entry.released_at_ms);
-    if (topic == kHalfTopic) SetId(*moved.mutable_owner(), owner);
+    if (owner != TransactionId{}) SetId(*moved.mutable_owner(), owner);
   }
   if (record.has_moved()) context_.Write(record);
 }

@@ -24,7 +24,7 @@ struct Stretch {
 struct LiveBody {
   TopicId topic{};
   TopicEntry entry;
-  // On the half topic only.
+  // For a pending half.
   TransactionId owner;
 };
 
@@ -44,7 +44,7 @@ class Retaining {
 
   absl::StatusOr<Survey> TakeSurvey(const Stretch& stretch);
 
-  // False for a half that has been decided since the survey.
+  // False for a half that has stopped waiting since the survey.
   bool CanMove(const LiveBody& body) const;
   // The bodies have been written again, where their entries now say.
   void RecordMoves(std::span<const LiveBody> bodies);

@@ -1,7 +1,7 @@
 #include "broker/core/sending.h"
 
 #include "absl/container/flat_hash_set.h"
-#include "broker/core/deciding.h"
+#include "broker/core/releasing.h"
 
 namespace escrow::core {
 namespace {
@@ -88,7 +88,7 @@ Refusal Sending::Send(v1::SendRequest& request, Call& call) {
     SetId(*sent.mutable_id(), *identity.id);
     if (!key.empty()) sent.set_retry_key(key);
     WriteBodies(*identity.id, false, *request.mutable_messages(), *sent.mutable_released());
-    AssignOffsets(context_.state.topics, *sent.mutable_released());
+    Place(context_, *sent.mutable_released());
     context_.Write(*identity.outcome);
   }
   v1::SendResponse& response = *call.reply.mutable_send();
@@ -148,6 +148,12 @@ Refusal Sending::Stage(v1::PrepareRequest& request, const std::string& retry_key
   std::uint64_t offset = context_.state.topics.Get(kHalfTopic).next_offset;
   for (records::Entry& half : *staged.mutable_halves()) half.set_offset(offset++);
   context_.Write(record);
+  if (const std::optional<ProducerId> first = ParseProducerId(request.ask_first())) {
+    const Producer* producer = context_.state.FindProducer(*first);
+    if (producer != nullptr && producer->group == group && producer->session) {
+      context_.state.transactions.Find(*id)->last_asked = *producer->session;
+    }
+  }
   return kAccepted;
 }
 
@@ -189,6 +195,7 @@ Refusal Sending::AdmitMessages(const Messages& messages) {
   ESCROW_RETURN_IF_REFUSED(context_.new_work_refusal);
   absl::flat_hash_set<absl::string_view> new_topics;
   for (const v1::Message& message : messages) {
+    ESCROW_RETURN_IF_REFUSED(AdmitToHolding(context_, message));
     if (context_.state.topics.Find(message.topic()) != nullptr) continue;
     new_topics.insert(message.topic());
     ESCROW_RETURN_IF_REFUSED(context_.CheckTopicAvailable(message.topic(), new_topics.size() - 1));
@@ -226,18 +233,22 @@ TransactionId Sending::IssueId() {
 }
 
 void Sending::WriteBodies(TransactionId id, bool transactional, Messages& messages,
-                          google::protobuf::RepeatedPtrField<records::Entry>& entries) {
+                          Entries& entries) {
   stored_.set_transaction_id(id.ToString());
   stored_.set_sent_at_ms(context_.now.wall_ms);
   stored_.set_transactional(transactional);
   for (v1::Message& message : messages) {
     const TopicId topic = context_.FindOrCreateTopic(message.topic()).id;
     // Fields from a newer client would escape the limits, and seem honoured when they are not.
-    if (!v1::Message::GetReflection()->GetUnknownFields(message).empty())
+    if (message.has_origin() || !v1::Message::GetReflection()->GetUnknownFields(message).empty()) {
       message.DiscardUnknownFields();
+    }
     stored_.set_part(entries.size());
     stored_.unsafe_arena_set_allocated_message(&message);
-    SetEntry(*entries.Add(), topic, 0, context_.journal.WriteBody(stored_));
+    const bool is_delayed = message.deliver_at_ms() > context_.now.wall_ms;
+    Half{topic, kNoHalfOffset, context_.journal.WriteBody(stored_),
+         HashOrderingKey(message.ordering_key()), is_delayed ? message.deliver_at_ms() : 0}
+        .SaveTo(*entries.Add());
     stored_.unsafe_arena_release_message();
   }
 }

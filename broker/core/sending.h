@@ -40,8 +40,7 @@ class Sending {
   ProducerId IssueProducerId(const std::string& group);
   TransactionId IssueId();
   // Writes the messages to the log, and adds an entry for each, still without an offset.
-  void WriteBodies(TransactionId id, bool transactional, Messages& messages,
-                   google::protobuf::RepeatedPtrField<records::Entry>& entries);
+  void WriteBodies(TransactionId id, bool transactional, Messages& messages, Entries& entries);
   void ExpireProducersIdleFor(Millis idle);
 
   Context& context_;

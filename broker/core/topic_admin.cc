@@ -14,6 +14,7 @@ void Describe(const Topic& topic, v1::TopicInfo& info) {
   info.set_messages(topic.next_offset);
   info.set_first_offset(topic.first_offset);
   info.set_pending(topic.pending_halves);
+  info.set_held(topic.held);
   info.set_created_at_ms(topic.created_at_ms);
   info.set_hidden(topic.hidden());
 }
@@ -30,7 +31,9 @@ void Describe(const Context& context, const Subscription& subscription, const Po
   info.set_leased(leased);
   info.set_expired(subscription.expired);
   *info.mutable_settings() = EffectiveSettings(context, subscription.group);
-  info.set_retrying(subscription.unacked.size() - leased);
+  info.set_queued(std::ranges::count_if(
+      subscription.unacked, [](const auto& unacked) { return unacked.second.is_queued(); }));
+  info.set_retrying(subscription.unacked.size() - leased - info.queued());
   info.set_waiting_pulls(static_cast<std::uint32_t>(polling.CountWaiting(subscription.id)));
 }
 

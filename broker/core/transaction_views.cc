@@ -4,7 +4,7 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/strings/numbers.h"
-#include "broker/core/deciding.h"
+#include "broker/core/releasing.h"
 #include "broker/core/validation.h"
 
 namespace escrow::core {
@@ -80,6 +80,29 @@ void DescribeDecided(Context& context, TransactionId id, const records::Record& 
   AddPlacements(context.state.topics, outcome, *info.mutable_placements());
 }
 
+std::uint32_t CountHeldBack(const Held& held, const Transaction& transaction) {
+  std::size_t count = 0;
+  absl::btree_set<std::pair<TopicId, OrderingKey>> lines;
+  for (const Half& half : transaction.halves) {
+    if (half.is_ordered() && lines.emplace(half.topic, half.key).second) {
+      count += held.CountBehind(half, limits::kPageSize - count);
+    }
+  }
+  return static_cast<std::uint32_t>(count);
+}
+
+void DescribeHeld(Context& context, const std::vector<HeldMessage>& messages,
+                  v1::TransactionInfo& info) {
+  for (const auto& [id, half] : messages) {
+    v1::HeldMessage& held = *info.add_held();
+    held.set_part(id.part);
+    held.set_topic(context.state.topics.Get(half.topic).name);
+    held.set_deliver_at_ms(half.deliver_at_ms);
+    if (const auto first = context.state.held.FirstInLine(half))
+      held.set_behind(first->transaction.ToString());
+  }
+}
+
 Refusal FindRetainedBodies(Context& context, const records::Record& outcome,
                            std::vector<Extent>& bodies) {
   bodies = ShownBodies(MessagesOf(outcome), BodyOf);
@@ -87,9 +110,9 @@ Refusal FindRetainedBodies(Context& context, const records::Record& outcome,
     if (bodies[part].position >= context.state.floor) continue;
     // Retention has written it forward, or taken it.
     const records::Entry& entry = MessagesOf(outcome)[part];
-    const auto moved =
-        context.history.ReadTopic(context.state.topics.Get(TopicId{entry.topic()}), entry.offset(),
-                                  entry.offset() + 1, IsCommit(outcome) ? 1 : 0);
+    const auto moved = context.history.ReadTopic(
+        context.state.topics.Get(entry.held() ? kHalfTopic : TopicId{entry.topic()}),
+        entry.offset(), entry.offset() + 1, IsCommit(outcome) ? 1 : 0);
     if (!moved.ok()) return RefuseUnreadable(moved.status());
     moved->empty() ? bodies.resize(part) : void(bodies[part] = moved->front().item);
   }
@@ -183,11 +206,23 @@ Refusal GetTransaction(Context& context, const Checking& checking,
   bool plain_send = false;
   if (const Transaction* transaction = context.state.transactions.Find(id)) {
     DescribeUndecided(context, checking, *transaction, info);
+    info.set_holds_back(CountHeldBack(context.state.held, *transaction));
     call.to_load = ShownBodies(transaction->halves, &Half::body);
   } else {
     const auto outcome = context.history.FindOutcome(id);
     if (!outcome.ok()) return RefuseUnreadable(outcome.status());
-    if (!*outcome) return RefuseUnknownTransaction(id);
+    const std::vector<HeldMessage> held = context.state.held.FindFrom({id}, limits::kPageSize);
+    DescribeHeld(context, held, info);
+    if (!*outcome) {
+      if (held.empty()) return RefuseUnknownTransaction(id);
+      // A long delay outlasts the record of the commit.
+      info.set_id(id.ToString());
+      info.set_state(v1::TRANSACTION_STATE_COMMITTED);
+      AddTopicsOnce(
+          context.state.topics, held, [](const HeldMessage& m) { return m.half.topic; }, info);
+      call.to_load = ShownBodies(held, [](const HeldMessage& m) { return m.half.body; });
+      return kAccepted;
+    }
     DescribeDecided(context, id, **outcome, info);
     ESCROW_RETURN_IF_REFUSED(FindRetainedBodies(context, **outcome, call.to_load));
     plain_send = (*outcome)->has_sent();

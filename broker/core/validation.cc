@@ -4,15 +4,17 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "broker/core/config.h"
 
 namespace escrow::core {
 namespace {
 
-bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.'; }
+bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || absl::StrContains("_-.%|", c); }
 
 std::size_t AttributeBytes(const v1::Message& message) {
-  std::size_t bytes = message.tag().size();
+  std::size_t bytes = message.tag().size() + message.ordering_key().size();
+  if (message.has_origin()) bytes += message.origin().ByteSizeLong();
   for (const std::string& key : message.keys()) bytes += key.size();
   for (const auto& [name, value] : message.properties()) bytes += name.size() + value.size();
   return bytes;
@@ -25,6 +27,8 @@ Refusal ValidateMessage(const v1::Message& message) {
                   " bytes, over the limit of ", FormatByteSize(limits::kBody),
                   "; store it elsewhere and send a reference");
   }
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateLength("the ordering key", message.ordering_key(), limits::kOrderingKey));
   ESCROW_RETURN_IF_REFUSED(ValidateCount("the number of keys", message.keys_size(), limits::kKeys));
   ESCROW_RETURN_IF_REFUSED(
       ValidateCount("the number of properties", message.properties_size(), limits::kProperties));
@@ -43,7 +47,7 @@ Refusal ValidateName(absl::string_view what, absl::string_view name) {
     return kAccepted;
   }
   return Refuse(v1::Error::INVALID_ARGUMENT, Quote(name), " is an illegal ", what,
-                " name; use 1 to ", limits::kName, " letters, digits, '_', '-' and '.'");
+                " name; use 1 to ", limits::kName, " letters, digits, '_', '-', '.', '%' and '|'");
 }
 
 Refusal ValidateTopicName(absl::string_view name) {
@@ -53,6 +57,11 @@ Refusal ValidateTopicName(absl::string_view name) {
                   "nor %");
   }
   return ValidateName("topic", name);
+}
+
+Refusal ValidateTopicToRead(absl::string_view name) {
+  return absl::ConsumePrefix(&name, kDeadLetterPrefix) ? ValidateName("consumer group", name)
+                                                       : ValidateTopicName(name);
 }
 
 Refusal ValidateMessages(const Messages& messages) {

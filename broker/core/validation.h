@@ -16,6 +16,8 @@ using Messages = google::protobuf::RepeatedPtrField<v1::Message>;
 Refusal ValidateName(absl::string_view what, absl::string_view name);
 // Also refuses the broker's own topics.
 Refusal ValidateTopicName(absl::string_view name);
+// Takes dead-letter topics too.
+Refusal ValidateTopicToRead(absl::string_view name);
 Refusal ValidateMessages(const Messages& messages);
 Refusal ValidateLength(absl::string_view what, absl::string_view text, std::size_t limit);
 Refusal ValidateCount(absl::string_view what, std::uint64_t count, std::uint64_t limit);

@@ -93,6 +93,7 @@ void AddLimitFlags(CLI::App& app, core::Config& config) {
   AddCount(app, "--max-pending", config.max_pending, "Undecided transactions in all");
   AddCount(app, "--max-pending-per-group", config.max_pending_per_group,
            "Undecided transactions of one producer group");
+  AddCount(app, "--max-held", config.max_held, "Messages that wait for their time or ordering key");
   AddCount(app, "--max-topics", config.max_topics, "Topics");
   AddCount(app, "--max-groups", config.max_subscriptions, "Pairs of consumer group and topic");
   AddCount(app, "--max-waiting-pulls", config.max_waiting_pulls, "Long polls at a time");

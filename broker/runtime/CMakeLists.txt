@@ -12,7 +12,8 @@ escrow_library(escrow_runtime
   mover.cc
   recovery.cc
   retention.cc
-  runtime.cc)
+  runtime.cc
+  sifter.cc)
 target_link_libraries(escrow_runtime
   PUBLIC escrow_core escrow_storage absl::any_invocable
   PRIVATE PkgConfig::glog)

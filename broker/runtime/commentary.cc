@@ -46,6 +46,12 @@ void CommentOnOp(const v1::records::Record& record) {
 
 void Comment(const v1::records::Record& record, const core::State& state) {
   if (record.has_op()) CommentOnOp(record);
+  if (record.has_dead_lettered()) {
+    const std::string& group =
+        state.subscriptions.Get(core::SubscriptionId{record.dead_lettered().subscription()}).group;
+    LOG_EVERY_T(WARNING, 1) << "Consumer group " << group
+                            << " has new dead letters; see `escrowctl dlq list " << group << "`";
+  }
   if (record.has_paused()) CommentOnPause(record.paused().pause());
   for (const auto& loss : record.trimmed().losses()) CommentOnLoss(loss, state);
 }

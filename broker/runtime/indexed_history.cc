@@ -9,10 +9,6 @@
 namespace escrow::runtime {
 namespace {
 
-core::TopicEntry EntryOf(const storage::Slot& slot) {
-  return {slot.number, slot.extent, slot.numbered_at_ms, slot.numbered_in};
-}
-
 // Whether `slots` hold every offset of the request that the topic is known to have.
 bool IsComplete(const std::vector<storage::Slot>& slots, std::uint64_t gapless_from,
                 std::uint64_t end, std::size_t limit) {

@@ -3,6 +3,87 @@
 #include "storage/coding.h"
 
 namespace escrow::runtime {
+namespace {
+
+namespace records = v1::records;
+
+storage::Slot SlotOf(const records::Entry& entry, LogPosition numbered_in, std::int64_t at_ms) {
+  return {entry.offset(),
+          core::BodyOf(entry),
+          numbered_in,
+          at_ms,
+          {entry.origin_topic(), entry.origin_topic() != 0 ? entry.origin_offset() : entry.key()}};
+}
+
+class Indexer {
+ public:
+  Indexer(const records::Record& record, Extent extent, storage::Index& index)
+      : record_(record), extent_(extent), index_(index) {}
+
+  void On(const records::Sent& sent) {
+    PutOutcome(sent.id());
+    PutRetryKey(sent.retry_key());
+    for (const records::Entry& entry : sent.released()) {
+      if (entry.held()) Put(core::kHalfTopic, entry);
+    }
+  }
+
+  void On(const records::Staged& staged) {
+    for (const records::Entry& half : staged.halves()) Put(core::kHalfTopic, half);
+    PutRetryKey(staged.retry_key());
+  }
+
+  void On(const records::Op& op) {
+    PutRecord(SeriesOf(core::kOpTopic), op.offset());
+    if (op.has_decided()) return PutOutcome(op.id());
+    std::string key = OpRowPrefix(core::IdOf(op.id()));
+    storage::AppendSortable(key, op.offset());
+    index_.PutKey(std::move(key), extent_);
+  }
+
+  void On(const records::Redriven& redriven) {
+    for (const records::Redriven::Letter& letter : redriven.letters()) {
+      if (letter.entry().size() > 0) Put(core::TopicId{letter.entry().topic()}, letter.entry());
+    }
+  }
+
+  void On(const records::Moved& moved) {
+    for (const records::Moved::Body& body : moved.bodies()) {
+      index_.Put(SeriesOf(core::TopicId{body.entry().topic()}),
+                 SlotOf(body.entry(), LogPosition{body.numbered_in()}, body.numbered_at_ms()));
+    }
+  }
+
+  void PutAll(const core::Entries& entries) {
+    for (const records::Entry& entry : entries) {
+      if (!entry.held()) Put(core::TopicId{entry.topic()}, entry);
+    }
+  }
+
+ private:
+  void Put(core::TopicId topic, const records::Entry& entry) {
+    index_.Put(SeriesOf(topic), SlotOf(entry, extent_.position, record_.at_ms()));
+  }
+
+  void PutRecord(storage::Series series, std::uint64_t number) {
+    index_.Put(series, {number, extent_, extent_.position, record_.at_ms()});
+  }
+
+  void PutOutcome(const records::Id& id) {
+    PutRecord(SeriesOf(core::ProducerId{id.producer()}), id.sequence());
+    if (core::IsCommit(record_)) PutAll(core::MessagesOf(record_));
+  }
+
+  void PutRetryKey(const std::string& key) {
+    if (!key.empty()) index_.PutKey(RetryRow(key), extent_);
+  }
+
+  const records::Record& record_;
+  const Extent extent_;
+  storage::Index& index_;
+};
+
+}  // namespace
 
 std::string RetryRow(const std::string& retry_key) { return "r" + retry_key; }
 
@@ -13,45 +94,34 @@ std::string OpRowPrefix(core::TransactionId id) {
   return key;
 }
 
-void IndexRecord(const v1::records::Record& record, Extent extent, storage::Index& index) {
-  const auto put = [&](auto owner, std::uint64_t number, Extent item) {
-    index.Put(SeriesOf(owner), {number, item, extent.position, record.at_ms()});
-  };
-  const auto put_outcome = [&](const v1::records::Id& id) {
-    put(core::ProducerId{id.producer()}, id.sequence(), extent);
-    if (!core::IsCommit(record)) return;
-    for (const v1::records::Entry& entry : core::MessagesOf(record)) {
-      put(core::TopicId{entry.topic()}, entry.offset(), core::BodyOf(entry));
-    }
-  };
-  const auto put_retry_key = [&](const std::string& key) {
-    if (!key.empty()) index.PutKey(RetryRow(key), extent);
-  };
+core::TopicEntry EntryOf(const storage::Slot& slot) {
+  core::TopicEntry entry{slot.number, slot.extent, slot.numbered_at_ms, slot.numbered_in};
+  const auto [origin_topic, origin_offset_or_key] = slot.notes;
+  entry.origin_topic = core::TopicId{static_cast<std::uint32_t>(origin_topic)};
+  if (origin_topic != 0) {
+    entry.origin_offset = origin_offset_or_key;
+  } else {
+    entry.key = core::OrderingKey{origin_offset_or_key};
+  }
+  return entry;
+}
 
+void IndexRecord(const v1::records::Record& record, Extent extent, storage::Index& index) {
+  Indexer indexer(record, extent, index);
   if (record.has_sent()) {
-    put_outcome(record.sent().id());
-    put_retry_key(record.sent().retry_key());
+    indexer.On(record.sent());
   } else if (record.has_staged()) {
-    for (const v1::records::Entry& half : record.staged().halves()) {
-      put(core::kHalfTopic, half.offset(), core::BodyOf(half));
-    }
-    put_retry_key(record.staged().retry_key());
+    indexer.On(record.staged());
   } else if (record.has_op()) {
-    const v1::records::Op& op = record.op();
-    put(core::kOpTopic, op.offset(), extent);
-    if (op.has_decided()) {
-      put_outcome(op.id());
-    } else {
-      std::string key = OpRowPrefix(core::IdOf(op.id()));
-      storage::AppendSortable(key, op.offset());
-      index.PutKey(std::move(key), extent);
-    }
+    indexer.On(record.op());
+  } else if (record.has_released()) {
+    indexer.PutAll(record.released().entries());
+  } else if (record.has_dead_lettered()) {
+    indexer.PutAll(record.dead_lettered().entries());
+  } else if (record.has_redriven()) {
+    indexer.On(record.redriven());
   } else if (record.has_moved()) {
-    for (const v1::records::Moved::Body& body : record.moved().bodies()) {
-      index.Put(SeriesOf(core::TopicId{body.entry().topic()}),
-                {body.entry().offset(), core::BodyOf(body.entry()), LogPosition{body.numbered_in()},
-                 body.numbered_at_ms()});
-    }
+    indexer.On(record.moved());
   } else if (record.has_trimmed()) {
     index.HideBefore(LogPosition{record.trimmed().floor()});
   }

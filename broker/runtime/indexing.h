@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "broker/core/records.h"
+#include "broker/core/ports.h"
 #include "storage/index.h"
 
 namespace escrow::runtime {
@@ -22,6 +22,8 @@ inline storage::Series SeriesOf(core::ProducerId producer) {
 std::string RetryRow(const std::string& retry_key);
 // Begins the keys of a transaction's ops, other than its decision.
 std::string OpRowPrefix(core::TransactionId id);
+
+core::TopicEntry EntryOf(const storage::Slot& slot);
 
 void IndexRecord(const v1::records::Record& record, Extent extent, storage::Index& index);
 

@@ -61,6 +61,7 @@ void Runtime::SetTime(core::Moment now) {
 
 void Runtime::Step() {
   core_.Tick();
+  sifter_.Step();
   if (!draining_) retention_.Step(now_, disk_.free_bytes());
   checkpointer_.Step(!draining_);
   commits_.Write(now_.wall_ms);

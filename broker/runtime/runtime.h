@@ -14,6 +14,7 @@
 #include "broker/runtime/ports.h"
 #include "broker/runtime/recovery.h"
 #include "broker/runtime/retention.h"
+#include "broker/runtime/sifter.h"
 
 namespace escrow::runtime {
 
@@ -66,6 +67,7 @@ class Runtime final : public Service, private core::Journal {
   Extent WriteBody(const v1::StoredMessage& message) override;
   void WriteRecord(const v1::records::Record& record) override;
   void Emit(Effect effect) override { commits_.ReleaseWhenCommitted(std::move(effect)); }
+  void StartSift(core::Sift sift) override { sifter_.Add(std::move(sift)); }
 
   void Release(Effect effect);
   // Why new work is refused, the most pressing cause first.
@@ -95,6 +97,7 @@ class Runtime final : public Service, private core::Journal {
   Retention retention_;
   DiskGauge disk_;
   LogExport export_;
+  Sifter sifter_{*log_, commits_, surroundings_.executor, core_};
 
   core::Moment now_;
   bool draining_ = false;

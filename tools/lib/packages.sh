@@ -13,6 +13,7 @@ BUILD_PACKAGES=(
   libleveldb-dev
   libprotobuf-dev
   libsqlite3-dev
+  libxxhash-dev
   ninja-build
   nlohmann-json3-dev
   pkgconf

@@ -13,6 +13,7 @@ grpc::StatusCode StatusCodeOf(v1::Error::Code code) {
   switch (code) {
     case v1::Error::INVALID_ARGUMENT:
     case v1::Error::TOO_LARGE:
+    case v1::Error::INVALID_FILTER:
       return grpc::StatusCode::INVALID_ARGUMENT;
     case v1::Error::TOPIC_NOT_FOUND:
     case v1::Error::GROUP_NOT_FOUND:
@@ -20,6 +21,7 @@ grpc::StatusCode StatusCodeOf(v1::Error::Code code) {
       return grpc::StatusCode::NOT_FOUND;
     case v1::Error::STALE_ID:
     case v1::Error::LEASE_LOST:
+    case v1::Error::TOO_LATE:
       return grpc::StatusCode::FAILED_PRECONDITION;
     case v1::Error::CONFLICT:
       return grpc::StatusCode::ABORTED;

@@ -36,6 +36,10 @@ void Save(const Subscription& subscription, Moment now,
     records::CheckpointHead::Lease& saved = *out.add_unacked();
     saved.set_offset(offset);
     saved.set_attempt(lease.attempt);
+    saved.set_untried(lease.untried);
+    saved.set_key(Raw(lease.key));
+    saved.set_queued(lease.is_queued());
+    if (lease.is_queued()) continue;
     saved.set_held(lease.held_ms > 0 && lease.until > now.steady);
     saved.set_ms(saved.held() ? lease.held_ms : now.MillisUntil(lease.until));
   }
@@ -45,9 +49,7 @@ void Save(const Transaction& transaction, const Producer& producer, Moment now,
           records::CheckpointChunk::Transaction& out) {
   records::Staged& staged = *out.mutable_staged();
   SetId(*staged.mutable_id(), transaction.id);
-  for (const Half& half : transaction.halves) {
-    SetEntry(*staged.add_halves(), half.topic, half.half_offset, half.body);
-  }
+  for (const Half& half : transaction.halves) half.SaveTo(*staged.add_halves());
   if (transaction.due != kNever) staged.set_check_after_ms(now.MillisUntil(transaction.due));
   if (producer.group.empty()) staged.set_group(transaction.group->name);
   out.set_prepared_at_ms(transaction.prepared_at_ms);
@@ -55,6 +57,12 @@ void Save(const Transaction& transaction, const Producer& producer, Moment now,
   out.set_parked(transaction.parked);
   out.set_damaged(transaction.damaged);
   if (transaction.detail) out.set_detail(*transaction.detail);
+}
+
+void Save(const HeldMessage& message, records::CheckpointChunk::Held& out) {
+  SetId(*out.mutable_id(), message.id.transaction);
+  out.set_part(message.id.part);
+  message.half.SaveTo(*out.mutable_entry());
 }
 
 void SaveHead(const State& state, Moment now, records::CheckpointHead& head) {
@@ -86,13 +94,20 @@ records::Record Checkpoint::Next(State& state, Moment now) {
   const Transactions::BySerial& all = state.transactions.by_serial();
   auto next = all.lower_bound(next_serial_);
   const auto end = all.lower_bound(end_serial_);
-  for (std::size_t halves = 0; next != end && halves < kHalvesPerChunk; ++next) {
+  std::size_t halves = 0;
+  for (; next != end && halves < kHalvesPerChunk; ++next) {
     const Transaction& transaction = *next->second;
     Save(transaction, state.producers.at(transaction.id.producer), now, *chunk.add_transactions());
     halves += transaction.halves.size();
     next_serial_ = next->first + 1;
   }
-  done_ = next == end;
+  auto held = state.held.all().lower_bound(next_held_);
+  const auto held_end = state.held.all().lower_bound(end_serial_);
+  for (; held != held_end && halves < kHalvesPerChunk; ++held, ++halves) {
+    Save(held->second, *chunk.add_held());
+    next_held_ = held->first + 1;
+  }
+  done_ = next == end && held == held_end;
   chunk.set_last(done_);
   chunk.set_head_batch(ToInteger(position_));
   return record;

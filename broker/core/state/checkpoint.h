@@ -22,8 +22,9 @@ class Checkpoint {
   LogPosition position_;
   bool has_head_ = false;
   bool done_ = false;
-  // The serials still to be written. Later transactions have their own records after the head.
+  // The half offsets still to be written. Later ones have their own records after the head.
   std::uint64_t next_serial_ = 0;
+  std::uint64_t next_held_ = 0;
   std::uint64_t end_serial_ = 0;
 };
 

@@ -11,7 +11,10 @@ class Applier {
 
   void On(const records::Sent& sent) {
     Use(IdOf(sent.id()));
-    Release(sent.released());
+    for (const records::Entry& entry : sent.released()) {
+      if (entry.held()) state_.topics.Extend(kHalfTopic, entry.offset());
+    }
+    ReleaseOrHold(IdOf(sent.id()), sent.released());
   }
 
   void On(const records::Staged& staged) {
@@ -24,19 +27,54 @@ class Applier {
 
   void On(const records::Op& op) {
     state_.topics.Extend(kOpTopic, op.offset());
-    if (op.has_decided()) {
-      Use(IdOf(op.id()));
-      if (op.decided().outcome() == v1::OUTCOME_COMMIT) Release(op.decided().messages());
-    }
     // During recovery it may be one that a later chunk of the checkpoint brings, or would have.
     if (Transaction* transaction = state_.transactions.Find(IdOf(op.id()))) On(op, *transaction);
+    if (op.has_recalled()) EndHold(op.recalled().half_offset());
+    if (!op.has_decided()) return;
+    Use(IdOf(op.id()));
+    if (op.decided().outcome() == v1::OUTCOME_COMMIT) {
+      ReleaseOrHold(IdOf(op.id()), op.decided().messages());
+    }
+  }
+
+  void On(const records::Released& released) {
+    for (const std::uint64_t half_offset : released.half_offsets()) EndHold(half_offset);
+    for (const records::Entry& entry : released.entries()) Release(entry);
   }
 
   void On(const records::Delivered& delivered) {
     Subscription& subscription = SubscriptionOf(delivered);
-    subscription.next_offset = delivered.next_offset();
+    const std::uint64_t first_new =
+        std::exchange(subscription.next_offset, delivered.next_offset());
     for (int i = 0; i < delivered.offsets_size(); ++i) {
-      Hold(subscription, delivered.offsets(i), delivered.attempts(i), delivered.lease_ms());
+      const std::uint64_t offset = delivered.offsets(i);
+      const OrderingKey key{delivered.keys().empty() ? 0 : delivered.keys(i)};
+      if (delivered.attempts(i) == 0) {
+        state_.subscriptions.Enqueue(subscription, offset, key);
+        continue;
+      }
+      const std::uint32_t untried =
+          offset < first_new ? subscription.unacked.at(offset).untried : 0;
+      state_.subscriptions.SetLease(subscription, offset,
+                                    {delivered.attempts(i), untried, delivered.lease_ms(),
+                                     LeaseEnd(delivered.lease_ms()), key});
+    }
+  }
+
+  void On(const records::DeadLettered& dead) {
+    for (const records::Entry& entry : dead.entries()) {
+      state_.subscriptions.RemoveLease(SubscriptionOf(dead), entry.origin_offset());
+      Release(entry);
+    }
+  }
+
+  void On(const records::Redriven& redriven) {
+    On(redriven.acked());
+    for (const records::Redriven::Letter& letter : redriven.letters()) {
+      Subscription& subscription = SubscriptionOf(letter);
+      const std::uint64_t offset = letter.entry().offset();
+      subscription.topic->first_offset = std::min(subscription.topic->first_offset, offset);
+      state_.subscriptions.Enqueue(subscription, offset, OrderingKey{letter.entry().key()});
     }
   }
 
@@ -51,9 +89,11 @@ class Applier {
     Subscription& subscription = SubscriptionOf(nacked);
     for (int i = 0; i < nacked.offsets_size(); ++i) {
       const std::uint64_t offset = nacked.offsets(i);
-      state_.subscriptions.SetLease(subscription, offset,
-                                    {.attempt = subscription.unacked.at(offset).attempt,
-                                     .until = After(nacked.delays_ms(i))});
+      Lease lease = subscription.unacked.at(offset);
+      if (nacked.untried() && lease.held_ms > 0) ++lease.untried;
+      lease.held_ms = 0;
+      lease.until = After(nacked.delays_ms(i));
+      state_.subscriptions.SetLease(subscription, offset, lease);
     }
   }
 
@@ -90,9 +130,11 @@ class Applier {
 
   void On(const records::Moved& moved) {
     for (const records::Moved::Body& body : moved.bodies()) {
-      if (!body.has_owner()) continue;
-      // As with an op, the transaction may be one that a later chunk of the checkpoint brings.
-      if (Transaction* transaction = state_.transactions.Find(IdOf(body.owner()))) {
+      if (TopicId{body.entry().topic()} != kHalfTopic) continue;
+      // As with an op, it may be one that a later chunk of the checkpoint brings.
+      if (HeldMessage* held = state_.held.Find(body.entry().offset())) {
+        held->half.body = BodyOf(body.entry());
+      } else if (Transaction* transaction = state_.transactions.Find(IdOf(body.owner()))) {
         transaction->HalfAt(body.entry().offset()).body = BodyOf(body.entry());
       }
     }
@@ -127,6 +169,7 @@ class Applier {
       state_.transactions.SetDetail(transaction, saved.detail());
       Transactions::Schedule(transaction, After(saved.staged().check_after_ms()), saved.parked());
     }
+    for (const auto& saved : chunk.held()) Hold({IdOf(saved.id()), saved.part()}, saved.entry());
   }
 
   void On(const records::CheckpointHead& head) {
@@ -149,12 +192,11 @@ class Applier {
       Subscription& subscription = On(saved.subscribed());
       subscription.expired = saved.expired();
       for (const auto& lease : saved.unacked()) {
-        if (lease.held()) {
-          Hold(subscription, lease.offset(), lease.attempt(), lease.ms());
-        } else {
-          state_.subscriptions.SetLease(subscription, lease.offset(),
-                                        {.attempt = lease.attempt(), .until = After(lease.ms())});
-        }
+        const Deadline until = lease.held() ? LeaseEnd(lease.ms()) : After(lease.ms());
+        state_.subscriptions.SetLease(
+            subscription, lease.offset(),
+            {lease.attempt(), lease.untried(), lease.held() ? lease.ms() : 0,
+             lease.queued() ? kNever : until, OrderingKey{lease.key()}});
       }
     }
   }
@@ -182,6 +224,7 @@ class Applier {
         transaction.damaged = false;
         Transactions::Schedule(transaction, now_.steady, false);
         break;
+      case records::Op::kRecalled:
       case records::Op::kConflict:
       case records::Op::KIND_NOT_SET:
         break;
@@ -196,16 +239,34 @@ class Applier {
     producer.last_active = now_.steady;
   }
 
-  void Release(const google::protobuf::RepeatedPtrField<records::Entry>& entries) {
-    for (const records::Entry& entry : entries) {
-      state_.topics.Extend(TopicId{entry.topic()}, entry.offset());
+  void Release(const records::Entry& entry) {
+    state_.topics.Extend(TopicId{entry.topic()}, entry.offset());
+  }
+
+  void ReleaseOrHold(TransactionId id, const Entries& entries) {
+    for (std::uint32_t part = 0; const records::Entry& entry : entries) {
+      entry.held() ? Hold({id, part}, entry) : Release(entry);
+      ++part;
     }
+  }
+
+  void Hold(MessageId id, const records::Entry& entry) {
+    if (state_.held.Find(entry.offset()) != nullptr) return;
+    state_.held.Add({id, Half::From(entry)});
+    ++state_.topics.Get(TopicId{entry.topic()}).held;
+  }
+
+  void EndHold(std::uint64_t half_offset) {
+    const HeldMessage* held = state_.held.Find(half_offset);
+    if (held == nullptr) return;
+    --state_.topics.Get(held->half.topic).held;
+    state_.held.Remove(half_offset);
   }
 
   Transaction& Begin(const records::Staged& staged, std::int64_t prepared_at_ms) {
     Transaction transaction{.id = IdOf(staged.id()), .prepared_at_ms = prepared_at_ms};
     for (const records::Entry& half : staged.halves()) {
-      transaction.halves.push_back({TopicId{half.topic()}, half.offset(), BodyOf(half)});
+      state_.held.JoinLine(transaction.halves.emplace_back(Half::From(half)), transaction.id);
       ++state_.topics.Get(TopicId{half.topic()}).pending_halves;
     }
     Producer& producer = state_.producers.at(transaction.id.producer);
@@ -215,17 +276,16 @@ class Applier {
   }
 
   void End(Transaction& transaction) {
-    for (const Half& half : transaction.halves) --state_.topics.Get(half.topic).pending_halves;
+    for (const Half& half : transaction.halves) {
+      --state_.topics.Get(half.topic).pending_halves;
+      state_.held.LeaveLine(half);
+    }
     --state_.producers.at(transaction.id.producer).undecided;
     state_.transactions.Remove(transaction);
   }
 
   // Renewals are not in the log, so after a restart a lease runs anew for its whole length.
-  void Hold(Subscription& subscription, std::uint64_t offset, std::uint32_t attempt,
-            std::uint32_t lease_ms) {
-    state_.subscriptions.SetLease(subscription, offset,
-                                  {attempt, lease_ms, now_.steady + Millis(lease_ms)});
-  }
+  Deadline LeaseEnd(std::uint32_t lease_ms) const { return now_.steady + Millis(lease_ms); }
 
   Subscription& SubscriptionOf(const auto& record) {
     return state_.subscriptions.Get(SubscriptionId{record.subscription()});
@@ -255,6 +315,9 @@ void Apply(const records::Record& record, Moment now, State& state) {
     case Record::kSubscribed: applier.On(record.subscribed()); break;
     case Record::kGroupConfigured: applier.On(record.group_configured()); break;
     case Record::kPaused: applier.On(record.paused()); break;
+    case Record::kReleased: applier.On(record.released()); break;
+    case Record::kDeadLettered: applier.On(record.dead_lettered()); break;
+    case Record::kRedriven: applier.On(record.redriven()); break;
     case Record::kMoved: applier.On(record.moved()); break;
     case Record::kTrimmed: applier.On(record.trimmed()); break;
     case Record::kCheckpointChunk: applier.On(record.checkpoint_chunk()); break;

@@ -3,6 +3,7 @@
 
 #include "broker/core/moment.h"
 #include "broker/core/records.h"
+#include "broker/core/state/held.h"
 #include "broker/core/state/producers.h"
 #include "broker/core/state/subscriptions.h"
 #include "broker/core/state/topics.h"
@@ -14,6 +15,7 @@ struct State {
   Topics topics;
   Producers producers;
   Transactions transactions;
+  Held held;
   Subscriptions subscriptions;
   // Only what operators have set; see SettingsOf().
   absl::btree_map<std::string, v1::GroupSettings> group_settings;

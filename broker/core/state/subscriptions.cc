@@ -44,18 +44,34 @@ void Subscriptions::ChangeIds(std::uint64_t salt) {
 }
 
 void Subscriptions::SetLease(Subscription& subscription, std::uint64_t offset, Lease lease) {
-  RemoveLease(subscription, offset);
-  subscription.unacked.emplace(offset, lease);
+  const auto [place, is_new] = subscription.unacked.emplace(offset, lease);
+  if (is_new) {
+    ++total_unacked_;
+    if (lease.key != OrderingKey::kNone) subscription.by_key.emplace(lease.key, offset);
+  } else {
+    subscription.by_deadline.erase({place->second.until, offset});
+    place->second = lease;
+  }
   subscription.by_deadline.emplace(lease.until, offset);
-  ++total_unacked_;
+}
+
+void Subscriptions::Enqueue(Subscription& subscription, std::uint64_t offset, OrderingKey key) {
+  SetLease(subscription, offset,
+           {.until = subscription.HasUnacked(key) ? kNever : Deadline(), .key = key});
 }
 
 void Subscriptions::RemoveLease(Subscription& subscription, std::uint64_t offset) {
   const auto found = subscription.unacked.find(offset);
   if (found == subscription.unacked.end()) return;
-  subscription.by_deadline.erase({found->second.until, offset});
+  const Lease lease = found->second;
   subscription.unacked.erase(found);
+  subscription.by_deadline.erase({lease.until, offset});
   --total_unacked_;
+  if (lease.key == OrderingKey::kNone) return;
+  subscription.by_key.erase({lease.key, offset});
+  if (lease.is_queued() || !subscription.HasUnacked(lease.key)) return;
+  SetLease(subscription, subscription.by_key.lower_bound({lease.key, 0})->second,
+           {.key = lease.key});
 }
 
 }  // namespace escrow::core

@@ -14,13 +14,20 @@
 
 namespace escrow::core {
 
-// A message that has been delivered and not acknowledged.
+// A message that the group has reached and not acknowledged.
 struct Lease {
+  // 0 until it is delivered.
   std::uint32_t attempt = 0;
+  // Attempts that never reached a handler.
+  std::uint32_t untried = 0;
   // The length that it was pulled with; 0 once it has been given back.
   std::uint32_t held_ms = 0;
-  // When it may be delivered again.
+  // When it may be delivered again. Never, while it is queued behind another with its key.
   Deadline until;
+  OrderingKey key = OrderingKey::kNone;
+
+  bool is_queued() const { return until == kNever; }
+  std::uint32_t tries() const { return attempt - untried; }
 };
 
 // Every offset below `next_offset` is acknowledged, unless it is in `unacked`.
@@ -35,6 +42,8 @@ struct Subscription {
   // Kept by Subscriptions.
   absl::btree_map<std::uint64_t, Lease> unacked;
   absl::btree_set<std::pair<Deadline, std::uint64_t>> by_deadline;
+  // Of each key here, all but one are queued.
+  absl::btree_set<std::pair<OrderingKey, std::uint64_t>> by_key;
 
   std::uint64_t lag() const { return topic->next_offset - next_offset + unacked.size(); }
   std::uint64_t first_owed() const {
@@ -42,6 +51,10 @@ struct Subscription {
   }
   bool IsOwed(std::uint64_t offset) const {
     return offset >= next_offset || unacked.contains(offset);
+  }
+  bool HasUnacked(OrderingKey key) const {
+    const auto first = by_key.lower_bound({key, 0});
+    return first != by_key.end() && first->first == key;
   }
 };
 
@@ -59,6 +72,8 @@ class Subscriptions {
   void ChangeIds(std::uint64_t salt);
 
   void SetLease(Subscription& subscription, std::uint64_t offset, Lease lease);
+  // Makes the message available: at once, or after those with its key.
+  void Enqueue(Subscription& subscription, std::uint64_t offset, OrderingKey key);
   void RemoveLease(Subscription& subscription, std::uint64_t offset);
 
   std::size_t total_unacked() const { return total_unacked_; }

@@ -8,6 +8,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/node_hash_map.h"
+#include "absl/strings/match.h"
 #include "broker/core/ids.h"
 
 namespace escrow::core {
@@ -23,10 +24,12 @@ struct Topic {
 
   // Derived.
   std::size_t pending_halves = 0;
+  std::size_t held = 0;
   std::vector<SubscriptionId> subscriptions;
   bool has_grown = false;
 
   bool hidden() const { return id == kHalfTopic || id == kOpTopic; }
+  bool has_dead_letters() const { return absl::StartsWith(name, kDeadLetterPrefix); }
 };
 
 class Topics {

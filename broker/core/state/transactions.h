@@ -14,15 +14,9 @@
 #include "absl/container/node_hash_map.h"
 #include "broker/core/ids.h"
 #include "broker/core/moment.h"
-#include "common/extent.h"
+#include "broker/core/state/half.h"
 
 namespace escrow::core {
-
-struct Half {
-  TopicId topic{};
-  std::uint64_t half_offset = 0;
-  Extent body;
-};
 
 // Transactions in order of when they are due, each named by its `serial()`.
 using CheckQueue = absl::btree_set<std::pair<Deadline, std::uint64_t>>;
@@ -48,7 +42,7 @@ struct Transaction {
   // Kept by Transactions. It is never due while a producer is being asked.
   ProducerGroup* group = nullptr;
   Deadline due = kNever;
-  // Not durable.
+  // Not durable. Before the first check, the one to ask first.
   SessionId last_asked{};
 
   // Grows with each transaction.

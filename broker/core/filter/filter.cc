@@ -1,0 +1,51 @@
+#include "broker/core/filter/filter.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "broker/core/config.h"
+#include "broker/core/filter/sql_parser.h"
+
+namespace escrow::core {
+
+Refusal Filter::Parse(const v1::Filter& text, std::shared_ptr<const Filter>& filter) {
+  const std::string& expression = text.has_sql() ? text.sql() : text.tags();
+  const auto refuse = [&](const auto&... cause) {
+    return Refuse(v1::Error::INVALID_FILTER, "the filter ", Quote(expression), " ", cause...);
+  };
+  if (expression.size() > limits::kFilterBytes) {
+    return refuse("is over ", FormatByteSize(limits::kFilterBytes), " long");
+  }
+  Filter parsed;
+  if (text.has_sql()) {
+    absl::StatusOr<sql::Program> program = sql::Parse(expression, limits::kFilterDepth);
+    if (!program.ok()) return refuse("is malformed: ", program.status().message());
+    parsed.test_ = *std::move(program);
+  } else {
+    const absl::string_view trimmed = absl::StripAsciiWhitespace(expression);
+    if (trimmed.empty() || trimmed == "*") return kAccepted;
+    Tags& tags = std::get<Tags>(parsed.test_);
+    for (const absl::string_view tag : absl::StrSplit(trimmed, "||", absl::SkipWhitespace())) {
+      tags.emplace_back(absl::StripAsciiWhitespace(tag));
+    }
+    if (tags.empty()) return refuse("names no tag; write it like 'red || blue'");
+    std::ranges::sort(tags);
+  }
+  filter = std::make_shared<const Filter>(std::move(parsed));
+  return kAccepted;
+}
+
+bool Filter::Matches(const v1::Message& message) const {
+  if (const Tags* tags = std::get_if<Tags>(&test_)) {
+    return std::ranges::binary_search(*tags, message.tag());
+  }
+  return sql::IsTrue(std::get<sql::Program>(test_),
+                     [&](const std::string& name) -> const std::string* {
+                       if (name == "TAGS" && !message.tag().empty()) return &message.tag();
+                       const auto property = message.properties().find(name);
+                       return property == message.properties().end() ? nullptr : &property->second;
+                     });
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,145 @@
+#include "broker/core/releasing.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+
+namespace escrow::core {
+namespace {
+
+constexpr int kReleasesPerTick = 4096;
+// A delay follows the wall clock, so a long wait is cut into pieces that notice when that is set.
+constexpr Millis kLongestSleep = std::chrono::seconds(10);
+
+// Hands out offsets for a record that has not been applied yet.
+class NextOffsets {
+ public:
+  explicit NextOffsets(Topics& topics) : topics_(topics) {}
+
+  std::uint64_t Take(TopicId topic) {
+    // Nearly every record is about one topic, which then needs no table.
+    if (first_taken_ == 0) first_ = topic;
+    return topics_.Get(topic).next_offset + (topic == first_ ? first_taken_++ : taken_[topic]++);
+  }
+
+ private:
+  Topics& topics_;
+  TopicId first_{};
+  std::uint64_t first_taken_ = 0;
+  absl::flat_hash_map<TopicId, std::uint64_t> taken_;
+};
+
+Refusal ExplainNotHeld(Context& context, MessageId id) {
+  const auto ops = context.history.FindOps(id.transaction, limits::kHistoryEvents);
+  if (!ops.ok()) return RefuseUnreadable(ops.status());
+  const bool recalled = std::ranges::any_of(*ops, [&](const records::Record& record) {
+    return record.op().has_recalled() && record.op().recalled().part() == id.part;
+  });
+  if (recalled) return kAccepted;
+  if (context.state.transactions.Find(id.transaction) != nullptr) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "transaction ", id.transaction.ToString(),
+                  " is undecided; roll it back instead");
+  }
+  const auto outcome = context.history.FindOutcome(id.transaction);
+  if (!outcome.ok()) return RefuseUnreadable(outcome.status());
+  if (!*outcome || std::cmp_greater_equal(id.part, MessagesOf(**outcome).size())) {
+    return RefuseUnknownTransaction(id.transaction);
+  }
+  if (!IsCommit(**outcome)) return RefuseDecided(id.transaction, DecisionOf(**outcome));
+  return Refuse(v1::Error::TOO_LATE, "message ", id.ToString(),
+                " is due or has been released, so it cannot be recalled");
+}
+
+}  // namespace
+
+Refusal AdmitToHolding(Context& context, const v1::Message& message) {
+  const std::int64_t now_ms = context.now.wall_ms;
+  if (message.deliver_at_ms() > now_ms + limits::kDelay.count()) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "the delivery time is over ",
+                  FormatDuration(limits::kDelay), " ahead; is it a Unix time in milliseconds?");
+  }
+  const Held& held = context.state.held;
+  if (held.all().size() < context.config.max_held) return kAccepted;
+  const Topic* topic = context.state.topics.Find(message.topic());
+  const bool has_line =
+      topic != nullptr &&
+      held.FirstInLine({.topic = topic->id, .key = HashOrderingKey(message.ordering_key())});
+  if (message.deliver_at_ms() <= now_ms && !has_line) return kAccepted;
+  return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ", context.config.max_held,
+                " messages that wait for their time or their ordering key; raise --max-held");
+}
+
+void Place(Context& context, Entries& entries) {
+  NextOffsets offsets(context.state.topics);
+  absl::flat_hash_set<std::uint64_t> leaving_their_lines;
+  for (records::Entry& entry : entries) {
+    const Half half = Half::From(entry);
+    const auto ahead = half.is_ordered() ? context.state.held.NextAhead(half) : std::nullopt;
+    if (half.deliver_at_ms > context.now.wall_ms ||
+        (ahead && !leaving_their_lines.contains(ahead->half_offset))) {
+      entry.set_held(true);
+      if (half.half_offset == kNoHalfOffset) entry.set_offset(offsets.Take(kHalfTopic));
+    } else {
+      if (half.is_ordered()) leaving_their_lines.insert(half.half_offset);
+      entry.set_offset(offsets.Take(half.topic));
+    }
+  }
+}
+
+void AddPlacements(Topics& topics, const records::Record& outcome,
+                   google::protobuf::RepeatedPtrField<v1::Placement>& placements) {
+  if (!IsCommit(outcome)) return;
+  for (const records::Entry& entry : MessagesOf(outcome)) {
+    v1::Placement& placement = *placements.Add();
+    placement.set_topic(topics.Get(TopicId{entry.topic()}).name);
+    entry.held() ? placement.set_held(true) : placement.set_offset(entry.offset());
+  }
+}
+
+void ReleaseDue(Context& context) {
+  // Each record brings the next of a line to its front.
+  for (int left = kReleasesPerTick; left > 0 && NextRelease(context) <= context.now.steady;) {
+    NextOffsets offsets(context.state.topics);
+    records::Record record;
+    for (; left > 0; --left) {
+      const HeldMessage* due = context.state.held.TakeDue(context.now.wall_ms);
+      if (due == nullptr) break;
+      record.mutable_released()->add_half_offsets(due->half.half_offset);
+      records::Entry& entry = *record.mutable_released()->add_entries();
+      SetEntry(entry, due->half.topic, offsets.Take(due->half.topic), due->half.body);
+      entry.set_key(Raw(due->half.key));
+    }
+    if (record.has_released()) context.Write(record);
+  }
+}
+
+Deadline NextRelease(const Context& context) {
+  const std::optional<std::int64_t> due_ms = context.state.held.NextDue();
+  if (!due_ms) return kNever;
+  return context.now.steady +
+         std::clamp(Millis(*due_ms - context.now.wall_ms), Millis(0), kLongestSleep);
+}
+
+Refusal Recall(Context& context, const v1::RecallRequest& request, Call& call) {
+  const std::optional<MessageId> id = MessageId::Parse(request.message_id());
+  if (!id) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, Quote(request.message_id()),
+                  " is not a message id; one looks like 9f3a1c0b77e2d4a5-17");
+  }
+  call.reply.mutable_recall();
+  const std::vector<HeldMessage> held = context.state.held.FindFrom(*id, 1);
+  if (held.empty() || held.front().id != *id || held.front().half.deliver_at_ms == 0) {
+    return ExplainNotHeld(context, *id);
+  }
+  records::Record record;
+  records::Op::Recalled& recalled =
+      *context.StartOp(record, id->transaction, context.sessions.Get(call.session).name)
+           .mutable_recalled();
+  recalled.set_part(id->part);
+  recalled.set_half_offset(held.front().half.half_offset);
+  context.Write(record);
+  return kAccepted;
+}
+
+}  // namespace escrow::core

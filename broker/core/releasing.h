@@ -1,0 +1,28 @@
+// The rules for when a committed message gets its offset: at once, at its time, or after the
+// earlier ones with its ordering key.
+#pragma once
+
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+// An entry's offset in Place() if it is of a plain send.
+inline constexpr std::uint64_t kNoHalfOffset = ~std::uint64_t{0};
+
+// Refuses a message that would have to be held, if there is no room for that.
+Refusal AdmitToHolding(Context& context, const v1::Message& message);
+
+// Gives each entry, which comes with its half offset, the next offset of its topic, or marks it
+// held.
+void Place(Context& context, Entries& entries);
+// Adds nothing for a rollback.
+void AddPlacements(Topics& topics, const records::Record& outcome,
+                   google::protobuf::RepeatedPtrField<v1::Placement>& placements);
+
+// Releases some of the held messages that may go now.
+void ReleaseDue(Context& context);
+Deadline NextRelease(const Context& context);
+
+Refusal Recall(Context& context, const v1::RecallRequest& request, Call& call);
+
+}  // namespace escrow::core

@@ -1,0 +1,36 @@
+// A message on the half topic, which is where every message waits that is not released yet.
+#pragma once
+
+#include <cstdint>
+
+#include "broker/core/ids.h"
+#include "broker/core/records.h"
+#include "common/extent.h"
+
+namespace escrow::core {
+
+struct Half {
+  // The real one.
+  TopicId topic{};
+  std::uint64_t half_offset = 0;
+  Extent body;
+  OrderingKey key = OrderingKey::kNone;
+  // 0 if it is not delayed.
+  std::int64_t deliver_at_ms = 0;
+
+  static Half From(const records::Entry& entry) {
+    return {TopicId{entry.topic()}, entry.offset(), BodyOf(entry), OrderingKey{entry.key()},
+            entry.deliver_at_ms()};
+  }
+
+  void SaveTo(records::Entry& entry) const {
+    SetEntry(entry, topic, half_offset, body);
+    entry.set_key(Raw(key));
+    entry.set_deliver_at_ms(deliver_at_ms);
+  }
+
+  // Whether it takes a place in the line of its key.
+  bool is_ordered() const { return key != OrderingKey::kNone && deliver_at_ms == 0; }
+};
+
+}  // namespace escrow::core

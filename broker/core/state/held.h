@@ -1,0 +1,63 @@
+// Committed messages that are not released yet, and the lines in which ordered messages wait.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "broker/core/state/half.h"
+
+namespace escrow::core {
+
+struct HeldMessage {
+  MessageId id;
+  Half half;
+};
+
+// Messages are named by their offsets on the half topic.
+class Held {
+ public:
+  struct Place {
+    std::uint64_t half_offset = 0;
+    TransactionId transaction;
+  };
+
+  void Add(const HeldMessage& message);
+  void Remove(std::uint64_t half_offset);
+
+  HeldMessage* Find(std::uint64_t half_offset);
+  // The first `limit` of the transaction's, from this part on.
+  std::vector<HeldMessage> FindFrom(MessageId first, std::size_t limit) const;
+  const absl::btree_map<std::uint64_t, HeldMessage>& all() const { return by_offset_; }
+
+  // A line holds the pending halves and held messages of one key on one topic, oldest first.
+  // These do nothing for a half that is not ordered.
+  void JoinLine(const Half& half, TransactionId transaction);
+  void LeaveLine(const Half& half);
+  std::optional<Place> FirstInLine(const Half& half) const;
+  std::optional<Place> NextAhead(const Half& half) const;
+  std::size_t CountBehind(const Half& half, std::size_t limit) const;
+
+  // The wall time at which TakeDue() may next give something.
+  std::optional<std::int64_t> NextDue() const;
+  // A message to release now. It is not offered again.
+  const HeldMessage* TakeDue(std::int64_t now_ms);
+
+ private:
+  using LineKey = std::tuple<TopicId, OrderingKey, std::uint64_t>;
+  using Lines = absl::btree_map<LineKey, TransactionId>;
+
+  bool IsInLineOf(Lines::const_iterator place, const Half& half) const;
+
+  absl::btree_map<std::uint64_t, HeldMessage> by_offset_;
+  absl::btree_map<MessageId, std::uint64_t> by_id_;
+  // Ordered messages are here, with time 0, whenever they may have become first in their line.
+  absl::btree_set<std::pair<std::int64_t, std::uint64_t>> by_time_;
+  Lines lines_;
+};
+
+}  // namespace escrow::core
