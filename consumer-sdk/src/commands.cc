@@ -42,6 +42,11 @@ Wire WithReceipts(std::span<const Receipt> receipts) {
   return wire;
 }
 
+std::optional<Placement> OriginOf(const v1::Delivery& delivery) {
+  if (!delivery.has_dead_letter_of()) return std::nullopt;
+  return Placement{delivery.dead_letter_of().topic(), delivery.dead_letter_of().offset()};
+}
+
 std::vector<Delivery> TakeDeliveries(RepeatedPtrField<v1::Delivery>& wire) {
   std::vector<Delivery> deliveries;
   deliveries.reserve(wire.size());
@@ -50,7 +55,8 @@ std::vector<Delivery> TakeDeliveries(RepeatedPtrField<v1::Delivery>& wire) {
                                              .offset = delivery.offset(),
                                              .released_at = TimeFromWire(delivery.released_at_ms()),
                                              .attempt = delivery.attempt(),
-                                             .receipt = {std::move(*delivery.mutable_receipt())}});
+                                             .receipt = {std::move(*delivery.mutable_receipt())},
+                                             .dead_letter_of = OriginOf(delivery)});
   }
   return deliveries;
 }
@@ -76,6 +82,11 @@ Request PullCommand(const std::string& group, const std::string& topic,
   pull.set_wait_ms(Millis(options.wait));
   pull.set_lease_ms(Millis(options.lease));
   *pull.mutable_start() = StartToWire(options.start);
+  if (options.filter.kind == Filter::Kind::kSql) {
+    pull.mutable_filter()->set_sql(options.filter.expression);
+  } else if (!options.filter.expression.empty()) {
+    pull.mutable_filter()->set_tags(options.filter.expression);
+  }
   Request request(v1::Command::kPull, pull);
   request.wait = options.wait;
   return request;
@@ -98,6 +109,18 @@ Request NackCommand(std::span<const Receipt> receipts,
                     std::optional<std::chrono::milliseconds> delay) {
   auto nack = WithReceipts<v1::NackRequest>(receipts);
   if (delay) nack.set_delay_ms(Millis(*delay));
+  return {v1::Command::kNack, nack};
+}
+
+Request GiveBackCommand(std::span<const Receipt> receipts) {
+  auto nack = WithReceipts<v1::NackRequest>(receipts);
+  nack.set_untried(true);
+  return {v1::Command::kNack, nack};
+}
+
+Request RejectCommand(std::span<const Receipt> receipts) {
+  auto nack = WithReceipts<v1::NackRequest>(receipts);
+  nack.set_dead_letter(true);
   return {v1::Command::kNack, nack};
 }
 

@@ -17,6 +17,7 @@ namespace escrow::sdk {
 inline constexpr std::uint32_t kMaxPullMessages = 4096;
 inline constexpr std::uint32_t kMaxPullBytes = std::uint32_t{4} << 20;
 inline constexpr std::size_t kMaxReceipts = 4096;
+inline constexpr std::size_t kMaxFilterBytes = 8 << 10;
 inline constexpr std::chrono::milliseconds kMaxPullWait = std::chrono::minutes(5);
 inline constexpr std::chrono::milliseconds kMaxLease = std::chrono::hours(12);
 inline constexpr std::chrono::milliseconds kMaxRetryDelay = std::chrono::hours(12);
@@ -27,6 +28,9 @@ Request ReadCommand(const std::string& topic, const ReadOptions& options);
 Request AckCommand(std::span<const Receipt> receipts);
 Request NackCommand(std::span<const Receipt> receipts,
                     std::optional<std::chrono::milliseconds> delay);
+// For messages that no handler has seen.
+Request GiveBackCommand(std::span<const Receipt> receipts);
+Request RejectCommand(std::span<const Receipt> receipts);
 Request ExtendCommand(std::span<const Receipt> receipts, std::chrono::milliseconds lease);
 
 Pulled TakePulled(v1::Reply& reply);

@@ -154,6 +154,8 @@ absl::StatusOr<Pulled> Consumer::Pull(const std::string& topic, const PullOption
   ESCROW_RETURN_IF_ERROR(ValidateBatchSize(options.max_messages, options.max_bytes));
   ESCROW_RETURN_IF_ERROR(sdk::ValidateDuration("the wait", options.wait, {}, sdk::kMaxPullWait));
   ESCROW_RETURN_IF_ERROR(ValidateLease(options.lease));
+  ESCROW_RETURN_IF_ERROR(
+      sdk::ValidateText("the filter", options.filter.expression, sdk::kMaxFilterBytes));
   return Call<absl::StatusOr<Pulled>>(
       *state_->session, sdk::PullCommand(state_->group, topic, options), sdk::TakePulled);
 }
@@ -177,6 +179,14 @@ absl::Status Consumer::Nack(std::span<const Receipt> receipts, std::optional<mil
   if (receipts.empty()) return absl::OkStatus();
   return Call<absl::Status>(*state_->session, sdk::NackCommand(receipts, delay),
                             sdk::ReceiptsStatus);
+}
+
+absl::Status Consumer::Reject(const Receipt& receipt) { return Reject(std::span(&receipt, 1)); }
+
+absl::Status Consumer::Reject(std::span<const Receipt> receipts) {
+  ESCROW_RETURN_IF_ERROR(ValidateReceipts(receipts));
+  if (receipts.empty()) return absl::OkStatus();
+  return Call<absl::Status>(*state_->session, sdk::RejectCommand(receipts), sdk::ReceiptsStatus);
 }
 
 absl::Status Consumer::Extend(const Receipt& receipt, milliseconds lease) {

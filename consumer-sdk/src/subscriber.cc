@@ -48,7 +48,8 @@ PullOptions Subscriber::PullOf(std::uint32_t max_messages, std::chrono::millisec
           .max_bytes = static_cast<std::uint32_t>(max_bytes),
           .wait = wait,
           .lease = options_.lease,
-          .start = options_.start};
+          .start = options_.start,
+          .filter = options_.filter};
 }
 
 void Subscriber::Start(Pulled first) {
@@ -77,7 +78,7 @@ void Subscriber::StopPulling() {
   stopping_ = true;
   // The cancel goes first, or the waiting pull would take what is given back.
   if (pull_) session_->Cancel(*pull_);
-  GiveBack(backlog_.DropWaiting(), std::chrono::milliseconds(0));
+  GiveBack(backlog_.DropWaiting());
   work_ready_.notify_all();
 }
 
@@ -213,7 +214,7 @@ void Subscriber::TakePullReply(const absl::StatusOr<v1::Reply*>& reply) {
 void Subscriber::Accept(Pulled pulled) {
   const std::size_t count = pulled.deliveries.size() + pulled.damaged.size();
   backlog_.Add(std::move(pulled));
-  if (stopping_) return GiveBack(backlog_.DropWaiting(), std::chrono::milliseconds(0));
+  if (stopping_) return GiveBack(backlog_.DropWaiting());
 
   for (std::size_t i = 0; i < std::min<std::size_t>(count, options_.concurrency); ++i) {
     work_ready_.notify_one();
@@ -230,9 +231,10 @@ void Subscriber::Dispose(Receipt receipt, const Disposition& disposition) {
     acks_.push_back(std::move(receipt));
     return FlushAcks();
   }
+  if (disposition.kind == Disposition::Kind::kReject) return Settle(RejectCommand({&receipt, 1}));
   std::optional<std::chrono::milliseconds> delay = disposition.delay;
   if (delay) delay = std::clamp(*delay, {}, kMaxRetryDelay);
-  GiveBack({&receipt, 1}, delay);
+  Settle(NackCommand({&receipt, 1}, delay));
 }
 
 void Subscriber::FlushAcks() {
@@ -248,12 +250,13 @@ void Subscriber::FlushAcks() {
   acks_.erase(acks_.begin(), acks_.begin() + std::ssize(batch));
 }
 
-void Subscriber::GiveBack(std::span<const Receipt> receipts,
-                          std::optional<std::chrono::milliseconds> delay) {
-  ForEachBatch(receipts, [&](std::span<const Receipt> batch) {
-    ++unsettled_;
-    Submit(NackCommand(batch, delay), [this](const auto& reply) { TakeSettlement(reply); });
-  });
+void Subscriber::GiveBack(std::span<const Receipt> receipts) {
+  ForEachBatch(receipts, [&](std::span<const Receipt> batch) { Settle(GiveBackCommand(batch)); });
+}
+
+void Subscriber::Settle(Request nack) {
+  ++unsettled_;
+  Submit(std::move(nack), [this](const auto& reply) { TakeSettlement(reply); });
 }
 
 void Subscriber::TakeSettlement(const absl::StatusOr<v1::Reply*>& reply) {

@@ -60,7 +60,8 @@ class Subscriber : public std::enable_shared_from_this<Subscriber> {
   void Accept(Pulled pulled);
   void Dispose(Receipt receipt, const Disposition& disposition);
   void FlushAcks();
-  void GiveBack(std::span<const Receipt> receipts, std::optional<std::chrono::milliseconds> delay);
+  void GiveBack(std::span<const Receipt> receipts);
+  void Settle(Request nack);
   void TakeSettlement(const absl::StatusOr<v1::Reply*>& reply);
   void RenewLeases();
   void TakeRenewal(std::span<const Receipt> receipts, const absl::StatusOr<v1::Reply*>& reply);

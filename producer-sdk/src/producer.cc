@@ -122,6 +122,10 @@ absl::Status Producer::SendBatchAsync(std::vector<Message> messages, Completion<
   return core_->Send(messages, WhenFull::kFail, std::move(done));
 }
 
+absl::Status Producer::Recall(const std::string& message_id) {
+  return sdk::Await<absl::Status>([&](auto done) { return core_->Recall(message_id, done); });
+}
+
 absl::Status Producer::Close(std::chrono::milliseconds timeout) { return core_->Close(timeout); }
 
 }  // namespace escrow

@@ -113,6 +113,17 @@ absl::Status ProducerCore::Decide(const std::string& id, bool commit, Completion
   return submitted.ok() ? absl::OkStatus() : WithId(submitted.status(), id);
 }
 
+absl::Status ProducerCore::Recall(const std::string& message_id,
+                                  absl::AnyInvocable<void(absl::Status)> done) {
+  ESCROW_RETURN_IF_ERROR(ValidateText("the message id", message_id, kMaxIdBytes));
+  v1::RecallRequest recall;
+  recall.set_message_id(message_id);
+  auto on_reply = [done = std::move(done)](const absl::StatusOr<v1::Reply*>& reply) mutable {
+    done(reply.status());
+  };
+  return session_.Submit(Request(v1::Command::kRecall, recall, std::move(on_reply))).status();
+}
+
 absl::Status ProducerCore::Close(std::chrono::milliseconds timeout) {
   ESCROW_RETURN_IF_ERROR(RefuseOnIoThread());
   if (checks_.OwnsThisThread()) {

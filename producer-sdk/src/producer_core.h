@@ -33,6 +33,7 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
                        WhenFull when_full, Completion<Prepared> done);
 
   absl::Status Decide(const std::string& id, bool commit, Completion<Decided> done);
+  absl::Status Recall(const std::string& message_id, absl::AnyInvocable<void(absl::Status)> done);
 
   absl::Status Close(std::chrono::milliseconds timeout);
 

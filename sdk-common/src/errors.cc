@@ -48,6 +48,9 @@ constexpr auto kKinds = std::to_array<KindRow>({
     {ErrorKind::kStorageFull, "storage-full", Code::kResourceExhausted, v1::Error::STORAGE_FULL},
     {ErrorKind::kDamaged, "damaged", Code::kDataLoss, v1::Error::DAMAGED},
     {ErrorKind::kUnsupported, "unsupported", Code::kUnimplemented, v1::Error::UNSUPPORTED},
+    {ErrorKind::kInvalidFilter, "invalid-filter", Code::kInvalidArgument,
+     v1::Error::INVALID_FILTER},
+    {ErrorKind::kTooLate, "too-late", Code::kFailedPrecondition, v1::Error::TOO_LATE},
 });
 
 template <typename Value>

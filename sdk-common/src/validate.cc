@@ -57,6 +57,7 @@ absl::StatusOr<std::size_t> ValidateLabels(const Message& message) {
     utf8 = utf8 && IsUtf8(text);
   };
   take(message.tag);
+  take(message.ordering_key);
   for (const std::string& key : message.keys) take(key);
   for (const auto& [name, value] : message.properties) {
     take(name);

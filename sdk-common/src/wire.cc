@@ -1,12 +1,17 @@
 #include "sdk-common/src/wire.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 namespace escrow::sdk {
 
 std::chrono::system_clock::time_point TimeFromWire(std::int64_t unix_ms) {
-  return std::chrono::system_clock::time_point(std::chrono::milliseconds(unix_ms));
+  // Some times come from other clients, and may lie beyond the clock's range.
+  constexpr auto kLimit =
+      std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::duration::max());
+  return std::chrono::system_clock::time_point(
+      std::clamp(std::chrono::milliseconds(unix_ms), -kLimit, kLimit));
 }
 
 void MoveToWire(Message message, v1::Message& wire) {
@@ -16,6 +21,12 @@ void MoveToWire(Message message, v1::Message& wire) {
   for (std::string& key : message.keys) wire.add_keys(std::move(key));
   for (auto& [name, value] : message.properties) {
     (*wire.mutable_properties())[name] = std::move(value);
+  }
+  if (!message.ordering_key.empty()) wire.set_ordering_key(std::move(message.ordering_key));
+  if (message.deliver_at) {
+    wire.set_deliver_at_ms(
+        std::chrono::ceil<std::chrono::milliseconds>(message.deliver_at->time_since_epoch())
+            .count());
   }
 }
 
@@ -27,6 +38,13 @@ StoredMessage TakeFromWire(v1::StoredMessage& wire) {
   stored.tag = content.tag();
   for (std::string& key : *content.mutable_keys()) stored.keys.push_back(std::move(key));
   for (const auto& [name, value] : content.properties()) stored.properties.emplace(name, value);
+  stored.ordering_key = content.ordering_key();
+  if (content.deliver_at_ms() != 0) stored.deliver_at = TimeFromWire(content.deliver_at_ms());
+  if (content.has_origin()) {
+    const v1::Origin& origin = content.origin();
+    stored.origin = {origin.message_id(), TimeFromWire(origin.born_at_ms()), origin.born_host(),
+                     origin.compressed(), origin.trace_context()};
+  }
   stored.transaction_id = std::move(*wire.mutable_transaction_id());
   stored.part = wire.part();
   stored.sent_at = TimeFromWire(wire.sent_at_ms());
@@ -38,8 +56,9 @@ std::vector<Placement> TakeFromWire(google::protobuf::RepeatedPtrField<v1::Place
   std::vector<Placement> placements;
   placements.reserve(wire.size());
   for (v1::Placement& placement : wire) {
-    placements.push_back(
-        {.topic = std::move(*placement.mutable_topic()), .offset = placement.offset()});
+    placements.push_back({.topic = std::move(*placement.mutable_topic()),
+                          .offset = placement.offset(),
+                          .held = placement.held()});
   }
   return placements;
 }

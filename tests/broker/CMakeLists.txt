@@ -3,6 +3,10 @@ escrow_test(broker_test LABEL unit
     check_back_test.cc
     consuming_test.cc
     controls_test.cc
+    dead_letter_test.cc
+    delay_test.cc
+    filter_test.cc
+    ordering_test.cc
     recovery_test.cc
     retention_test.cc
     test_broker.cc

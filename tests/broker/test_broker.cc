@@ -145,6 +145,18 @@ std::vector<v1::Check> BrokerTest::TakeChecks(const Producer& producer) {
   return std::exchange(checks_[producer.session], {});
 }
 
+void BrokerTest::OutliveTheLog() {
+  options.log.segment_size = 16 * kKiB;
+  options.retention.size = 128 * kKiB;
+  Restart();
+  const LogPosition floor = broker->state().floor + LogBytes();
+  while (broker->state().floor < floor + options.retention.size && !HasFailure()) {
+    Send(std::string(4000, 'x'), "filler");
+  }
+  store.rows.clear();
+  Restart();
+}
+
 void BrokerTest::DamageText(const std::string& text) {
   const std::vector<std::string> names = disk.List("log").value();
   for (const std::string& name : names) {

@@ -82,6 +82,9 @@ class BrokerTest : public ::testing::Test, private runtime::Executor, private ru
                    const std::string& detail = "");
   std::vector<v1::Check> TakeChecks(const Producer& producer);
 
+  // Has retention replace the log, and restarts from a checkpoint and without the index.
+  void OutliveTheLog();
+
   std::uint64_t LogBytes() const { return disk.used_bytes(); }
   // Flips a bit in each place where the log holds this text.
   void DamageText(const std::string& text);
@@ -108,6 +111,13 @@ class BrokerTest : public ::testing::Test, private runtime::Executor, private ru
   std::map<SessionId, std::vector<v1::Check>> checks_;
   std::uint64_t counter_ = 0;
 };
+
+std::vector<std::string> BodiesOf(const auto& deliveries) {
+  std::vector<std::string> bodies;
+  for (const v1::Delivery& delivery : deliveries)
+    bodies.push_back(delivery.stored().message().body());
+  return bodies;
+}
 
 MATCHER(IsAccepted, "is no error") {
   *result_listener << arg.error().ShortDebugString();

@@ -7,6 +7,7 @@ escrow_test(sdk_test LABEL e2e
     bench_test.cc
     connection_test.cc
     fixture.cc
+    message_features_test.cc
     pull_test.cc
     send_test.cc
     subscribe_test.cc

@@ -46,6 +46,7 @@ struct PullOptions {
   std::chrono::milliseconds lease = std::chrono::seconds(30);
   // Where the group starts if it has not read the topic before.
   Start start;
+  Filter filter;
 };
 
 // Both lists are empty if the wait ran out.
@@ -99,10 +100,14 @@ class Consumer {
   absl::Status Ack(const Receipt& receipt);
   absl::Status Ack(std::span<const Receipt> receipts);
 
-  // Gives messages back, to come again after `delay` (up to 12 hours) or a growing back-off.
+  // Gives messages back, to come again after `delay` (up to 12 hours) or the group's back-off.
   absl::Status Nack(const Receipt& receipt, std::optional<std::chrono::milliseconds> delay = {});
   absl::Status Nack(std::span<const Receipt> receipts,
                     std::optional<std::chrono::milliseconds> delay = {});
+
+  // Moves messages to the group's dead-letter topic, as their last failed attempt would.
+  absl::Status Reject(const Receipt& receipt);
+  absl::Status Reject(std::span<const Receipt> receipts);
 
   // Makes leases end `lease` from now.
   absl::Status Extend(const Receipt& receipt, std::chrono::milliseconds lease);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,6 +26,7 @@ class Delivery {
     std::chrono::system_clock::time_point released_at;
     std::uint32_t attempt = 0;
     Receipt receipt;
+    std::optional<Placement> dead_letter_of;
   };
 
   // For the SDK, and for tests of handlers.
@@ -45,6 +47,8 @@ class Delivery {
   std::uint32_t attempt() const { return fields_.attempt; }
   // Empty in a replay.
   const Receipt& receipt() const { return fields_.receipt; }
+  // On a dead-letter topic: where the message was when its group gave up on it.
+  const std::optional<Placement>& dead_letter_of() const { return fields_.dead_letter_of; }
 
  private:
   Fields fields_;
@@ -58,6 +62,21 @@ struct DamagedMessage {
   std::string detail;
   // Empty in a replay.
   Receipt receipt;
+};
+
+// Which messages a group wants. One that does not match is skipped for the whole group, for good,
+// so its consumers should all use the same filter. At most 8 KiB.
+struct Filter {
+  enum class Kind : std::uint8_t { kTags, kSql };
+
+  // Such as "red || blue".
+  static Filter Tags(std::string tags) { return {Kind::kTags, std::move(tags)}; }
+  // Over the properties and TAGS, such as "region = 'eu' AND total > 100".
+  static Filter Sql(std::string condition) { return {Kind::kSql, std::move(condition)}; }
+
+  Kind kind = Kind::kTags;
+  // No tags match everything.
+  std::string expression;
 };
 
 // A place in a topic.

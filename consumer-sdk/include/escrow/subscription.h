@@ -18,9 +18,9 @@ namespace sdk {
 class Subscriber;
 }  // namespace sdk
 
-// What a handler wants done with its message. Make one with `Ack()` or `Retry()`.
+// What a handler wants done with its message. Make one with `Ack()`, `Retry()` or `Reject()`.
 struct Disposition {
-  enum class Kind : std::uint8_t { kRetry, kAck };
+  enum class Kind : std::uint8_t { kRetry, kAck, kReject };
 
   Kind kind = Kind::kRetry;
   std::optional<std::chrono::milliseconds> delay;
@@ -29,11 +29,14 @@ struct Disposition {
 // The message is done with, and never returns to this group.
 inline Disposition Ack() { return {.kind = Disposition::Kind::kAck}; }
 
-// Deliver it again, after a back-off that grows with the attempt.
+// Deliver it again after the group's back-off. After its last attempt it becomes a dead letter.
 inline Disposition Retry() { return {}; }
 
 // Deliver it again after `delay`, which is held to between 0 and 12 hours.
 inline Disposition Retry(std::chrono::milliseconds delay) { return {.delay = delay}; }
+
+// No retry can help: make it a dead letter now.
+inline Disposition Reject() { return {.kind = Disposition::Kind::kReject}; }
 
 // Runs on the subscription's own threads, and may block. An exception counts as `Retry()`.
 using Handler = std::function<Disposition(const Delivery&)>;
@@ -57,6 +60,7 @@ struct SubscribeOptions {
   // Runs in place of the handler for a damaged message; `Ack()` gives the message up.
   // Without one, the message is reported to `on_error` and retried.
   std::function<Disposition(const DamagedMessage&)> on_damaged;
+  Filter filter;
 };
 
 // Messages flow until this, or its consumer, is closed or destroyed.

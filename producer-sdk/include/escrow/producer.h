@@ -158,6 +158,10 @@ class Producer {
   absl::StatusOr<Sent> SendBatch(std::vector<Message> messages);
   absl::Status SendBatchAsync(std::vector<Message> messages, Completion<Sent> done);
 
+  // Cancels a delayed message that has been sent or committed, unless it is `kTooLate`. The id is
+  // that of its send or transaction, with ".1", ".2"... for a batch's later messages.
+  absl::Status Recall(const std::string& message_id);
+
   // Refuses new sends, waits for running check callbacks, and gives unanswered requests `timeout`
   // to finish. Those that do not are failed, and so is Close. No callback runs afterwards.
   absl::Status Close(std::chrono::milliseconds timeout = kDefaultCloseTimeout);

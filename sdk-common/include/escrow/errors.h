@@ -46,6 +46,10 @@ enum class ErrorKind : std::uint8_t {
   kDamaged,
   // The broker is too old for the request.
   kUnsupported,
+  // A filter is malformed, too long or nested too deeply.
+  kInvalidFilter,
+  // The message has been released, so it cannot be recalled.
+  kTooLate,
 };
 
 // Who decided a transaction, how and when.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,9 +13,19 @@ namespace escrow {
 
 inline constexpr std::size_t kMaxBodyBytes = std::size_t{4} << 20;
 
-// Everything but the body is UTF-8 text. Tag, keys and properties may take 32 KiB together.
+// What a RocketMQ client said of its message.
+struct Origin {
+  std::string message_id;
+  std::chrono::system_clock::time_point born_at;
+  std::string born_host;
+  // The body is compressed, as gzip or zlib.
+  bool compressed = false;
+  std::string trace_context;
+};
+
+// Everything but the body is UTF-8 text. All but topic and body may take 32 KiB together.
 struct Message {
-  // 1 to 127 characters of A-Z a-z 0-9 _ - and `.`.
+  // 1 to 127 characters of A-Z a-z 0-9 _ - % | and `.`.
   std::string topic;
   // Any bytes, up to `kMaxBodyBytes`.
   std::string body;
@@ -24,6 +35,11 @@ struct Message {
   std::vector<std::string> keys;
   // At most 128.
   std::map<std::string, std::string> properties;
+  // Messages of one topic with the same ordering key are delivered one at a time, in the order in
+  // which they were sent or prepared. At most 256 bytes.
+  std::string ordering_key;
+  // It is delivered no earlier than this, up to 366 days ahead, and can be recalled until then.
+  std::optional<std::chrono::system_clock::time_point> deliver_at;
 };
 
 // A message with what the broker knows of its origin.
@@ -35,6 +51,7 @@ struct StoredMessage : Message {
   std::chrono::system_clock::time_point sent_at;
   // Whether it was sent as a half.
   bool transactional = false;
+  std::optional<Origin> origin;
 
   // The message id, which is the same on every delivery.
   std::string id() const {
@@ -46,6 +63,8 @@ struct StoredMessage : Message {
 struct Placement {
   std::string topic;
   std::uint64_t offset = 0;
+  // It has no offset yet: it waits for its time, or for an earlier message with its ordering key.
+  bool held = false;
 };
 
 }  // namespace escrow

@@ -1,0 +1,86 @@
+#include "tests/sdk/fixture.h"
+
+namespace escrow::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+class MessageFeaturesTest : public SdkTest {
+ protected:
+  Producer producer = NewProducer();
+  Consumer consumer = NewConsumer();
+  Collected<std::string> handled;
+};
+
+TEST_F(MessageFeaturesTest, ADelayedMessageIsNotEarlyAndCanBeRecalledUntilThen) {
+  const auto now = std::chrono::system_clock::now();
+  const Sent recalled =
+      producer.Send({.topic = "orders", .deliver_at = now + std::chrono::hours(1)}).value();
+  const Sent soon =
+      producer.Send({.topic = "orders", .deliver_at = now + std::chrono::milliseconds(300)})
+          .value();
+  EXPECT_TRUE(recalled.placements[0].held);
+  EXPECT_THAT(producer.Recall(recalled.id), Succeeds());
+
+  const Pulled pulled = consumer.Pull("orders", {.wait = kPatience}).value();
+  ASSERT_THAT(pulled.deliveries, SizeIs(1));
+  EXPECT_GE(pulled.deliveries[0].released_at(), pulled.deliveries[0].message().deliver_at);
+  EXPECT_THAT(producer.Recall(soon.id), FailsAs(ErrorKind::kTooLate, "released"));
+}
+
+TEST_F(MessageFeaturesTest, ConcurrentHandlersGetEachKeyInOrderThroughRetries) {
+  std::vector<Message> batch;
+  batch.reserve(60);
+  for (int i = 0; i < 60; ++i) {
+    batch.push_back(
+        {.topic = "orders", .body = std::to_string(i), .ordering_key = std::to_string(i % 3)});
+  }
+  ASSERT_THAT(producer.SendBatch(batch), Succeeds());
+  const auto subscription =
+      consumer.Subscribe("orders", {.concurrency = 8}, [&](const Delivery& order) {
+        if (order.offset() % 7 == 0 && order.attempt() == 1)
+          return Retry(std::chrono::milliseconds(5));
+        handled.Add(order.body());
+        return Ack();
+      });
+  ASSERT_TRUE(handled.WaitFor(60));
+  std::vector<int> next = {0, 1, 2};
+  for (const std::string& body : handled.values()) {
+    const int number = std::stoi(body);
+    EXPECT_EQ(std::exchange(next[number % 3], number + 3), number);
+  }
+}
+
+TEST_F(MessageFeaturesTest, ASubscriptionFiltersAndAMalformedFilterIsRefusedAtOnce) {
+  const Handler collect = [&](const Delivery& order) {
+    handled.Add(order.body());
+    return Ack();
+  };
+  EXPECT_THAT(consumer.Subscribe("orders", {.filter = Filter::Sql("total >")}, collect),
+              FailsAs(ErrorKind::kInvalidFilter, "column 8"));
+  const auto subscription =
+      consumer.Subscribe("orders", {.filter = Filter::Sql("total > 100")}, collect);
+  for (const char* total : {"99", "101"}) {
+    ASSERT_THAT(producer.Send({.topic = "orders", .body = total, .properties = {{"total", total}}}),
+                Succeeds());
+  }
+  ASSERT_TRUE(WaitUntil([&] { return Billing().lag() == 0; }));
+  EXPECT_THAT(handled.values(), ElementsAre("101"));
+}
+
+TEST_F(MessageFeaturesTest, ARejectedMessageIsADeadLetterThatKnowsItsOrigin) {
+  ASSERT_THAT(producer.Send(Order("poison")), Succeeds());
+  const auto subscription =
+      consumer.Subscribe("orders", {}, [](const Delivery&) { return Reject(); });
+  const Pulled dead =
+      NewConsumer({.group = "audit"}).Pull("%DLQ%billing", {.wait = kPatience}).value();
+  ASSERT_THAT(dead.deliveries, SizeIs(1));
+  EXPECT_EQ(dead.deliveries[0].body(), "poison");
+  EXPECT_EQ(dead.deliveries[0].dead_letter_of()->topic, "orders");
+  EXPECT_THAT(dead.damaged, IsEmpty());
+}
+
+}  // namespace
+}  // namespace escrow::testing
