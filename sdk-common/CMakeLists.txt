@@ -1,14 +1,16 @@
 escrow_library(escrow_sdk_common
   src/errors.cc
+  src/event.cc
   src/request.cc
   src/request_table.cc
   src/session.cc
   src/text.cc
   src/transport.cc
+  src/uuid.cc
   src/validate.cc
   src/wire.cc)
 target_include_directories(escrow_sdk_common PUBLIC include)
 target_link_libraries(escrow_sdk_common
   PUBLIC absl::any_invocable absl::statusor Threads::Threads
-  PRIVATE escrow_common escrow_protos absl::flat_hash_map PkgConfig::grpc)
+  PRIVATE absl::time escrow_common escrow_protos absl::flat_hash_map PkgConfig::grpc)
 target_compile_features(escrow_sdk_common PUBLIC cxx_std_20)

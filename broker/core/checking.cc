@@ -73,7 +73,6 @@ Refusal Checking::Answer(const v1::AnswerRequest& request, Call& call) {
                   transaction->group->name, " can answer for ", request.id(),
                   "; register in that group first");
   }
-  context_.moot_checks.emplace_back(call.session, id);
   v1::DecideResponse unused;
   return Settle(context_, id, {request.outcome(), v1::DECIDER_CHECK, session.name}, unused);
 }

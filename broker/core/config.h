@@ -18,6 +18,8 @@ struct Config {
   std::uint32_t max_checks = 15;
   bool roll_back_when_exhausted = false;
   bool auto_create = true;
+  // How long an event's identity stays taken. 0 lets every event through.
+  Millis dedup_window = std::chrono::hours(24);
 
   std::size_t max_pending_per_group = 2'000'000;
   std::size_t max_pending = 4'000'000;

@@ -44,6 +44,8 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return Decide(context_, command.decide(), call);
     case Command::kRecall:
       return Recall(context_, command.recall(), call);
+    case Command::kFindUndecided:
+      return FindUndecided(context_, command.find_undecided(), call);
     case Command::kAnswer:
       return checking_.Answer(command.answer(), call);
     case Command::kPull:

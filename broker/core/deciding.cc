@@ -7,8 +7,8 @@ namespace escrow::core {
 namespace {
 
 // `transaction` is null for an id that is rolled back before it has arrived.
-records::Record WriteDecision(Context& context, TransactionId id, const Transaction* transaction,
-                              const Verdict& verdict) {
+Refusal WriteDecision(Context& context, TransactionId id, const Transaction* transaction,
+                      const Verdict& verdict, v1::DecideResponse& response) {
   records::Record record;
   records::Op::Decided& decided = *context.StartOp(record, id, verdict.by).mutable_decided();
   decided.set_outcome(verdict.outcome);
@@ -19,13 +19,17 @@ records::Record WriteDecision(Context& context, TransactionId id, const Transact
     decided.set_pending_ms(context.now.wall_ms - transaction->prepared_at_ms);
     decided.set_checks(transaction->checks);
     for (const Half& half : transaction->halves) half.SaveTo(*decided.add_messages());
-    if (transaction->due == kNever) context.moot_checks.emplace_back(transaction->last_asked, id);
   } else {
     decided.set_group(context.state.producers.at(id.producer).group);
   }
-  if (verdict.outcome == v1::OUTCOME_COMMIT) Place(context, *decided.mutable_messages());
+  if (verdict.outcome == v1::OUTCOME_COMMIT) {
+    ESCROW_RETURN_IF_REFUSED(Place(context, *decided.mutable_messages()));
+  }
+  if (transaction != nullptr && transaction->due == kNever)
+    context.moot_checks.emplace_back(transaction->last_asked, id);
   context.Write(record);
-  return record;
+  AddPlacements(context.state.topics, record, *response.mutable_placements());
+  return kAccepted;
 }
 
 // A producer's rollback can overtake its own prepare, which must then find the id barred.
@@ -53,9 +57,7 @@ Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
                v1::DecideResponse& response) {
   const Transaction* transaction = context.state.transactions.Find(id);
   if (transaction != nullptr || BarsUnusedId(context, id, verdict)) {
-    AddPlacements(context.state.topics, WriteDecision(context, id, transaction, verdict),
-                  *response.mutable_placements());
-    return kAccepted;
+    return WriteDecision(context, id, transaction, verdict, response);
   }
   const auto outcome = context.history.FindOutcome(id);
   if (!outcome.ok()) return RefuseUnreadable(outcome.status());
@@ -80,6 +82,17 @@ Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call) {
   const v1::Decider decider = request.answers_check() ? v1::DECIDER_CHECK : v1::DECIDER_PRODUCER;
   return Settle(context, id, {request.outcome(), decider, context.sessions.Get(call.session).name},
                 *call.reply.mutable_decide());
+}
+
+Refusal FindUndecided(Context& context, const v1::FindUndecidedRequest& request, Call& call) {
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateCount("the number of ids", request.ids_size(), limits::kPullMessages));
+  v1::FindUndecidedResponse& response = *call.reply.mutable_find_undecided();
+  for (const std::string& text : request.ids()) {
+    const std::optional<TransactionId> id = TransactionId::Parse(text);
+    if (id && context.state.transactions.Find(*id) != nullptr) response.add_ids(text);
+  }
+  return kAccepted;
 }
 
 Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request, Call& call) {

@@ -19,6 +19,7 @@ Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
                v1::DecideResponse& response);
 
 Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call);
+Refusal FindUndecided(Context& context, const v1::FindUndecidedRequest& request, Call& call);
 Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request, Call& call);
 
 }  // namespace escrow::core

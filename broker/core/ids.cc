@@ -43,6 +43,13 @@ OrderingKey HashOrderingKey(absl::string_view key) {
   return key.empty() ? OrderingKey::kNone : OrderingKey{XXH3_64bits(key.data(), key.size()) | 1};
 }
 
+EventIdentity EventIdentity::Of(absl::string_view topic, absl::string_view source,
+                                absl::string_view id) {
+  const std::string text = absl::StrCat(topic, " ", source.size(), " ", source, id);
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return {hash.high64, hash.low64};
+}
+
 std::string ToString(ProducerId id) { return absl::StrCat(absl::Hex(Raw(id), absl::kZeroPad16)); }
 
 std::optional<ProducerId> ParseProducerId(absl::string_view text) {

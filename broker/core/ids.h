@@ -27,6 +27,17 @@ inline constexpr absl::string_view kDeadLetterPrefix = "%DLQ%";
 enum class OrderingKey : std::uint64_t { kNone = 0 };
 OrderingKey HashOrderingKey(absl::string_view key);
 
+// A hash of what makes two events the same.
+struct EventIdentity {
+  std::uint64_t high = 0;
+  std::uint64_t low = 0;
+
+  static EventIdentity Of(absl::string_view topic, absl::string_view source, absl::string_view id);
+
+  bool is_set() const { return high != 0 || low != 0; }
+  auto operator<=>(const EventIdentity&) const = default;
+};
+
 template <typename Id>
 constexpr std::underlying_type_t<Id> Raw(Id id) {
   return static_cast<std::underlying_type_t<Id>>(id);

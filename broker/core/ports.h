@@ -82,6 +82,8 @@ class History {
   virtual absl::StatusOr<std::optional<records::Record>> FindOutcome(TransactionId id) = 0;
   // The latest Sent or Staged record with this key.
   virtual absl::StatusOr<std::optional<records::Record>> FindRetryKey(const std::string& key) = 0;
+  // When the identity was last taken.
+  virtual absl::StatusOr<std::optional<std::int64_t>> FindIdentity(EventIdentity identity) = 0;
   // The transaction's first ops, other than its decision.
   virtual absl::StatusOr<std::vector<records::Record>> FindOps(TransactionId id,
                                                                std::size_t limit) = 0;

@@ -25,6 +25,13 @@ inline Extent BodyOf(const records::Entry& entry) {
   return {LogPosition{entry.position()}, entry.size()};
 }
 
+inline EventIdentity IdentityOf(const records::Entry& entry) {
+  return {entry.identity_high(), entry.identity_low()};
+}
+
+// For an entry of a send or a commit.
+inline bool HasOffset(const records::Entry& entry) { return !entry.held() && !entry.duplicate(); }
+
 inline void SetEntry(records::Entry& out, TopicId topic, std::uint64_t offset, Extent body) {
   out.set_topic(Raw(topic));
   out.set_offset(offset);

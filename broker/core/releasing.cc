@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 
@@ -29,6 +30,21 @@ class NextOffsets {
   std::uint64_t first_taken_ = 0;
   absl::flat_hash_map<TopicId, std::uint64_t> taken_;
 };
+
+Refusal MarkDuplicates(Context& context, Entries& entries) {
+  if (context.config.dedup_window == Millis(0)) return kAccepted;
+  absl::btree_set<EventIdentity> seen;
+  for (records::Entry& entry : entries) {
+    const EventIdentity identity = IdentityOf(entry);
+    if (!identity.is_set()) continue;
+    const auto taken_at_ms = context.history.FindIdentity(identity);
+    if (!taken_at_ms.ok()) return RefuseUnreadable(taken_at_ms.status());
+    entry.set_duplicate(!seen.insert(identity).second ||
+                        (*taken_at_ms && Millis(context.now.wall_ms - **taken_at_ms) <
+                                             context.config.dedup_window));
+  }
+  return kAccepted;
+}
 
 Refusal ExplainNotHeld(Context& context, MessageId id) {
   const auto ops = context.history.FindOps(id.transaction, limits::kHistoryEvents);
@@ -70,21 +86,25 @@ Refusal AdmitToHolding(Context& context, const v1::Message& message) {
                 " messages that wait for their time or their ordering key; raise --max-held");
 }
 
-void Place(Context& context, Entries& entries) {
+Refusal Place(Context& context, Entries& entries) {
+  ESCROW_RETURN_IF_REFUSED(MarkDuplicates(context, entries));
   NextOffsets offsets(context.state.topics);
   absl::flat_hash_set<std::uint64_t> leaving_their_lines;
   for (records::Entry& entry : entries) {
     const Half half = Half::From(entry);
     const auto ahead = half.is_ordered() ? context.state.held.NextAhead(half) : std::nullopt;
-    if (half.deliver_at_ms > context.now.wall_ms ||
-        (ahead && !leaving_their_lines.contains(ahead->half_offset))) {
+    const bool is_first = !ahead || leaving_their_lines.contains(ahead->half_offset);
+    if (is_first && half.is_ordered()) leaving_their_lines.insert(half.half_offset);
+    if (entry.duplicate()) {
+      entry.clear_offset();
+    } else if (is_first && half.deliver_at_ms <= context.now.wall_ms) {
+      entry.set_offset(offsets.Take(half.topic));
+    } else {
       entry.set_held(true);
       if (half.half_offset == kNoHalfOffset) entry.set_offset(offsets.Take(kHalfTopic));
-    } else {
-      if (half.is_ordered()) leaving_their_lines.insert(half.half_offset);
-      entry.set_offset(offsets.Take(half.topic));
     }
   }
+  return kAccepted;
 }
 
 void AddPlacements(Topics& topics, const records::Record& outcome,
@@ -93,7 +113,9 @@ void AddPlacements(Topics& topics, const records::Record& outcome,
   for (const records::Entry& entry : MessagesOf(outcome)) {
     v1::Placement& placement = *placements.Add();
     placement.set_topic(topics.Get(TopicId{entry.topic()}).name);
-    entry.held() ? placement.set_held(true) : placement.set_offset(entry.offset());
+    if (HasOffset(entry)) placement.set_offset(entry.offset());
+    placement.set_held(entry.held());
+    placement.set_duplicate(entry.duplicate());
   }
 }
 

@@ -13,8 +13,8 @@ inline constexpr std::uint64_t kNoHalfOffset = ~std::uint64_t{0};
 Refusal AdmitToHolding(Context& context, const v1::Message& message);
 
 // Gives each entry, which comes with its half offset, the next offset of its topic, or marks it
-// held.
-void Place(Context& context, Entries& entries);
+// as held or as a duplicate.
+Refusal Place(Context& context, Entries& entries);
 // Adds nothing for a rollback.
 void AddPlacements(Topics& topics, const records::Record& outcome,
                    google::protobuf::RepeatedPtrField<v1::Placement>& placements);

@@ -14,6 +14,11 @@ std::string ScopedKey(absl::string_view kind, const std::string& scope, const st
   return key.empty() ? "" : absl::StrCat(kind, " ", scope, " ", key);
 }
 
+EventIdentity IdentityOf(const v1::Message& message) {
+  if (!message.has_event()) return {};
+  return EventIdentity::Of(message.topic(), message.event().source(), message.event().id());
+}
+
 v1::Error RefuseReuse(TransactionId id) {
   return Refuse(v1::Error::INVALID_ARGUMENT, "the id ", id.ToString(),
                 " was used for another kind of request; give each request a new sequence number");
@@ -67,6 +72,9 @@ void Sending::OnSessionClosed(SessionId session) {
   if (producer == nullptr || producer->session != session) return;
   producer->session.reset();
   producer->last_active = context_.now.steady;
+  for (Transaction* orphan : context_.state.transactions.GuardedOf(*id)) {
+    if (orphan->due != kNever) Transactions::Schedule(*orphan, context_.now.steady, orphan->parked);
+  }
 }
 
 Refusal Sending::Send(v1::SendRequest& request, Call& call) {
@@ -87,8 +95,8 @@ Refusal Sending::Send(v1::SendRequest& request, Call& call) {
     records::Sent& sent = *identity.outcome.emplace().mutable_sent();
     SetId(*sent.mutable_id(), *identity.id);
     if (!key.empty()) sent.set_retry_key(key);
-    WriteBodies(*identity.id, false, *request.mutable_messages(), *sent.mutable_released());
-    Place(context_, *sent.mutable_released());
+    WriteBodies(*identity.id, nullptr, *request.mutable_messages(), *sent.mutable_released());
+    ESCROW_RETURN_IF_REFUSED(Place(context_, *sent.mutable_released()));
     context_.Write(*identity.outcome);
   }
   v1::SendResponse& response = *call.reply.mutable_send();
@@ -102,6 +110,7 @@ Refusal Sending::Prepare(v1::PrepareRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(ValidateLength("the retry key", request.retry_key(), limits::kRetryKey));
   ESCROW_RETURN_IF_REFUSED(ValidateDuration("the wait for the first check",
                                             request.check_after_ms(), limits::kCheckWait));
+  ESCROW_RETURN_IF_REFUSED(ValidateLength("the guard", request.guard(), limits::kClientName));
   if (request.id().empty())
     ESCROW_RETURN_IF_REFUSED(ValidateName("producer group", request.group()));
   const std::string key = ScopedKey("prepare", request.group(), request.retry_key());
@@ -144,7 +153,8 @@ Refusal Sending::Stage(v1::PrepareRequest& request, const std::string& retry_key
   if (!retry_key.empty()) staged.set_retry_key(retry_key);
   staged.set_check_after_ms(request.check_after_ms() > 0 ? request.check_after_ms()
                                                          : ToMillis(context_.config.check_after));
-  WriteBodies(*id, true, *request.mutable_messages(), *staged.mutable_halves());
+  staged.set_guarded(!request.guard().empty());
+  WriteBodies(*id, &request, *request.mutable_messages(), *staged.mutable_halves());
   std::uint64_t offset = context_.state.topics.Get(kHalfTopic).next_offset;
   for (records::Entry& half : *staged.mutable_halves()) half.set_offset(offset++);
   context_.Write(record);
@@ -232,22 +242,29 @@ TransactionId Sending::IssueId() {
   return {*own_producer_, context_.state.producers.at(*own_producer_).used.next()};
 }
 
-void Sending::WriteBodies(TransactionId id, bool transactional, Messages& messages,
+void Sending::WriteBodies(TransactionId id, const v1::PrepareRequest* prepare, Messages& messages,
                           Entries& entries) {
   stored_.set_transaction_id(id.ToString());
   stored_.set_sent_at_ms(context_.now.wall_ms);
-  stored_.set_transactional(transactional);
+  stored_.set_transactional(prepare != nullptr);
+  prepare != nullptr && !prepare->guard().empty() ? stored_.set_guard(prepare->guard())
+                                                  : stored_.clear_guard();
   for (v1::Message& message : messages) {
     const TopicId topic = context_.FindOrCreateTopic(message.topic()).id;
     // Fields from a newer client would escape the limits, and seem honoured when they are not.
-    if (message.has_origin() || !v1::Message::GetReflection()->GetUnknownFields(message).empty()) {
+    if (message.has_origin() || message.has_event() ||
+        !v1::Message::GetReflection()->GetUnknownFields(message).empty()) {
       message.DiscardUnknownFields();
     }
     stored_.set_part(entries.size());
     stored_.unsafe_arena_set_allocated_message(&message);
     const bool is_delayed = message.deliver_at_ms() > context_.now.wall_ms;
-    Half{topic, kNoHalfOffset, context_.journal.WriteBody(stored_),
-         HashOrderingKey(message.ordering_key()), is_delayed ? message.deliver_at_ms() : 0}
+    Half{topic,
+         kNoHalfOffset,
+         context_.journal.WriteBody(stored_),
+         HashOrderingKey(message.ordering_key()),
+         is_delayed ? message.deliver_at_ms() : 0,
+         IdentityOf(message)}
         .SaveTo(*entries.Add());
     stored_.unsafe_arena_release_message();
   }

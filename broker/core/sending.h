@@ -40,7 +40,9 @@ class Sending {
   ProducerId IssueProducerId(const std::string& group);
   TransactionId IssueId();
   // Writes the messages to the log, and adds an entry for each, still without an offset.
-  void WriteBodies(TransactionId id, bool transactional, Messages& messages, Entries& entries);
+  // `prepare` is null for a plain send.
+  void WriteBodies(TransactionId id, const v1::PrepareRequest* prepare, Messages& messages,
+                   Entries& entries);
   void ExpireProducersIdleFor(Millis idle);
 
   Context& context_;

@@ -112,7 +112,7 @@ Refusal FindRetainedBodies(Context& context, const records::Record& outcome,
     const records::Entry& entry = MessagesOf(outcome)[part];
     const auto moved = context.history.ReadTopic(
         context.state.topics.Get(entry.held() ? kHalfTopic : TopicId{entry.topic()}),
-        entry.offset(), entry.offset() + 1, IsCommit(outcome) ? 1 : 0);
+        entry.offset(), entry.offset() + 1, IsCommit(outcome) && !entry.duplicate() ? 1 : 0);
     if (!moved.ok()) return RefuseUnreadable(moved.status());
     moved->empty() ? bodies.resize(part) : void(bodies[part] = moved->front().item);
   }

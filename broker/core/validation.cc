@@ -15,6 +15,7 @@ bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || absl::StrContain
 std::size_t AttributeBytes(const v1::Message& message) {
   std::size_t bytes = message.tag().size() + message.ordering_key().size();
   if (message.has_origin()) bytes += message.origin().ByteSizeLong();
+  if (message.has_event()) bytes += message.event().ByteSizeLong();
   for (const std::string& key : message.keys()) bytes += key.size();
   for (const auto& [name, value] : message.properties()) bytes += name.size() + value.size();
   return bytes;
@@ -29,6 +30,11 @@ Refusal ValidateMessage(const v1::Message& message) {
   }
   ESCROW_RETURN_IF_REFUSED(
       ValidateLength("the ordering key", message.ordering_key(), limits::kOrderingKey));
+  const v1::Event& event = message.event();
+  if (message.has_event() &&
+      (event.source().empty() || event.id().empty() || event.type().empty())) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "an event needs a source, an id and a type");
+  }
   ESCROW_RETURN_IF_REFUSED(ValidateCount("the number of keys", message.keys_size(), limits::kKeys));
   ESCROW_RETURN_IF_REFUSED(
       ValidateCount("the number of properties", message.properties_size(), limits::kProperties));

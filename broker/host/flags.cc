@@ -80,6 +80,8 @@ void AddStorageFlags(CLI::App& app, runtime::Options& options) {
   AddSize(app, "--retention-size", retention.size, 64 * kKiB, 1024 * 1024 * kGiB,
           "Keep the log under this; if what is owed fills it, sends are refused")
       ->default_str("no limit");
+  AddDuration(app, "--dedup-window", options.core.dedup_window, Millis(0), std::chrono::years(100),
+              "Drop a second event with the same source and id for this long, within retention");
   AddSize(app, "--disk-reserve", retention.disk_reserve, kMiB, 1024 * kGiB,
           "Refuse sends with less free disk than this")
       ->default_str("a tenth, from 16MiB to 1GiB");

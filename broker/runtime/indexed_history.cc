@@ -62,6 +62,18 @@ absl::StatusOr<std::optional<IndexedHistory::Record>> IndexedHistory::FindRetryK
   return ReadRecord(**extent);
 }
 
+absl::StatusOr<std::optional<std::int64_t>> IndexedHistory::FindIdentity(
+    core::EventIdentity identity) {
+  const auto extent = index_.FindKey(IdentityRow(identity));
+  if (!extent.ok()) return OnIndexFailure(extent.status());
+  if (!*extent) return std::nullopt;
+  const absl::StatusOr<Record> record = ReadRecord(**extent);
+  // A second delivery is better than a commit that can never be made.
+  if (absl::IsDataLoss(record.status())) return std::nullopt;
+  ESCROW_RETURN_IF_ERROR(record.status());
+  return record->at_ms();
+}
+
 absl::StatusOr<std::vector<IndexedHistory::Record>> IndexedHistory::FindOps(core::TransactionId id,
                                                                             std::size_t limit) {
   const auto extents = index_.FindKeys(OpRowPrefix(id), limit);

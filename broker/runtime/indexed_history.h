@@ -20,6 +20,7 @@ class IndexedHistory final : public core::History {
   absl::Status VisitEntries(LogPosition from, LogPosition to, EntryVisitor visit) override;
   absl::StatusOr<std::optional<Record>> FindOutcome(core::TransactionId id) override;
   absl::StatusOr<std::optional<Record>> FindRetryKey(const std::string& key) override;
+  absl::StatusOr<std::optional<std::int64_t>> FindIdentity(core::EventIdentity identity) override;
   absl::StatusOr<std::vector<Record>> FindOps(core::TransactionId id, std::size_t limit) override;
 
   // The first failure of the index. Until it is rebuilt, callers are told to try again.

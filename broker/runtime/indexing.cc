@@ -56,7 +56,9 @@ class Indexer {
 
   void PutAll(const core::Entries& entries) {
     for (const records::Entry& entry : entries) {
-      if (!entry.held()) Put(core::TopicId{entry.topic()}, entry);
+      if (core::HasOffset(entry)) Put(core::TopicId{entry.topic()}, entry);
+      const core::EventIdentity identity = core::IdentityOf(entry);
+      if (identity.is_set() && !entry.duplicate()) index_.PutKey(IdentityRow(identity), extent_);
     }
   }
 
@@ -86,6 +88,13 @@ class Indexer {
 }  // namespace
 
 std::string RetryRow(const std::string& retry_key) { return "r" + retry_key; }
+
+std::string IdentityRow(core::EventIdentity identity) {
+  std::string key = "e";
+  storage::AppendSortable(key, identity.high);
+  storage::AppendSortable(key, identity.low);
+  return key;
+}
 
 std::string OpRowPrefix(core::TransactionId id) {
   std::string key = "o";

@@ -20,6 +20,7 @@ inline storage::Series SeriesOf(core::ProducerId producer) {
 }
 
 std::string RetryRow(const std::string& retry_key);
+std::string IdentityRow(core::EventIdentity identity);
 // Begins the keys of a transaction's ops, other than its decision.
 std::string OpRowPrefix(core::TransactionId id);
 

@@ -58,6 +58,12 @@ absl::StatusOr<std::size_t> ValidateLabels(const Message& message) {
   };
   take(message.tag);
   take(message.ordering_key);
+  if (const std::optional<Event>& event = message.event) {
+    for (const std::string* text : {&event->source, &event->id, &event->type, &event->subject,
+                                    &event->time, &event->data_content_type, &event->data_schema}) {
+      take(*text);
+    }
+  }
   for (const std::string& key : message.keys) take(key);
   for (const auto& [name, value] : message.properties) {
     take(name);

@@ -5,6 +5,19 @@
 #include <utility>
 
 namespace escrow::sdk {
+namespace {
+
+void MoveToWire(Event event, v1::Event& wire) {
+  wire.set_source(std::move(event.source));
+  wire.set_id(std::move(event.id));
+  wire.set_type(std::move(event.type));
+  wire.set_subject(std::move(event.subject));
+  wire.set_time(std::move(event.time));
+  wire.set_data_content_type(std::move(event.data_content_type));
+  wire.set_data_schema(std::move(event.data_schema));
+}
+
+}  // namespace
 
 std::chrono::system_clock::time_point TimeFromWire(std::int64_t unix_ms) {
   // Some times come from other clients, and may lie beyond the clock's range.
@@ -23,6 +36,7 @@ void MoveToWire(Message message, v1::Message& wire) {
     (*wire.mutable_properties())[name] = std::move(value);
   }
   if (!message.ordering_key.empty()) wire.set_ordering_key(std::move(message.ordering_key));
+  if (message.event) MoveToWire(*std::move(message.event), *wire.mutable_event());
   if (message.deliver_at) {
     wire.set_deliver_at_ms(
         std::chrono::ceil<std::chrono::milliseconds>(message.deliver_at->time_since_epoch())
@@ -40,6 +54,12 @@ StoredMessage TakeFromWire(v1::StoredMessage& wire) {
   for (const auto& [name, value] : content.properties()) stored.properties.emplace(name, value);
   stored.ordering_key = content.ordering_key();
   if (content.deliver_at_ms() != 0) stored.deliver_at = TimeFromWire(content.deliver_at_ms());
+  if (content.has_event()) {
+    const v1::Event& event = content.event();
+    stored.event = {event.source(),     event.id(),   event.type(),
+                    event.subject(),    event.time(), event.data_content_type(),
+                    event.data_schema()};
+  }
   if (content.has_origin()) {
     const v1::Origin& origin = content.origin();
     stored.origin = {origin.message_id(), TimeFromWire(origin.born_at_ms()), origin.born_host(),
@@ -58,7 +78,8 @@ std::vector<Placement> TakeFromWire(google::protobuf::RepeatedPtrField<v1::Place
   for (v1::Placement& placement : wire) {
     placements.push_back({.topic = std::move(*placement.mutable_topic()),
                           .offset = placement.offset(),
-                          .held = placement.held()});
+                          .held = placement.held(),
+                          .duplicate = placement.duplicate()});
   }
   return placements;
 }

@@ -5,6 +5,7 @@ escrow_test(broker_test LABEL unit
     controls_test.cc
     dead_letter_test.cc
     delay_test.cc
+    event_test.cc
     filter_test.cc
     ordering_test.cc
     recovery_test.cc

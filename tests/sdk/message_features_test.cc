@@ -70,6 +70,19 @@ TEST_F(MessageFeaturesTest, ASubscriptionFiltersAndAMalformedFilterIsRefusedAtOn
   EXPECT_THAT(handled.values(), ElementsAre("101"));
 }
 
+TEST_F(MessageFeaturesTest, AnEventKeepsItsAttributesAndItsSecondSenderIsTold) {
+  Event event = Event::Now("/shop", "order.placed");
+  event.subject = "17";
+  EXPECT_THAT(event.id, ::testing::MatchesRegex(
+                            "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"));
+  EXPECT_NE(event.id, Event::Now("/shop", "order.placed").id);
+  EXPECT_FALSE(producer.Send({.topic = "orders", .event = event})->placements[0].duplicate);
+  EXPECT_TRUE(NewProducer().Send({.topic = "orders", .event = event})->placements[0].duplicate);
+  const Page page = consumer.Read("orders").value();
+  ASSERT_THAT(page.deliveries, SizeIs(1));
+  EXPECT_EQ(page.deliveries[0].message().event, event);
+}
+
 TEST_F(MessageFeaturesTest, ARejectedMessageIsADeadLetterThatKnowsItsOrigin) {
   ASSERT_THAT(producer.Send(Order("poison")), Succeeds());
   const auto subscription =

@@ -53,6 +53,7 @@ void Save(const Transaction& transaction, const Producer& producer, Moment now,
   if (transaction.due != kNever) staged.set_check_after_ms(now.MillisUntil(transaction.due));
   if (producer.group.empty()) staged.set_group(transaction.group->name);
   out.set_prepared_at_ms(transaction.prepared_at_ms);
+  staged.set_guarded(transaction.guarded);
   out.set_checks(transaction.checks);
   out.set_parked(transaction.parked);
   out.set_damaged(transaction.damaged);

@@ -17,16 +17,19 @@ struct Half {
   OrderingKey key = OrderingKey::kNone;
   // 0 if it is not delayed.
   std::int64_t deliver_at_ms = 0;
+  EventIdentity identity;
 
   static Half From(const records::Entry& entry) {
-    return {TopicId{entry.topic()}, entry.offset(), BodyOf(entry), OrderingKey{entry.key()},
-            entry.deliver_at_ms()};
+    return {TopicId{entry.topic()},   entry.offset(),        BodyOf(entry),
+            OrderingKey{entry.key()}, entry.deliver_at_ms(), IdentityOf(entry)};
   }
 
   void SaveTo(records::Entry& entry) const {
     SetEntry(entry, topic, half_offset, body);
     entry.set_key(Raw(key));
     entry.set_deliver_at_ms(deliver_at_ms);
+    entry.set_identity_high(identity.high);
+    entry.set_identity_low(identity.low);
   }
 
   // Whether it takes a place in the line of its key.

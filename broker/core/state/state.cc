@@ -245,7 +245,8 @@ class Applier {
 
   void ReleaseOrHold(TransactionId id, const Entries& entries) {
     for (std::uint32_t part = 0; const records::Entry& entry : entries) {
-      entry.held() ? Hold({id, part}, entry) : Release(entry);
+      if (entry.held()) Hold({id, part}, entry);
+      if (HasOffset(entry)) Release(entry);
       ++part;
     }
   }
@@ -264,7 +265,8 @@ class Applier {
   }
 
   Transaction& Begin(const records::Staged& staged, std::int64_t prepared_at_ms) {
-    Transaction transaction{.id = IdOf(staged.id()), .prepared_at_ms = prepared_at_ms};
+    Transaction transaction{
+        .id = IdOf(staged.id()), .prepared_at_ms = prepared_at_ms, .guarded = staged.guarded()};
     for (const records::Entry& half : staged.halves()) {
       state_.held.JoinLine(transaction.halves.emplace_back(Half::From(half)), transaction.id);
       ++state_.topics.Get(TopicId{half.topic()}).pending_halves;

@@ -9,6 +9,7 @@ Transaction& Transactions::Add(Transaction transaction, const std::string& group
   Transaction& added = *owned;
   CHECK(by_id_.emplace(added.id, &added).second) << added.id.ToString() << " began twice";
   by_serial_.emplace_hint(by_serial_.end(), added.serial(), std::move(owned));
+  if (added.guarded) guarded_.insert(added.id);
 
   added.group = &groups_[group];
   if (added.group->undecided++ == 0) added.group->name = group;
@@ -19,12 +20,22 @@ void Transactions::Remove(Transaction& transaction) {
   Schedule(transaction, kNever, transaction.parked);
   if (--transaction.group->undecided == 0) groups_.erase(groups_.find(transaction.group->name));
   by_id_.erase(transaction.id);
+  if (transaction.guarded) guarded_.erase(transaction.id);
   by_serial_.erase(transaction.serial());
 }
 
 Transaction* Transactions::Find(TransactionId id) const {
   const auto found = by_id_.find(id);
   return found == by_id_.end() ? nullptr : found->second;
+}
+
+std::vector<Transaction*> Transactions::GuardedOf(ProducerId producer) const {
+  std::vector<Transaction*> found;
+  for (auto id = guarded_.lower_bound({producer}); id != guarded_.end() && id->producer == producer;
+       ++id) {
+    found.push_back(Find(*id));
+  }
+  return found;
 }
 
 const ProducerGroup* Transactions::FindGroup(absl::string_view name) const {

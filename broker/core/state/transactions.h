@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
@@ -36,6 +37,7 @@ struct Transaction {
   std::uint32_t checks = 0;
   bool parked = false;
   bool damaged = false;
+  bool guarded = false;
   // How the last check ended. Shared, because an outage gives them all the same.
   std::shared_ptr<const std::string> detail;
 
@@ -62,6 +64,7 @@ class Transactions {
   Transaction* Find(TransactionId id) const;
   const ProducerGroup* FindGroup(absl::string_view name) const;
   const BySerial& by_serial() const { return by_serial_; }
+  std::vector<Transaction*> GuardedOf(ProducerId producer) const;
 
   // Puts it in its group's queue of checks or of probes, or with kNever in neither.
   static void Schedule(Transaction& transaction, Deadline due, bool parked);
@@ -70,6 +73,7 @@ class Transactions {
  private:
   BySerial by_serial_;
   absl::flat_hash_map<TransactionId, Transaction*> by_id_;
+  absl::btree_set<TransactionId> guarded_;
   absl::node_hash_map<std::string, ProducerGroup> groups_;
   std::shared_ptr<const std::string> last_detail_;
 };

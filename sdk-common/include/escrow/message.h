@@ -13,6 +13,26 @@ namespace escrow {
 
 inline constexpr std::size_t kMaxBodyBytes = std::size_t{4} << 20;
 
+// The context attributes of CloudEvents 1.0. The body is the event's data, and the properties are
+// its extensions. The broker drops a second event with the same source and id on a topic.
+struct Event {
+  // With a random UUID and the present time. Make it when the thing happens, and keep it for every
+  // try to send it.
+  static Event Now(std::string source, std::string type);
+
+  // These three may not be empty.
+  std::string source;
+  std::string id;
+  std::string type;
+  std::string subject;
+  // RFC 3339.
+  std::string time;
+  std::string data_content_type;
+  std::string data_schema;
+
+  bool operator==(const Event&) const = default;
+};
+
 // What a RocketMQ client said of its message.
 struct Origin {
   std::string message_id;
@@ -40,6 +60,7 @@ struct Message {
   std::string ordering_key;
   // It is delivered no earlier than this, up to 366 days ahead, and can be recalled until then.
   std::optional<std::chrono::system_clock::time_point> deliver_at;
+  std::optional<Event> event;
 };
 
 // A message with what the broker knows of its origin.
@@ -65,6 +86,8 @@ struct Placement {
   std::uint64_t offset = 0;
   // It has no offset yet: it waits for its time, or for an earlier message with its ordering key.
   bool held = false;
+  // It was dropped, since its event had been committed to this topic before.
+  bool duplicate = false;
 };
 
 }  // namespace escrow
