@@ -1,11 +1,11 @@
 escrow_library(escrow_sdk_common
   src/errors.cc
   src/event.cc
+  src/grpc_transport.cc
   src/request.cc
   src/request_table.cc
   src/session.cc
   src/text.cc
-  src/transport.cc
   src/uuid.cc
   src/validate.cc
   src/wire.cc)

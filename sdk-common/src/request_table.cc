@@ -62,6 +62,12 @@ void RequestTable::CancelWaitingPulls(Clock::time_point now) {
   for (const RequestId id : pulls) Cancel(id, now);
 }
 
+void RequestTable::TimeOut(RequestId id) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) return;
+  next_expiry_ = found->second.deadline = Clock::time_point() - found->second.request.wait;
+}
+
 std::string RequestTable::TakeFrame() {
   std::vector<std::pair<RequestId, const Request*>> taken;
   std::size_t bytes = 0;

@@ -32,6 +32,8 @@ class RequestTable {
   // Ends a waiting pull early: through the broker if it has the pull, else at the next `Tick`.
   void Cancel(RequestId id, Clock::time_point now);
   void CancelWaitingPulls(Clock::time_point now);
+  // Has the next `Tick` find the request overdue.
+  void TimeOut(RequestId id);
 
   // The next v1::ClientFrame, whose requests now count as sent. Empty if nothing is ready.
   std::string TakeFrame();

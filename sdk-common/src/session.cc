@@ -33,6 +33,7 @@ Session::Session(std::vector<std::string> addresses, ConnectionOptions options, 
     : addresses_(std::move(addresses)),
       options_(std::move(options)),
       hooks_(std::move(hooks)),
+      transport_(options_.network ? options_.network->NewTransport() : NewGrpcTransport()),
       requests_(options_.request_timeout),
       arena_block_(kArenaBlockBytes) {}
 
@@ -81,17 +82,17 @@ void Session::WakeIfNeeded(std::unique_lock<std::mutex> lock) {
   if (!could_write_ && close_by_ == kNever && requests_.next_tick() >= asleep_until_) return;
   wake_pending_ = true;
   lock.unlock();
-  transport_.Wake();
+  transport_->Wake();
 }
 
 void Session::Run() {
   on_io_thread = true;
-  while (const std::optional<Clock::time_point> until = Step()) Handle(transport_.Wait(*until));
-  transport_.Abort("the client was closed");
-  while (transport_.has_stream()) {
-    if (transport_.Wait(kNever) == Transport::Event::kFrame) {
+  while (const std::optional<Clock::time_point> until = Step()) Handle(transport_->Wait(*until));
+  transport_->Abort("the client was closed");
+  while (transport_->has_stream()) {
+    if (transport_->Wait(kNever) == Transport::Event::kFrame) {
       v1::ServerFrame unwanted;
-      transport_.TakeFrame(unwanted);
+      transport_->TakeFrame(unwanted);
     }
   }
 }
@@ -117,14 +118,14 @@ std::optional<Clock::time_point> Session::Step() {
     return std::nullopt;
   }
 
-  const bool writable = greeted_ && transport_.writable();
+  const bool writable = greeted_ && transport_->writable();
   std::string frame = writable ? requests_.TakeFrame() : std::string();
   const Clock::time_point until = std::min({requests_.next_tick(), redial_at_, close_by_});
   asleep_ = true;
   asleep_until_ = until;
   could_write_ = writable && frame.empty();
   lock.unlock();
-  if (!frame.empty()) transport_.Write(std::move(frame));
+  if (!frame.empty()) transport_->Write(std::move(frame));
   return until;
 }
 
@@ -133,6 +134,7 @@ void Session::Handle(Transport::Event event) {
     const std::lock_guard lock(mutex_);
     asleep_ = false;
     if (event == Transport::Event::kWoken) wake_pending_ = false;
+    for (const std::uint64_t lost : transport_->TakeLost()) requests_.TimeOut(RequestId{lost});
   }
   if (event == Transport::Event::kOpened) Greet();
   if (event == Transport::Event::kFrame) ReceiveFrame();
@@ -140,11 +142,11 @@ void Session::Handle(Transport::Event event) {
 }
 
 void Session::Redial(Clock::time_point now) {
-  if (transport_.has_stream()) {
-    transport_.Abort(absl::StrCat("no answer within ", FormatDuration(options_.connect_timeout)));
+  if (transport_->has_stream()) {
+    transport_->Abort(absl::StrCat("no answer within ", FormatDuration(options_.connect_timeout)));
     redial_at_ = kNever;
   } else {
-    transport_.Open(addresses_[address_index_]);
+    transport_->Open(addresses_[address_index_]);
     redial_at_ = now + options_.connect_timeout;
   }
 }
@@ -155,14 +157,14 @@ void Session::Greet() {
       hooks_.greeting ? hooks_.greeting() : Request(v1::Command::kCancel, v1::CancelRequest());
   std::string frame;
   greeting.AppendTo(frame, RequestTable::kGreetingId);
-  transport_.Write(std::move(frame));
+  transport_->Write(std::move(frame));
 }
 
 void Session::ReceiveFrame() {
   google::protobuf::Arena arena(arena_block_.data(), arena_block_.size());
   auto& frame = *google::protobuf::Arena::CreateMessage<v1::ServerFrame>(&arena);
-  if (!transport_.TakeFrame(frame)) {
-    transport_.Abort("the broker sent a frame that cannot be parsed");
+  if (!transport_->TakeFrame(frame)) {
+    transport_->Abort("the broker sent a frame that cannot be parsed");
     return;
   }
   if (!greeted_) {
@@ -183,7 +185,7 @@ void Session::ReceiveFrame() {
 void Session::TakeGreetingReply(const v1::Reply& reply) {
   if (reply.has_error()) {
     if (reply.error().code() != v1::Error::RETRY_LATER) ReportConnect(Failure(reply.error()));
-    transport_.Abort(absl::StrCat("the broker refused: ", reply.error().message()));
+    transport_->Abort(absl::StrCat("the broker refused: ", reply.error().message()));
     return;
   }
   if (hooks_.on_greeted) hooks_.on_greeted(reply);
@@ -203,7 +205,7 @@ void Session::TakeStreamEnd() {
     redial_at_ = now;
     return;
   }
-  const std::string cause = absl::StrCat(addresses_[address_index_], ": ", transport_.end_cause());
+  const std::string cause = absl::StrCat(addresses_[address_index_], ": ", transport_->end_cause());
   trouble_ = first_connect_ && !trouble_.empty() ? absl::StrCat(trouble_, "; ", cause) : cause;
   if (std::exchange(greeted_, false)) {
     const std::lock_guard lock(mutex_);
@@ -236,11 +238,11 @@ std::size_t Session::UnansweredCount() {
 }
 
 void Session::WriteGathered() {
-  if (!greeted_ || !transport_.writable()) return;
+  if (!greeted_ || !transport_->writable()) return;
   std::unique_lock lock(mutex_);
   std::string frame = requests_.TakeFrame();
   lock.unlock();
-  if (!frame.empty()) transport_.Write(std::move(frame));
+  if (!frame.empty()) transport_->Write(std::move(frame));
 }
 
 void Session::RunCallbacks() {

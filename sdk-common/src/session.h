@@ -76,7 +76,7 @@ class Session {
   const std::vector<std::string> addresses_;
   const ConnectionOptions options_;
   const Hooks hooks_;
-  Transport transport_;
+  const std::unique_ptr<Transport> transport_;
 
   std::mutex mutex_;
   RequestTable requests_;

@@ -1,10 +1,11 @@
-// The SDKs' only use of gRPC: one Session stream at a time, driven from a completion queue.
+// What carries a client's frames: one Session stream at a time.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace google::protobuf {
 class MessageLite;
@@ -27,35 +28,40 @@ class Transport {
     kEnded,
   };
 
-  Transport();
-  Transport(const Transport&) = delete;
-  Transport& operator=(const Transport&) = delete;
   // No stream may be left.
-  ~Transport();
+  virtual ~Transport() = default;
 
   // Starts a stream on a connection of its own. The previous one must have ended.
-  void Open(const std::string& address);
+  virtual void Open(const std::string& address) = 0;
   // Makes the stream end soon, with `cause` as its `end_cause`.
-  void Abort(std::string cause);
-  bool has_stream() const;
-  const std::string& end_cause() const;
+  virtual void Abort(std::string cause) = 0;
+  virtual bool has_stream() const = 0;
+  virtual const std::string& end_cause() const = 0;
 
   // Whether the stream is open, with no write in flight.
-  bool writable() const;
-  void Write(std::string frame);
+  virtual bool writable() const = 0;
+  virtual void Write(std::string frame) = 0;
 
   // Parses the frame that has arrived, and asks for the next.
-  bool TakeFrame(google::protobuf::MessageLite& frame);
+  virtual bool TakeFrame(google::protobuf::MessageLite& frame) = 0;
+  // Requests that will never be answered, and need not be waited for. Only the test kit knows any.
+  virtual std::vector<std::uint64_t> TakeLost() { return {}; }
 
-  Event Wait(std::chrono::steady_clock::time_point until);
+  virtual Event Wait(std::chrono::steady_clock::time_point until) = 0;
 
   // Makes `Wait` give `kWoken`. It may not be called again before that.
-  void Wake();
-
- private:
-  class Impl;
-
-  std::unique_ptr<Impl> impl_;
+  virtual void Wake() = 0;
 };
+
+// Stands in for the network. See `ConnectionOptions`.
+class Network {
+ public:
+  virtual ~Network() = default;
+
+  virtual std::unique_ptr<Transport> NewTransport() = 0;
+};
+
+// The SDKs' only use of gRPC.
+std::unique_ptr<Transport> NewGrpcTransport();
 
 }  // namespace escrow::sdk

@@ -2,9 +2,14 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <string>
 
 namespace escrow {
+
+namespace sdk {
+class Network;
+}  // namespace sdk
 
 inline constexpr std::chrono::milliseconds kDefaultCloseTimeout = std::chrono::seconds(10);
 
@@ -16,6 +21,8 @@ struct ConnectionOptions {
   std::chrono::milliseconds request_timeout = std::chrono::seconds(30);
   // Shown to operators as the author of decisions. At most 128 bytes. Empty means "host:pid".
   std::string client_name;
+  // Set by the test kit, to reach its broker in place of `brokers`.
+  std::shared_ptr<sdk::Network> network;
 };
 
 }  // namespace escrow

@@ -1,5 +1,3 @@
-#include "sdk-common/src/transport.h"
-
 #include <grpcpp/alarm.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -10,6 +8,7 @@
 #include <utility>
 
 #include "google/protobuf/message_lite.h"
+#include "sdk-common/src/transport.h"
 
 namespace escrow::sdk {
 namespace {
@@ -70,118 +69,116 @@ struct Stream {
   bool finished = false;
 };
 
-}  // namespace
-
-class Transport::Impl {
+class GrpcTransport final : public Transport {
  public:
+  ~GrpcTransport() override {
+    queue_.Shutdown();
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue_.Next(&tag, &ok)) {
+    }
+  }
+
+  void Open(const std::string& address) override {
+    Stream& stream = stream_.emplace();
+    stream.call = grpc::GenericStub(NewChannel(address))
+                      .PrepareCall(&stream.context, kSessionMethod, &queue_);
+    stream.call->StartCall(TagOf(Operation::kStart));
+  }
+
+  void Abort(std::string cause) override {
+    if (!has_stream() || !stream_->abort_cause.empty()) return;
+    stream_->abort_cause = std::move(cause);
+    stream_->open = false;
+    stream_->context.TryCancel();
+  }
+
+  bool has_stream() const override { return stream_.has_value(); }
+
+  const std::string& end_cause() const override { return end_cause_; }
+
+  bool writable() const override { return has_stream() && stream_->open && !stream_->writing; }
+
+  void Write(std::string frame) override {
+    stream_->writing = true;
+    stream_->call->Write(ToBufferWithoutCopy(std::move(frame)), TagOf(Operation::kWrite));
+  }
+
+  bool TakeFrame(google::protobuf::MessageLite& frame) override {
+    grpc::ByteBuffer bytes;
+    bytes.Swap(&stream_->incoming);
+    Read();
+    grpc::ProtoBufferReader reader(&bytes);
+    return reader.status().ok() && frame.ParseFromZeroCopyStream(&reader);
+  }
+
+  Event Wait(std::chrono::steady_clock::time_point until) override {
+    void* tag = nullptr;
+    bool ok = false;
+    if (queue_.AsyncNext(&tag, &ok, ToTimespec(until)) != grpc::CompletionQueue::GOT_EVENT) {
+      return Event::kNone;
+    }
+    return Complete(static_cast<Operation>(reinterpret_cast<std::uintptr_t>(tag)), ok);
+  }
+
+  void Wake() override {
+    // A deadline of "now" would be rounded up to a millisecond, and go through gRPC's timer thread.
+    alarm_.Set(&queue_, gpr_inf_past(GPR_CLOCK_MONOTONIC), TagOf(Operation::kWake));
+  }
+
+ private:
   Event Complete(Operation operation, bool ok) {
     switch (operation) {
       case Operation::kWake:
         return Event::kWoken;
       case Operation::kStart:
         if (!ok) return Finish();
-        stream->open = stream->abort_cause.empty();
+        stream_->open = stream_->abort_cause.empty();
         Read();
-        return stream->open ? Event::kOpened : Event::kNone;
+        return stream_->open ? Event::kOpened : Event::kNone;
       case Operation::kRead:
         return ok ? Event::kFrame : Finish();
       case Operation::kWrite:
         // After a failed write, the replies that are on their way are still read.
-        stream->writing = false;
-        stream->open = stream->open && ok;
+        stream_->writing = false;
+        stream_->open = stream_->open && ok;
         return EndIfIdle();
       case Operation::kFinish:
-        stream->finished = true;
+        stream_->finished = true;
         return EndIfIdle();
     }
     return Event::kNone;
   }
 
-  void Read() { stream->call->Read(&stream->incoming, TagOf(Operation::kRead)); }
+  void Read() { stream_->call->Read(&stream_->incoming, TagOf(Operation::kRead)); }
 
-  grpc::CompletionQueue queue;
-  grpc::Alarm alarm;
-  std::optional<Stream> stream;
-  std::string end_cause;
-
- private:
   Event Finish() {
-    stream->open = false;
-    stream->call->Finish(&stream->status, TagOf(Operation::kFinish));
+    stream_->open = false;
+    stream_->call->Finish(&stream_->status, TagOf(Operation::kFinish));
     return Event::kNone;
   }
 
   Event EndIfIdle() {
-    if (!stream->finished || stream->writing) return Event::kNone;
-    if (!stream->abort_cause.empty()) {
-      end_cause = stream->abort_cause;
-    } else if (stream->status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
-      end_cause = "the server is not an Escrow broker";
+    if (!stream_->finished || stream_->writing) return Event::kNone;
+    if (!stream_->abort_cause.empty()) {
+      end_cause_ = stream_->abort_cause;
+    } else if (stream_->status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
+      end_cause_ = "the server is not an Escrow broker";
     } else {
-      end_cause = stream->status.ok() ? "the broker shut down" : stream->status.error_message();
+      end_cause_ = stream_->status.ok() ? "the broker shut down" : stream_->status.error_message();
     }
-    stream.reset();
+    stream_.reset();
     return Event::kEnded;
   }
+
+  grpc::CompletionQueue queue_;
+  grpc::Alarm alarm_;
+  std::optional<Stream> stream_;
+  std::string end_cause_;
 };
 
-Transport::Transport() : impl_(std::make_unique<Impl>()) {}
+}  // namespace
 
-Transport::~Transport() {
-  impl_->queue.Shutdown();
-  void* tag = nullptr;
-  bool ok = false;
-  while (impl_->queue.Next(&tag, &ok)) {
-  }
-}
-
-void Transport::Open(const std::string& address) {
-  Stream& stream = impl_->stream.emplace();
-  stream.call = grpc::GenericStub(NewChannel(address))
-                    .PrepareCall(&stream.context, kSessionMethod, &impl_->queue);
-  stream.call->StartCall(TagOf(Operation::kStart));
-}
-
-void Transport::Abort(std::string cause) {
-  if (!has_stream() || !impl_->stream->abort_cause.empty()) return;
-  impl_->stream->abort_cause = std::move(cause);
-  impl_->stream->open = false;
-  impl_->stream->context.TryCancel();
-}
-
-bool Transport::has_stream() const { return impl_->stream.has_value(); }
-
-const std::string& Transport::end_cause() const { return impl_->end_cause; }
-
-bool Transport::writable() const {
-  return has_stream() && impl_->stream->open && !impl_->stream->writing;
-}
-
-void Transport::Write(std::string frame) {
-  impl_->stream->writing = true;
-  impl_->stream->call->Write(ToBufferWithoutCopy(std::move(frame)), TagOf(Operation::kWrite));
-}
-
-bool Transport::TakeFrame(google::protobuf::MessageLite& frame) {
-  grpc::ByteBuffer bytes;
-  bytes.Swap(&impl_->stream->incoming);
-  impl_->Read();
-  grpc::ProtoBufferReader reader(&bytes);
-  return reader.status().ok() && frame.ParseFromZeroCopyStream(&reader);
-}
-
-Transport::Event Transport::Wait(std::chrono::steady_clock::time_point until) {
-  void* tag = nullptr;
-  bool ok = false;
-  if (impl_->queue.AsyncNext(&tag, &ok, ToTimespec(until)) != grpc::CompletionQueue::GOT_EVENT) {
-    return Event::kNone;
-  }
-  return impl_->Complete(static_cast<Operation>(reinterpret_cast<std::uintptr_t>(tag)), ok);
-}
-
-void Transport::Wake() {
-  // A deadline of "now" would be rounded up to a millisecond, and go through gRPC's timer thread.
-  impl_->alarm.Set(&impl_->queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), TagOf(Operation::kWake));
-}
+std::unique_ptr<Transport> NewGrpcTransport() { return std::make_unique<GrpcTransport>(); }
 
 }  // namespace escrow::sdk
