@@ -11,6 +11,7 @@ namespace escrow::testing {
 class ModelStore final : public storage::KeyValueStore {
  public:
   absl::Status Write(const std::vector<Change>& changes) override {
+    if (writes_fail) return absl::UnavailableError("the simulated index has failed");
     for (const auto& [key, value] : changes)
       value ? void(rows[key] = *value) : void(rows.erase(key));
     return absl::OkStatus();
@@ -33,6 +34,7 @@ class ModelStore final : public storage::KeyValueStore {
   }
 
   std::map<std::string, std::string> rows;
+  bool writes_fail = false;
 };
 
 }  // namespace escrow::testing

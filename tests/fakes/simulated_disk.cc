@@ -61,6 +61,7 @@ class SimulatedDisk::Handle final : public storage::File {
 };
 
 absl::Status SimulatedDisk::MayChange() {
+  ++changes_;
   has_failed_ = changes_left_ == 0;
   if (has_failed_) return absl::UnavailableError("the simulated disk has failed");
   if (changes_left_) --*changes_left_;

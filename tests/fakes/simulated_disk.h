@@ -42,6 +42,8 @@ class SimulatedDisk final : public storage::FileSystem {
   void FlipBit(const std::string& path, std::uint64_t offset);
   std::string Content(const std::string& path) const;
   std::uint64_t used_bytes() const;
+  // Counts the writes, syncs and changes of names that have been tried.
+  std::uint64_t changes() const { return changes_; }
   void set_capacity(std::uint64_t bytes) { capacity_ = bytes; }
 
  private:
@@ -69,6 +71,7 @@ class SimulatedDisk final : public storage::FileSystem {
   Names durable_names_;
   std::vector<NameChange> unsynced_names_;
   std::optional<std::uint64_t> changes_left_;
+  std::uint64_t changes_ = 0;
   bool has_failed_ = false;
   std::uint64_t capacity_ = std::uint64_t{1} << 50;
 };

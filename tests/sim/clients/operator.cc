@@ -1,0 +1,83 @@
+#include "tests/sim/clients/operator.h"
+
+#include <glog/logging.h>
+#include <google/protobuf/text_format.h>
+
+#include <array>
+
+#include "absl/strings/substitute.h"
+
+namespace escrow::sim {
+
+void Operator::OnStart() {
+  static constexpr std::array kOperations{
+      &Operator::Inspect, &Operator::Inspect,  &Operator::Inspect, &Operator::Replay,
+      &Operator::Force,   &Operator::CheckNow, &Operator::Pause,   &Operator::LetExpire,
+      &Operator::Force,   &Operator::ReadLog};
+  if (!world().stormy) return;
+  if (!databases_.ids.empty()) (this->*random().Among(kOperations))();
+  After(random().UpTo(400ms), [this] { OnStart(); });
+}
+
+v1::Reply Operator::Ask(const std::string& command) {
+  auto reply = std::make_shared<std::optional<v1::Reply>>();
+  Post(command, [reply](const v1::Reply& answer) { *reply = answer; });
+  for (const Millis end = world().now() + 1min; !*reply && world().now() < end;) {
+    world().RunFor(50ms);
+  }
+  world().Require(reply->has_value(), "no reply to ", command);
+  return reply->value_or(v1::Reply());
+}
+
+void Operator::Post(const std::string& command, Handler on_reply) {
+  v1::Command parsed;
+  CHECK(google::protobuf::TextFormat::ParseFromString(command, &parsed)) << command;
+  Call(std::move(parsed), std::move(on_reply));
+}
+
+std::string Operator::SomeTransaction() {
+  const std::vector<std::string>& ids = databases_.ids;
+  const std::size_t newest =
+      random().Percent(70) ? std::min<std::size_t>(ids.size(), 6) : ids.size();
+  return ids[ids.size() - 1 - (random().Next() % newest)];
+}
+
+void Operator::Inspect() {
+  Post(absl::Substitute("get_transaction { id: '$0' }", SomeTransaction()));
+  Post(
+      random().OneOf({"list_transactions { page_size: 1000 }", "list_groups {}", "get_status {}"}));
+}
+
+void Operator::Replay() {
+  Post(absl::Substitute("read { topic: '$0' max_messages: 8 }", random().Among(kTopics)));
+}
+
+void Operator::Force() {
+  if (!random().Percent(world().scenario.forced_decisions)) return;
+  const std::string id = SomeTransaction();
+  Post(absl::Substitute("force_decision { id: '$0' outcome: $1 operator_name: 'operator' }", id,
+                        random().OneOf({"OUTCOME_COMMIT", "OUTCOME_ROLLBACK"})));
+}
+
+void Operator::CheckNow() { Post(absl::Substitute("check_now { id: '$0' }", SomeTransaction())); }
+
+void Operator::Pause() {
+  const char* what = random().OneOf({"checks", "delivery"});
+  Post(absl::Substitute("set_pause { $0: $1 }", what, random().Percent(15)));
+}
+
+void Operator::LetExpire() {
+  if (!world().scenario.lets_expire) return;
+  Post(absl::Substitute("configure_group { group: '$0' settings { let_expire: $1 } }",
+                        kConsumerGroups.back(), random().Percent(80)));
+}
+
+// As a backup does, this keeps retention from deleting files for a while.
+void Operator::ReadLog() {
+  if (!random().Percent(15)) return;
+  Post("read_log {}", [this](const v1::Reply& /*reply*/) {
+    After(random().UpTo(2s), [this] { Post("read_log { done: true }"); });
+  });
+}
+
+}  // namespace escrow::sim

@@ -1,0 +1,36 @@
+// Looks at the broker, and interferes: forces decisions, pauses, lets messages expire.
+#pragma once
+
+#include <string>
+
+#include "tests/sim/clients/client.h"
+#include "tests/sim/databases.h"
+
+namespace escrow::sim {
+
+class Operator final : public Client {
+ public:
+  Operator(World& world, Network& network, const Databases& databases)
+      : Client(world, network), databases_(databases) {}
+
+  // Runs the world until the command, which is in Protobuf's text format, has been answered.
+  v1::Reply Ask(const std::string& command);
+
+ private:
+  void OnStart() override;
+
+  void Post(const std::string& command, Handler on_reply = [](const v1::Reply& /*reply*/) {});
+  std::string SomeTransaction();
+
+  void Inspect();
+  void Replay();
+  void Force();
+  void CheckNow();
+  void Pause();
+  void LetExpire();
+  void ReadLog();
+
+  const Databases& databases_;
+};
+
+}  // namespace escrow::sim

@@ -1,0 +1,113 @@
+#include "tests/sim/clients/producer.h"
+
+#include <array>
+
+namespace escrow::sim {
+
+void Producer::OnStart() {
+  static constexpr std::array kOperations{&Producer::SendPlain,        &Producer::SendWithRetryKey,
+                                          &Producer::BeginTransaction, &Producer::BeginTransaction,
+                                          &Producer::BeginTransaction, &Producer::BeginTransaction};
+  if (!world().stormy) return;
+  if (!id_.empty()) (this->*random().Among(kOperations))();
+  const bool in_burst = random().Percent(25);
+  After(in_burst ? 0ms : random().UpTo(world().scenario.between_sends), [this] { OnStart(); });
+}
+
+void Producer::OnDeath() {
+  for (const std::string& id : std::exchange(open_, {})) databases_.rows[id] = v1::OUTCOME_ROLLBACK;
+  id_.clear();
+}
+
+std::optional<v1::Command> Producer::Greeting() {
+  v1::Command command;
+  v1::RegisterRequest& request = *command.mutable_register_producer();
+  request.set_group(group_);
+  request.set_producer_id(id_);
+  request.set_max_checks_in_flight(random().OneOf({1, 16}));
+  return command;
+}
+
+void Producer::OnGreeted(const v1::Reply& reply) {
+  const std::string& id = reply.register_producer().producer_id();
+  if (std::exchange(id_, id) != id) sequence_ = 0;
+}
+
+void Producer::OnCheck(const v1::Check& check) {
+  if (Lapses()) return;
+  v1::Command command;
+  v1::AnswerRequest& answer = *command.mutable_answer();
+  answer.set_id(check.id());
+  if (databases_.unreachable.contains(group_)) {
+    answer.set_detail("the database is down");
+  } else {
+    answer.set_outcome(databases_.rows[check.id()]);
+  }
+  Call(std::move(command));
+}
+
+void Producer::SendPlain() {
+  v1::Command command;
+  v1::SendRequest& send = *command.mutable_send();
+  send.set_id(NextId());
+  Compose(send.id(), *send.mutable_messages());
+  Call(std::move(command), [this](const v1::Reply& reply) { ReconnectIfStale(reply); });
+}
+
+void Producer::SendWithRetryKey() {
+  v1::Command command;
+  v1::SendRequest& send = *command.mutable_send();
+  send.set_retry_key(absl::StrCat("key-", random().Next()));
+  Compose(send.retry_key(), *send.mutable_messages());
+  Call(std::move(command));
+}
+
+void Producer::BeginTransaction() {
+  const std::string id = NextId();
+  databases_.rows[id] = v1::OUTCOME_UNSPECIFIED;
+  databases_.ids.push_back(id);
+  open_.insert(id);
+
+  v1::Command command;
+  command.mutable_prepare()->set_id(id);
+  Compose(id, *command.mutable_prepare()->mutable_messages());
+  Call(std::move(command), [this, id](const v1::Reply& reply) {
+    ReconnectIfStale(reply);
+    const bool commits = !reply.has_error() && random().Percent(80);
+    const Millis longest = Lapses() ? 8s : 30ms;
+    After(random().UpTo(longest),
+          [=, this] { Finish(id, commits ? v1::OUTCOME_COMMIT : v1::OUTCOME_ROLLBACK); });
+  });
+  // It gives up waiting, so that the rollback may overtake the prepare.
+  if (Lapses()) Finish(id, v1::OUTCOME_ROLLBACK);
+}
+
+void Producer::Finish(const std::string& id, v1::Outcome outcome) {
+  if (open_.erase(id) == 0) return;
+  databases_.rows[id] = outcome;
+  if (!Lapses()) Decide(id, outcome);
+}
+
+void Producer::Decide(const std::string& id, v1::Outcome outcome) {
+  v1::Command command;
+  command.mutable_decide()->set_id(id);
+  command.mutable_decide()->set_outcome(outcome);
+  Call(std::move(command));
+}
+
+void Producer::Compose(const std::string& name,
+                       google::protobuf::RepeatedPtrField<v1::Message>& messages) {
+  for (int count = random().OneOf({1, 1, 1, 2, 4}); count > 0; --count) {
+    v1::Message& message = *messages.Add();
+    message.set_topic(random().Among(kTopics));
+    message.add_keys(name);
+    const auto filler = static_cast<char>(random().Between('a', 'z'));
+    message.mutable_body()->assign(random().Between(0, world().scenario.body_size), filler);
+  }
+}
+
+void Producer::ReconnectIfStale(const v1::Reply& reply) {
+  if (reply.error().code() == v1::Error::STALE_ID) Reconnect();
+}
+
+}  // namespace escrow::sim

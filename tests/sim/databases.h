@@ -1,0 +1,22 @@
+// The producers' own databases: the truth that a transaction's outcome has to match.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "escrow/v1/types.pb.h"
+
+namespace escrow::sim {
+
+struct Databases {
+  // By transaction id. UNSPECIFIED while the database transaction is open.
+  std::map<std::string, v1::Outcome> rows;
+  // The same ids, oldest first.
+  std::vector<std::string> ids;
+  // The producer groups whose checkers cannot reach their database.
+  std::set<std::string> unreachable;
+};
+
+}  // namespace escrow::sim

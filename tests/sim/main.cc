@@ -1,0 +1,126 @@
+// Runs seeds of the simulation. tools/simulate.sh describes the arguments.
+#include <glog/logging.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "tests/sim/simulation.h"
+
+namespace escrow::sim {
+namespace {
+
+struct Arguments {
+  std::uint64_t first = 1;
+  std::uint64_t seeds = 1000;
+  bool trace = false;
+  bool require_coverage = false;
+};
+
+// A few hundred seeds that miss one of these have stopped testing something.
+constexpr std::array kExpected{"CONFLICT",
+                               "LIMIT_REACHED",
+                               "RETRY_LATER",
+                               "STALE_ID",
+                               "STORAGE_FULL",
+                               "ack of a lost lease",
+                               "check",
+                               "client death",
+                               "clock jump",
+                               "crash in recovery",
+                               "crash in retention",
+                               "crash that keeps the page cache",
+                               "decision on a short disk",
+                               "failed write or sync",
+                               "forced decision",
+                               "group with expired messages",
+                               "late request",
+                               "lost index",
+                               "lost reply",
+                               "lost request",
+                               "move",
+                               "orderly stop",
+                               "outcome given up by retention",
+                               "outdated index",
+                               "parked",
+                               "pause",
+                               "power cut",
+                               "redelivery",
+                               "repeated decision",
+                               "repeated request",
+                               "rollback ahead of its prepare",
+                               "stalled client",
+                               "trim",
+                               "write to a full disk"};
+
+// Made ahead, so that it can be written when the broker's code brings the process down.
+std::string replay_hint;
+
+void NameTheSeed(int signal) {
+  std::signal(signal, SIG_DFL);
+  std::ignore = write(STDERR_FILENO, replay_hint.data(), replay_hint.size());
+  std::raise(signal);
+}
+
+std::optional<Arguments> Parse(const std::vector<std::string>& words) {
+  Arguments arguments;
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    const auto take = [&](std::uint64_t& number) {
+      return ++word != words.end() && absl::SimpleAtoi(*word, &number);
+    };
+    if (*word == "--require-coverage") {
+      arguments.require_coverage = true;
+    } else if (*word == "--replay") {
+      arguments = {.seeds = 1, .trace = true};
+      if (!take(arguments.first)) return std::nullopt;
+    } else if (*word == "--first" ? !take(arguments.first)
+                                  : *word != "--seeds" || !take(arguments.seeds)) {
+      return std::nullopt;
+    }
+  }
+  return arguments;
+}
+
+int RunSeeds(const Arguments& arguments) {
+  Tally tally;
+  std::uint32_t digest = 0;
+  int failures = 0;
+  for (std::uint64_t seed = arguments.first; seed - arguments.first < arguments.seeds; ++seed) {
+    replay_hint = absl::StrCat("Seed ", seed, " failed: tools/simulate.sh --replay ", seed, "\n");
+    const Report report = Simulate(seed, arguments.trace ? &std::cout : nullptr);
+    for (const auto& [what, count] : report.tally) tally[what] += count;
+    digest = (digest * 31) + report.digest;
+    if (report.failure.empty()) continue;
+    ++failures;
+    std::cerr << replay_hint << "  " << report.failure << '\n';
+  }
+  for (const auto& [what, count] : tally)
+    std::cout << absl::StrFormat("%10d  ", count) << what << '\n';
+  std::cout << absl::StrFormat("%d seeds from %d, %d failed, digest %08x\n", arguments.seeds,
+                               arguments.first, failures, digest);
+  for (const char* what : kExpected) {
+    if (!arguments.require_coverage || tally.contains(what)) continue;
+    ++failures;
+    std::cerr << "No seed reached: " << what << '\n';
+  }
+  return failures == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace escrow::sim
+
+int main(int argc, char** argv) {
+  const auto arguments = escrow::sim::Parse({argv + 1, argv + argc});
+  if (!arguments) {
+    std::cerr << "Usage: escrow-sim [--first N] [--seeds N] [--require-coverage] | --replay N\n";
+    return 2;
+  }
+  FLAGS_logtostderr = true;
+  FLAGS_minloglevel = arguments->trace ? google::GLOG_INFO : google::GLOG_FATAL;
+  google::InitGoogleLogging(argv[0]);
+  for (const int signal : {SIGABRT, SIGSEGV}) std::signal(signal, escrow::sim::NameTheSeed);
+  return escrow::sim::RunSeeds(*arguments);
+}

@@ -1,0 +1,100 @@
+#include "tests/sim/model/groups.h"
+
+#include <algorithm>
+
+namespace escrow::sim {
+
+void Groups::OnAck(const v1::AckRequest& request) {
+  for (const std::string& text : request.receipts()) {
+    const Receipt& receipt = receipts_.at(text);
+    Delivered& delivered = *receipt.delivered;
+    delivered.acked_attempt = std::max(delivered.acked_attempt, receipt.attempt);
+    receipt.reader->finished.insert(delivered.part);
+  }
+}
+
+void Groups::OnConfigure(const v1::ConfigureGroupRequest& request) {
+  if (request.settings().let_expire()) lenient_.insert(request.group());
+}
+
+void Groups::OnPulled(const v1::PullRequest& request, const v1::PullResponse& response,
+                      Stamp asked) {
+  Reader& reader = readers_[{request.group(), request.topic()}];
+  reader.subscribed = std::min(reader.subscribed, now_);
+  world_.Require(response.damaged().empty(), "promise 6: a pull found a message damaged");
+  for (const v1::Delivery& delivery : response.deliveries()) {
+    const Work& work = ledger_.OnVisible(request.topic(), delivery);
+    Delivered& delivered = reader.by_offset[delivery.offset()];
+    delivered.part = {work.name, delivery.stored().part()};
+    world_.Count(delivery.attempt() == 1 ? "delivery" : "redelivery");
+    world_.Require(delivered.attempts.insert(delivery.attempt()).second,
+                   "promise 1: ", request.group(), " got attempt ", delivery.attempt(), " of ",
+                   work.name, " twice");
+    // An ack of a message that has expired is confirmed whatever its attempt.
+    const bool predates_ack =
+        delivered.acked > asked &&
+        (lenient_.contains(request.group()) || delivery.attempt() <= delivered.acked_attempt);
+    world_.Require(delivered.acked == kNotYet || predates_ack, "promise 7: ", work.name,
+                   " returned to ", request.group(), " after its ack");
+    receipts_[delivery.receipt()] = {&reader, &delivered, delivery.attempt()};
+  }
+}
+
+void Groups::OnAcked(const v1::AckRequest& request, const v1::ReceiptsResponse& response) {
+  std::set<int> refused;
+  for (const v1::ReceiptsResponse::Refusal& refusal : response.refusals()) {
+    world_.Count("ack of a lost lease");
+    world_.Require(refusal.error().code() == v1::Error::LEASE_LOST,
+                   "promise 8: an ack was refused: ", refusal.error().message());
+    refused.insert(static_cast<int>(refusal.index()));
+  }
+  for (int i = 0; i < request.receipts_size(); ++i) {
+    Stamp& acked = receipts_.at(request.receipts(i)).delivered->acked;
+    if (!refused.contains(i)) acked = std::min(acked, now_);
+  }
+}
+
+void Groups::OnListed(const v1::ListGroupsResponse& response) {
+  for (const v1::GroupInfo& info : response.groups()) {
+    if (info.expired() == 0) continue;
+    world_.Count("group with expired messages");
+    world_.Require(lenient_.contains(info.group()), "promise 6: messages of ", info.group(),
+                   " have expired");
+  }
+}
+
+std::vector<Groups::Part> Groups::Unfinished(const std::string& topic, const Reader& reader) const {
+  std::set<Part> owed;
+  for (const auto& [offset, delivered] : reader.by_offset) owed.insert(delivered.part);
+  for (const auto& [name, work] : ledger_.works()) {
+    if (work.outcome != v1::OUTCOME_COMMIT || work.commit_asked < reader.subscribed) continue;
+    for (std::uint32_t part = 0; part < work.messages.size(); ++part) {
+      if (work.messages[part].topic() == topic) owed.emplace(name, part);
+    }
+  }
+  std::vector<Part> unfinished;
+  std::ranges::set_difference(owed, reader.finished, std::back_inserter(unfinished));
+  return unfinished;
+}
+
+std::string Groups::FindDebt() const {
+  for (const auto& [key, reader] : readers_) {
+    const auto& [group, topic] = key;
+    if (lenient_.contains(group)) continue;
+    for (const auto& [name, part] : Unfinished(topic, reader)) {
+      return absl::StrCat("part ", part, " of ", name, " is owed to ", group, " on ", topic);
+    }
+  }
+  return "";
+}
+
+void Groups::RequireLossesCounted(const v1::ListGroupsResponse& response) {
+  for (const v1::GroupInfo& info : response.groups()) {
+    const auto missed = Unfinished(info.topic(), readers_[{info.group(), info.topic()}]);
+    world_.Require(missed.size() <= info.expired(), "promises 4 and 6: ", info.group(), " missed ",
+                   missed.size(), " messages of ", info.topic(), ", and ", info.expired(),
+                   " are counted as expired");
+  }
+}
+
+}  // namespace escrow::sim

@@ -1,0 +1,225 @@
+#include "tests/sim/model/ledger.h"
+
+#include <algorithm>
+#include <set>
+
+namespace escrow::sim {
+namespace {
+
+// As the API documents it.
+constexpr Millis kRetryKeyWindow = 10min;
+
+const std::string& NameOf(const v1::SendRequest& request) {
+  return request.id().empty() ? request.retry_key() : request.id();
+}
+
+}  // namespace
+
+Work& Ledger::Named(const std::string& name) {
+  Work& work = works_[name];
+  if (work.name.empty()) work.name = name;
+  return work;
+}
+
+bool Ledger::OnSend(const v1::SendRequest& request) {
+  Work& work = Named(NameOf(request));
+  if (!work.messages.empty()) {
+    work.may_repeat |=
+        request.id().empty() &&
+        (MayBeForgotten(work) || world_.clock_travel() - *work.decidable_since >= kRetryKeyWindow);
+    return false;
+  }
+  work.messages.assign(request.messages().begin(), request.messages().end());
+  AllowDecision(work, v1::OUTCOME_COMMIT);
+  return true;
+}
+
+bool Ledger::OnPrepare(const v1::PrepareRequest& request) {
+  Work& work = Named(request.id());
+  if (!work.messages.empty()) return false;
+  work.messages.assign(request.messages().begin(), request.messages().end());
+  work.transactional = true;
+  if (world_.scenario.broker.core.roll_back_when_exhausted) {
+    work.may_be_overruled = true;
+    AllowDecision(work, v1::OUTCOME_ROLLBACK);
+  }
+  return true;
+}
+
+void Ledger::OnDecisionAsked(const std::string& id, v1::Outcome outcome, bool by_operator) {
+  if (outcome == v1::OUTCOME_UNSPECIFIED) return;
+  Work& work = Named(id);
+  work.may_be_overruled |= by_operator;
+  AllowDecision(work, outcome);
+}
+
+void Ledger::AllowDecision(Work& work, v1::Outcome outcome) {
+  if (outcome == v1::OUTCOME_COMMIT) {
+    work.commit_asked = std::min(work.commit_asked, now_);
+  } else {
+    work.may_roll_back = true;
+  }
+  if (!work.decidable_since) work.decidable_since = world_.clock_travel();
+}
+
+void Ledger::OnSent(const v1::SendRequest& request, const v1::SendResponse& response) {
+  OnOutcome(NameOf(request), v1::OUTCOME_COMMIT);
+  Place(Named(NameOf(request)), response.placements());
+}
+
+void Ledger::OnState(const std::string& id, v1::TransactionState state, Stamp asked) {
+  if (state == v1::TRANSACTION_STATE_COMMITTED) return OnOutcome(id, v1::OUTCOME_COMMIT);
+  if (state == v1::TRANSACTION_STATE_ROLLED_BACK) return OnOutcome(id, v1::OUTCOME_ROLLBACK);
+  if (state == v1::TRANSACTION_STATE_PARKED) world_.Count("parked");
+  Work& work = Named(id);
+  world_.Require(work.transactional, "promise 5: ", id, " is pending, and was never prepared");
+  world_.Require(work.decided > asked, "promises 1 and 3: ", id, " was decided, and is open again");
+  work.arrived = std::min(work.arrived, now_);
+}
+
+void Ledger::OnOutcome(const std::string& id, v1::Outcome outcome) {
+  Work& work = Named(id);
+  world_.Require(outcome == v1::OUTCOME_COMMIT ? work.commit_asked != kNotYet : work.may_roll_back,
+                 "promises 2 and 5: ", id, " has an outcome that nobody asked for");
+  world_.Require(work.decided == kNotYet || work.outcome == outcome, "promise 3: ", id,
+                 " was both committed and rolled back");
+  work.outcome = outcome;
+  work.arrived = std::min(work.arrived, now_);
+  work.decided = std::min(work.decided, now_);
+}
+
+void Ledger::OnDecided(const std::string& id, v1::Outcome outcome,
+                       const v1::DecideResponse& response, Stamp asked) {
+  Work& work = Named(id);
+  if (response.repeated()) {
+    world_.Count("repeated decision");
+  } else {
+    world_.Require(!std::exchange(work.had_first_decision, true) && work.decided > asked,
+                   "promises 1 and 3: ", id, " was decided for the first time twice");
+    if (work.messages.empty()) world_.Count("rollback ahead of its prepare");
+  }
+  OnOutcome(id, outcome);
+  if (outcome == v1::OUTCOME_COMMIT) Place(work, response.placements());
+}
+
+void Ledger::OnDecision(const std::string& id, const v1::Decision& decision) {
+  OnOutcome(id, decision.outcome());
+  Work& work = Named(id);
+  world_.Require(decision.decided_at_ms() > 0 && !decision.by().empty(), "promise 3: ", id,
+                 " does not say who decided it and when");
+  if (!work.decision) work.decision = decision;
+  world_.Require(work.decision->SerializeAsString() == decision.SerializeAsString(),
+                 "promise 3: who decided ", id, ", or when, has changed");
+}
+
+void Ledger::OnConflict(const std::string& id, v1::Outcome refused, const v1::Decision& decision) {
+  world_.Require(refused != decision.outcome(), "promise 3: repeating the decision of ", id,
+                 " was refused");
+  Work& work = Named(id);
+  work.conflicted = std::min(work.conflicted, now_);
+}
+
+void Ledger::OnUnknown(const std::string& id, Stamp asked) {
+  const Work& work = Named(id);
+  if (work.arrived > asked) return;
+  world_.Count("outcome given up by retention");
+  world_.Require(MayBeForgotten(work), "promises 1 and 6: ", id, " is lost");
+}
+
+// Under a size limit, an outcome may go at any age.
+bool Ledger::MayBeForgotten(const Work& work) const {
+  const runtime::RetentionOptions& retention = world_.scenario.broker.retention;
+  return work.decidable_since &&
+         (retention.size > 0 || world_.clock_travel() - *work.decidable_since >= retention.age);
+}
+
+void Ledger::OnInfo(const v1::TransactionInfo& info, Stamp asked) {
+  OnState(info.id(), info.state(), asked);
+  if (!info.has_decision()) {
+    world_.Require(info.wait_reason() != v1::WAIT_REASON_UNSPECIFIED && !info.why().empty(),
+                   "promise 6: ", info.id(), " does not say why it waits");
+    return;
+  }
+  OnDecision(info.id(), info.decision());
+  if (info.decision().outcome() == v1::OUTCOME_COMMIT) Place(Named(info.id()), info.placements());
+}
+
+void Ledger::OnShown(const v1::GetTransactionResponse& response, Stamp asked) {
+  OnInfo(response.transaction(), asked);
+  const Work& work = Named(response.transaction().id());
+  for (const v1::StoredMessage& stored : response.messages()) RequireIntact(work, stored);
+  world_.Require(response.damaged().empty() &&
+                     (response.transaction().has_decision() ||
+                      std::cmp_equal(response.messages_size(), work.messages.size())),
+                 "promise 6: ", work.name, " has lost messages");
+  const auto is_conflict = [](const v1::TransactionEvent& event) {
+    return event.kind() == v1::TransactionEvent::CONFLICT;
+  };
+  world_.Require(work.conflicted > asked || std::ranges::any_of(response.history(), is_conflict),
+                 "promise 3: the conflict of ", work.name, " is not recorded");
+}
+
+void Ledger::OnListed(const v1::ListTransactionsResponse& response, Stamp asked) {
+  std::set<std::string> listed;
+  for (const v1::TransactionInfo& info : response.transactions()) {
+    OnInfo(info, asked);
+    listed.insert(info.id());
+  }
+  if (!response.next_page_token().empty()) return;
+  for (const auto& [name, work] : works_) {
+    world_.Require(work.arrived > asked || work.decidable_since || listed.contains(name),
+                   "promises 1 and 6: the undecided ", name, " is not listed");
+  }
+}
+
+// A check that was on its way may follow the decision, but not into the next process.
+void Ledger::OnChecked(const v1::Check& check, Stamp broker_started) {
+  OnState(check.id(), v1::TRANSACTION_STATE_PENDING, broker_started);
+  world_.Require(!check.messages().empty(), "the check of ", check.id(), " has no message");
+  for (const v1::StoredMessage& stored : check.messages()) RequireIntact(Named(check.id()), stored);
+}
+
+const Work& Ledger::OnVisible(const std::string& topic, const v1::Delivery& delivery) {
+  const v1::StoredMessage& stored = delivery.stored();
+  Work& work = Named(stored.message().keys().empty() ? "?" : stored.message().keys(0));
+  RequireIntact(work, stored);
+  OnOutcome(work.name, v1::OUTCOME_COMMIT);
+  Place(work, stored.part(), topic, delivery.offset());
+  return work;
+}
+
+void Ledger::RequireIntact(const Work& work, const v1::StoredMessage& stored) {
+  world_.Require(
+      stored.part() < work.messages.size() && stored.transactional() == work.transactional &&
+          stored.message().SerializeAsString() == work.messages[stored.part()].SerializeAsString(),
+      "part ", stored.part(), " of ", work.name, " is not what was sent");
+}
+
+void Ledger::Place(Work& work, const Placements& placements) {
+  world_.Require(std::cmp_equal(placements.size(), work.messages.size()), "promise 4: ", work.name,
+                 " was released in part");
+  for (int part = 0; part < placements.size(); ++part) {
+    Place(work, part, placements[part].topic(), placements[part].offset());
+  }
+}
+
+void Ledger::Place(Work& work, std::uint32_t part, const std::string& topic, std::uint64_t offset) {
+  world_.Require(part < work.messages.size() && work.messages[part].topic() == topic, work.name,
+                 " went to the wrong topic");
+  const std::uint64_t first_offset = work.offsets.try_emplace(part, offset).first->second;
+  world_.Require(first_offset == offset || work.may_repeat, "promises 1 and 5: ", work.name,
+                 " is on ", topic, " at both ", first_offset, " and ", offset);
+  const std::pair<const Work*, std::uint32_t> message(&work, part);
+  const auto& occupant = placed_.try_emplace({topic, offset}, message).first->second;
+  world_.Require(occupant == message, "promise 1: offset ", offset, " of ", topic,
+                 " was given to both ", occupant.first->name, " and ", work.name);
+}
+
+void Ledger::CloseAgainst(const Databases& databases) {
+  for (const auto& [id, truth] : databases.rows) {
+    const Work& work = Named(id);
+    if (!work.may_be_overruled && work.arrived != kNotYet) OnOutcome(id, truth);
+  }
+}
+
+}  // namespace escrow::sim

@@ -1,0 +1,89 @@
+// What is known of each send and transaction. Checks promises 1 to 5.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/sim/databases.h"
+#include "tests/sim/model/execution.h"
+#include "tests/sim/world.h"
+
+namespace escrow::sim {
+
+// A plain send or a transaction. Its name, the id or retry key, is each message's first key.
+struct Work {
+  std::string name;
+  std::vector<v1::Message> messages;
+  bool transactional = false;
+
+  // What the broker has been asked for. A plain send counts as a commit.
+  Stamp commit_asked = kNotYet;
+  bool may_roll_back = false;
+  // Whether anyone but its producer group may have decided it.
+  bool may_be_overruled = false;
+  // The clock's travel when it could first have been decided.
+  std::optional<Millis> decidable_since;
+  // It was repeated by its retry key when the broker may have forgotten that.
+  bool may_repeat = false;
+
+  // What the broker has revealed, and when it first did.
+  Stamp arrived = kNotYet;
+  Stamp decided = kNotYet;
+  Stamp conflicted = kNotYet;
+  v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
+  std::optional<v1::Decision> decision;
+  bool had_first_decision = false;
+  // By part.
+  std::map<std::uint32_t, std::uint64_t> offsets;
+};
+
+class Ledger {
+ public:
+  Ledger(World& world, const Stamp& now) : world_(world), now_(now) {}
+
+  // Gives whether the broker sees this work for the first time.
+  bool OnSend(const v1::SendRequest& request);
+  bool OnPrepare(const v1::PrepareRequest& request);
+  void OnDecisionAsked(const std::string& id, v1::Outcome outcome, bool by_operator);
+
+  // `asked` is when the command was executed.
+  void OnSent(const v1::SendRequest& request, const v1::SendResponse& response);
+  void OnState(const std::string& id, v1::TransactionState state, Stamp asked);
+  void OnOutcome(const std::string& id, v1::Outcome outcome);
+  void OnDecided(const std::string& id, v1::Outcome outcome, const v1::DecideResponse& response,
+                 Stamp asked);
+  void OnDecision(const std::string& id, const v1::Decision& decision);
+  void OnConflict(const std::string& id, v1::Outcome refused, const v1::Decision& decision);
+  void OnUnknown(const std::string& id, Stamp asked);
+  void OnShown(const v1::GetTransactionResponse& response, Stamp asked);
+  void OnListed(const v1::ListTransactionsResponse& response, Stamp asked);
+  void OnChecked(const v1::Check& check, Stamp broker_started);
+  // Gives the work that the message is part of.
+  const Work& OnVisible(const std::string& topic, const v1::Delivery& delivery);
+
+  // Once nothing is undecided: works out the outcomes that no reply told, and compares them all.
+  void CloseAgainst(const Databases& databases);
+
+  const std::map<std::string, Work>& works() const { return works_; }
+
+ private:
+  using Placements = google::protobuf::RepeatedPtrField<v1::Placement>;
+
+  Work& Named(const std::string& name);
+  void AllowDecision(Work& work, v1::Outcome outcome);
+  void Place(Work& work, const Placements& placements);
+  void Place(Work& work, std::uint32_t part, const std::string& topic, std::uint64_t offset);
+  void RequireIntact(const Work& work, const v1::StoredMessage& stored);
+  void OnInfo(const v1::TransactionInfo& info, Stamp asked);
+  bool MayBeForgotten(const Work& work) const;
+
+  World& world_;
+  const Stamp& now_;
+  std::map<std::string, Work> works_;
+  // The work and part at each topic and offset.
+  std::map<std::pair<std::string, std::uint64_t>, std::pair<const Work*, std::uint32_t>> placed_;
+};
+
+}  // namespace escrow::sim

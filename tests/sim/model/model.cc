@@ -1,0 +1,196 @@
+#include "tests/sim/model/model.h"
+
+#include <google/protobuf/text_format.h>
+
+namespace escrow::sim {
+namespace {
+
+using v1::Command;
+
+// How long the broker may take to notice that the disk has filled.
+constexpr Millis kDiskNoticeTime = 100ms;
+
+// The transaction or send that a command is about, and the outcome that it asks for.
+struct Subject {
+  std::string id;
+  v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
+};
+
+Subject SubjectOf(const Command& command) {
+  switch (command.request_case()) {
+    case Command::kSend:
+      return {command.send().id() + command.send().retry_key()};
+    case Command::kPrepare:
+      return {command.prepare().id()};
+    case Command::kDecide:
+      return {command.decide().id(), command.decide().outcome()};
+    case Command::kAnswer:
+      return {command.answer().id(), command.answer().outcome()};
+    case Command::kForceDecision:
+      return {command.force_decision().id(), command.force_decision().outcome()};
+    case Command::kGetTransaction:
+      return {command.get_transaction().id()};
+    case Command::kCheckNow:
+      return {command.check_now().id()};
+    default:
+      return {};
+  }
+}
+
+// The simulated clients make no mistakes, so any other refusal is the broker's.
+bool MayBeRefused(const Command& command, v1::Error::Code code) {
+  const bool starts_work = command.has_send() || command.has_prepare();
+  switch (code) {
+    case v1::Error::STORAGE_FULL:  // A pull may have to create its topic.
+      return starts_work || command.has_pull();
+    case v1::Error::RETRY_LATER:
+      return starts_work || command.has_pull() || command.has_read_log();
+    case v1::Error::LIMIT_REACHED:
+      return command.has_prepare();
+    case v1::Error::STALE_ID:
+      return starts_work;
+    case v1::Error::CONFLICT:
+    case v1::Error::TRANSACTION_NOT_FOUND:
+      return !command.has_send() && !SubjectOf(command).id.empty();
+    case v1::Error::TOPIC_NOT_FOUND:
+      return command.has_read();
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+void Model::OnStart() {
+  started_ = ++now_;
+  unanswered_.clear();
+}
+
+void Model::OnFreeBytes(std::uint64_t free_bytes) {
+  if (free_bytes >= world_.scenario.broker.retention.disk_reserve) {
+    disk_short_since_.reset();
+  } else if (!disk_short_since_) {
+    disk_short_since_ = world_.now();
+  }
+}
+
+void Model::Note(SessionId session, absl::string_view direction,
+                 const google::protobuf::Message& message) {
+  ++now_;
+  world_.Digest(message.SerializeAsString());
+  if (!world_.is_tracing()) return;
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  printer.SetTruncateStringFieldLongerThan(100);
+  std::string text;
+  printer.PrintToString(message, &text);
+  world_.Trace("client", core::Raw(session), direction, text);
+}
+
+void Model::OnCommand(SessionId session, const Command& command) {
+  Note(session, " -> ", command);
+  bool is_new_work = false;
+  if (command.has_send()) is_new_work = ledger_.OnSend(command.send());
+  if (command.has_prepare()) is_new_work = ledger_.OnPrepare(command.prepare());
+  if (command.has_ack()) groups_.OnAck(command.ack());
+  if (command.has_configure_group()) groups_.OnConfigure(command.configure_group());
+  if (command.has_set_pause()) {
+    last_pause_command_ = now_;
+    delivery_paused_ = kNotYet;
+  }
+  if (command.has_register_producer()) {
+    group_of_session_[session] = command.register_producer().group();
+  }
+  const Subject subject = SubjectOf(command);
+  ledger_.OnDecisionAsked(subject.id, subject.outcome, command.has_force_decision());
+
+  const bool disk_is_short =
+      disk_short_since_ && world_.now() - *disk_short_since_ > kDiskNoticeTime;
+  unanswered_[{session, command.request_id()}] = {command, now_, is_new_work && disk_is_short};
+}
+
+void Model::On(SessionId session, const v1::Reply& reply) {
+  Note(session, " <- ", reply);
+  const auto execution = unanswered_.extract({session, reply.request_id()});
+  if (execution.empty()) return world_.Fail("a reply to no command, or a second one");
+  reply.has_error() ? OnRefused(execution.mapped(), reply.error())
+                    : OnAccepted(session, execution.mapped(), reply);
+}
+
+void Model::On(SessionId session, const v1::Check& check) {
+  Note(session, " <- check ", check);
+  world_.Count("check");
+  const std::string producer = check.id().substr(0, check.id().find('-'));
+  world_.Require(group_of_producer_[producer] == group_of_session_[session],
+                 "another producer group was asked about ", check.id());
+  ledger_.OnChecked(check, started_);
+}
+
+void Model::OnAccepted(SessionId session, const Execution& execution, const v1::Reply& reply) {
+  const auto& [command, asked, must_be_refused] = execution;
+  const auto [id, outcome] = SubjectOf(command);
+  world_.Require(!must_be_refused, "promise 8: ", id, " was taken though the disk is short");
+  world_.Require(static_cast<int>(reply.response_case()) == command.request_case(),
+                 "a reply of the wrong kind");
+  switch (command.request_case()) {
+    case Command::kRegisterProducer:
+      group_of_producer_[reply.register_producer().producer_id()] = group_of_session_[session];
+      return;
+    case Command::kSend:
+      return ledger_.OnSent(command.send(), reply.send());
+    case Command::kPrepare:
+      return ledger_.OnState(id, reply.prepare().state(), asked);
+    case Command::kDecide:
+      if (disk_short_since_) world_.Count("decision on a short disk");
+      return ledger_.OnDecided(id, outcome, reply.decide(), asked);
+    case Command::kForceDecision:
+      world_.Count("forced decision");
+      return ledger_.OnDecided(id, outcome, reply.force_decision(), asked);
+    case Command::kAnswer:
+      if (outcome != v1::OUTCOME_UNSPECIFIED) ledger_.OnOutcome(id, outcome);
+      return;
+    case Command::kGetTransaction:
+      return ledger_.OnShown(reply.get_transaction(), asked);
+    case Command::kListTransactions:
+      return ledger_.OnListed(reply.list_transactions(), asked);
+    case Command::kPull:
+      world_.Require(delivery_paused_ > asked || reply.pull().deliveries().empty(),
+                     "a delivery during a pause");
+      return groups_.OnPulled(command.pull(), reply.pull(), asked);
+    case Command::kAck:
+      return groups_.OnAcked(command.ack(), reply.ack());
+    case Command::kListGroups:
+      return groups_.OnListed(reply.list_groups());
+    case Command::kRead:
+      world_.Require(reply.read().damaged().empty(), "a replay found a message damaged");
+      for (const v1::Delivery& delivery : reply.read().deliveries()) {
+        ledger_.OnVisible(command.read().topic(), delivery);
+      }
+      return;
+    case Command::kSetPause:
+      if (asked != last_pause_command_ || !reply.set_pause().pause().delivery()) return;
+      world_.Count("pause");
+      delivery_paused_ = now_;
+      return;
+    default:
+      return;
+  }
+}
+
+void Model::OnRefused(const Execution& execution, const v1::Error& error) {
+  world_.Count(v1::Error::Code_Name(error.code()));
+  if (!MayBeRefused(execution.command, error.code())) {
+    return world_.Fail(absl::StrCat("promise 8: ", execution.command.ShortDebugString(),
+                                    " was refused: ", error.message()));
+  }
+  const auto [id, outcome] = SubjectOf(execution.command);
+  if (error.code() == v1::Error::CONFLICT) {
+    ledger_.OnDecision(id, error.decision());
+    if (outcome != v1::OUTCOME_UNSPECIFIED) ledger_.OnConflict(id, outcome, error.decision());
+  } else if (error.code() == v1::Error::TRANSACTION_NOT_FOUND ||
+             error.code() == v1::Error::STALE_ID) {
+    ledger_.OnUnknown(id, execution.stamp);
+  }
+}
+
+}  // namespace escrow::sim

@@ -1,0 +1,56 @@
+// Judges the broker by its commands, replies and checks alone. It shares no code with the core.
+//
+// The promises, as failures number them:
+//   1. An OK is on disk.                     5. A retry makes no duplicate.
+//   2. A half is invisible until commit.     6. Nothing owed is dropped.
+//   3. One final answer.                     7. An acknowledged message never returns.
+//   4. All or nothing.                       8. Finishing beats starting.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "broker/core/ids.h"
+#include "tests/sim/model/groups.h"
+#include "tests/sim/model/ledger.h"
+
+namespace escrow::sim {
+
+using core::SessionId;
+
+class Model {
+ public:
+  explicit Model(World& world) : world_(world) {}
+
+  void OnStart();
+  void OnFreeBytes(std::uint64_t free_bytes);
+  void OnCommand(SessionId session, const v1::Command& command);
+  void On(SessionId session, const v1::Reply& reply);
+  void On(SessionId session, const v1::Check& check);
+
+  Ledger& ledger() { return ledger_; }
+  Groups& groups() { return groups_; }
+
+ private:
+  void OnAccepted(SessionId session, const Execution& execution, const v1::Reply& reply);
+  void OnRefused(const Execution& execution, const v1::Error& error);
+  void Note(SessionId session, absl::string_view direction,
+            const google::protobuf::Message& message);
+
+  World& world_;
+  Stamp now_ = 0;
+  Ledger ledger_{world_, now_};
+  Groups groups_{world_, ledger_, now_};
+
+  Stamp started_ = 0;
+  // By session and request id.
+  std::map<std::pair<SessionId, std::uint64_t>, Execution> unanswered_;
+  std::map<SessionId, std::string> group_of_session_;
+  std::map<std::string, std::string> group_of_producer_;
+  std::optional<Millis> disk_short_since_;
+  Stamp last_pause_command_ = 0;
+  Stamp delivery_paused_ = kNotYet;
+};
+
+}  // namespace escrow::sim

@@ -1,0 +1,56 @@
+#include "tests/sim/scenario.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace escrow::sim {
+namespace {
+
+runtime::Options DrawBrokerOptions(Random& random) {
+  runtime::Options options;
+  options.log.directory = "log";
+  options.log.segment_size = random.OneOf({2, 4, 16}) * kKiB;
+  options.retention.size = random.OneOf({0, 4, 8, 16}) * options.log.segment_size;
+  options.retention.age = random.OneOf<Millis>({500ms, 2s, 30s, 72h});
+  options.retention.disk_reserve = 64 * kKiB;
+  options.checkpoint_every = random.OneOf({1, 8, 1024}) * kKiB;
+  options.index_period = random.OneOf<Millis>({20ms, 1s, 10s});
+
+  core::Config& config = options.core;
+  config.check_after = random.OneOf<Millis>({20ms, 500ms, 6s});
+  config.check_interval = random.OneOf<Millis>({300ms, 1s});
+  config.check_interval_max = 2s;
+  config.check_timeout = random.OneOf<Millis>({100ms, 1s});
+  config.max_checks = random.OneOf({1, 3, 15});
+  config.roll_back_when_exhausted = random.Percent(10);
+  if (random.Percent(10)) config.max_pending_per_group = 8;
+  if (random.Percent(10)) config.max_unacked_per_subscription = 4;
+  return options;
+}
+
+}  // namespace
+
+Scenario Scenario::Draw(Random& random) {
+  Scenario scenario{.broker = DrawBrokerOptions(random)};
+  if (scenario.broker.retention.age < 1min && random.Percent(25)) {
+    scenario.disk_capacity = scenario.broker.retention.disk_reserve + (32 * kKiB);
+  }
+  scenario.job_time = random.OneOf<Millis>({1ms, 10ms, 50ms});
+  scenario.latency = random.OneOf<Millis>({1ms, 20ms});
+  scenario.between_sends = random.OneOf<Millis>({250ms, 600ms});
+  scenario.between_faults = random.OneOf<Millis>({400ms, 1500ms, 5s});
+  scenario.body_size = random.OneOf({16, 400, 1500});
+  scenario.network_faults = random.OneOf({0, 1, 5});
+  scenario.client_lapses = random.OneOf({0, 3, 20});
+  scenario.forced_decisions = random.OneOf({0, 40});
+  scenario.lets_expire = random.Percent(30);
+  return scenario;
+}
+
+std::string Scenario::ToString() const {
+  return absl::StrCat("segments of ", FormatByteSize(broker.log.segment_size), ", retention of ",
+                      FormatDuration(broker.retention.age), " and ",
+                      FormatByteSize(broker.retention.size), ", a disk of ",
+                      FormatByteSize(disk_capacity));
+}
+
+}  // namespace escrow::sim

@@ -1,0 +1,41 @@
+// What a seed settles before its run begins.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "broker/runtime/options.h"
+#include "tests/sim/random.h"
+
+namespace escrow::sim {
+
+inline constexpr std::array kTopics{"orders", "refunds", "audit"};
+inline constexpr std::array kProducerGroups{"shop", "bank"};
+inline constexpr std::array kConsumerGroups{"billing", "mail"};
+inline constexpr std::uint64_t kRoomyDisk = kGiB;
+
+// Each seed has some faults often and others never, since one fault can hide another.
+struct Scenario {
+  static Scenario Draw(Random& random);
+  std::string ToString() const;
+
+  runtime::Options broker;
+  std::uint64_t disk_capacity = kRoomyDisk;
+  Millis storm = 7s;
+
+  // The longest of each.
+  Millis job_time{};
+  Millis latency{};
+  Millis between_sends{};
+  Millis between_faults{};
+  std::uint32_t body_size = 0;
+
+  // In percent.
+  std::uint32_t network_faults = 0;
+  std::uint32_t client_lapses = 0;
+  std::uint32_t forced_decisions = 0;
+  bool lets_expire = false;
+};
+
+}  // namespace escrow::sim

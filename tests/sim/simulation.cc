@@ -1,0 +1,230 @@
+#include "tests/sim/simulation.h"
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/substitute.h"
+#include "tests/sim/clients/consumer.h"
+#include "tests/sim/clients/operator.h"
+#include "tests/sim/clients/producer.h"
+
+namespace escrow::sim {
+namespace {
+
+// Longer than any lease, delay, round of checks or hold on the log.
+constexpr Millis kTimeToSettle = 5min;
+
+class Simulation {
+ public:
+  Simulation(std::uint64_t seed, std::ostream* trace) : world_(seed, trace) {}
+
+  Report Run() {
+    world_.Trace(world_.scenario.ToString());
+    for (const auto phase : {&Simulation::Storm, &Simulation::Heal, &Simulation::SettleDebts,
+                             &Simulation::ShrinkTheLog, &Simulation::FallIdle}) {
+      if (!world_.has_failed()) (this->*phase)();
+    }
+    const std::vector<std::string> files = *host_.disk().List("log");
+    for (const std::string& file : files) world_.Digest(host_.disk().Content("log/" + file));
+    return world_.report();
+  }
+
+ private:
+  void Storm() {
+    for (const char* group : {kProducerGroups[0], kProducerGroups[0], kProducerGroups[1]}) {
+      clients_.push_back(std::make_unique<Producer>(world_, network_, databases_, group));
+    }
+    // The first group's consumers compete, and nobody reads the last topic.
+    for (const auto& [group, topic] : {std::pair(0, 0), {0, 0}, {0, 1}, {1, 0}}) {
+      clients_.push_back(
+          std::make_unique<Consumer>(world_, network_, kConsumerGroups[group], kTopics[topic]));
+    }
+    for (const auto& client : clients_) client->Die(random().Percent(10) ? 4s : 1ms);
+    operator_.Revive();
+    while (!world_.has_failed() && world_.now() < world_.scenario.storm) {
+      world_.RunFor(random().UpTo(world_.scenario.between_faults));
+      random().Percent(50) ? HarmTheBroker() : HarmTheSurroundings();
+    }
+  }
+
+  void HarmTheBroker() {
+    switch (random().Between(0, 7)) {
+      case 0:
+        return host_.ShutDown();
+      case 1:
+        host_.index().writes_fail = true;
+        return;
+      case 2:
+      case 3:
+      case 4:
+        return host_.Crash();
+      default:
+        return host_.disk().FailAfter(random().Between(0, 40));
+    }
+  }
+
+  void HarmTheSurroundings() {
+    switch (random().Between(0, 7)) {
+      case 0:
+        return network_.BreakAConnection();
+      case 1:
+        return network_.StallAClient();
+      case 2:
+        return CutOffADatabase();
+      case 3:
+        return FillTheDisk();
+      case 4:
+        return JumpTheClock();
+      default:
+        world_.Count("client death");
+        Client& victim = *random().Among(clients_);
+        return victim.Die(random().OneOf<Millis>({100ms, 2s, 10s}));
+    }
+  }
+
+  void CutOffADatabase() {
+    world_.Count("database outage or return");
+    const std::string group = random().Among(kProducerGroups);
+    if (databases_.unreachable.erase(group) == 0) databases_.unreachable.insert(group);
+  }
+
+  // Something else takes the disk for a while, down to about the reserve.
+  void FillTheDisk() {
+    world_.Count("disk filled");
+    const std::uint64_t left = random().OneOf({1, 48, 72}) * kKiB;
+    host_.disk().set_capacity(host_.disk().used_bytes() + left);
+    world_.After(random().UpTo(4s), [this] { GiveTheDiskBack(); });
+  }
+
+  void GiveTheDiskBack() {
+    const std::uint64_t least = host_.disk().used_bytes() + (32 * kKiB);
+    host_.disk().set_capacity(std::max(world_.scenario.disk_capacity, least));
+  }
+
+  void JumpTheClock() {
+    world_.Count("clock jump");
+    const auto size = random().OneOf<Millis>({2s, 2h, 100h});
+    if (random().Percent(25)) return Leap(size);
+    world_.SetWallClockBy(random().Percent(50) ? size : -size);
+  }
+
+  void Leap(Millis duration) {
+    world_.Leap(duration);
+    host_.Wake();
+  }
+
+  void Heal() {
+    world_.Trace("the storm ends");
+    world_.stormy = false;
+    host_.disk().Heal();
+    host_.index().writes_fail = false;
+    // Whatever the broker has said so far must survive this.
+    if (random().Percent(50)) host_.Crash();
+    for (const auto& client : clients_) client->Revive();
+    Await([&] { return operator_.awaits_replies() ? "the operator waits for a reply" : ""; });
+    operator_.Ask("set_pause { checks: false delivery: false }");
+  }
+
+  void SettleDebts() {
+    // Promise 2: what is committed flows, though undecided transactions cannot be settled yet.
+    databases_.unreachable.insert(kProducerGroups.begin(), kProducerGroups.end());
+    AwaitDeliveries();
+    databases_.unreachable.clear();
+    // By then the last late request has arrived, and the last database transaction has ended.
+    world_.RunFor(12s);
+    Await([&] {
+      const bool open = std::ranges::any_of(
+          databases_.rows, [](const auto& row) { return row.second == v1::OUTCOME_UNSPECIFIED; });
+      return open || Status().undecided() > 0 ? "transactions stay undecided" : "";
+    });
+    model_.ledger().CloseAgainst(databases_);
+    AwaitDeliveries();
+    v1::ListGroupsResponse groups;
+    Await([&] {
+      groups = operator_.Ask("list_groups {}").list_groups();
+      const bool lags = std::ranges::any_of(groups.groups(), &v1::GroupInfo::lag);
+      return lags ? "a group's lag stays: " + groups.ShortDebugString() : "";
+    });
+    model_.groups().RequireLossesCounted(groups);
+  }
+
+  void ShrinkTheLog() {
+    const runtime::RetentionOptions& retention = world_.scenario.broker.retention;
+    for (const auto& client : clients_) client->Leave();
+    if (retention.size > 0) {
+      Await([&] {
+        const auto storage = Status().storage();
+        const bool over = storage.log_bytes() > retention.size;
+        return over ? "the log stays over its size: " + storage.ShortDebugString() : "";
+      });
+    }
+    // On a small disk, room comes only as the log ages. The clock may have been set back.
+    if (Status().has_refusal()) PassAnAge();
+    AwaitSend("after the storm");
+  }
+
+  void AwaitSend(const std::string& name) {
+    Await([&] {
+      const v1::Reply reply = operator_.Ask(absl::Substitute(
+          "send { retry_key: '$0' messages { keys: '$0' topic: '$1' } }", name, kTopics.back()));
+      return reply.has_error() ? "sends stay refused: " + reply.error().message() : "";
+    });
+  }
+
+  void FallIdle() {
+    // What retention writes while it clears the log goes only once a client has written behind it.
+    PassAnAge();
+    AwaitSend("last");
+    for (int i = 0; i < 3; ++i) PassAnAge();
+    const std::size_t segments = host_.SegmentsOnDisk().size();
+    world_.Require(segments <= 2, segments, " segments stay, though nothing in them is owed");
+    const std::uint64_t changes = host_.disk().changes();
+    const std::uint64_t jobs = host_.jobs_run();
+    for (int i = 0; i < 2; ++i) PassAnAge();
+    world_.Require(host_.disk().changes() == changes, "an idle broker goes on writing");
+    world_.Require(host_.jobs_run() - jobs < 100, "an idle broker keeps itself busy");
+  }
+
+  // Long enough for any producer id to expire and any segment to age, whatever the clock has done.
+  void PassAnAge() {
+    Leap(world_.clock_travel() + world_.scenario.broker.retention.age + 2h);
+    world_.RunFor(2s);
+  }
+
+  void AwaitDeliveries() {
+    Await([&] {
+      const std::string debt = model_.groups().FindDebt();
+      return debt.empty() ? "" : "promises 2, 4 and 6: " + debt;
+    });
+  }
+
+  // Runs the world until there is no complaint.
+  void Await(absl::FunctionRef<std::string()> complain) {
+    const Millis end = world_.now() + kTimeToSettle;
+    for (Millis pause = 1s; !world_.has_failed(); pause *= 2) {
+      const std::string complaint = complain();
+      if (complaint.empty()) return;
+      world_.Require(world_.now() < end, complaint);
+      world_.RunFor(pause);
+    }
+  }
+
+  v1::GetStatusResponse Status() { return operator_.Ask("get_status {}").get_status(); }
+  Random& random() { return world_.random; }
+
+  World world_;
+  Databases databases_;
+  Model model_{world_};
+  Host host_{world_, model_};
+  Network network_{world_, host_};
+  Operator operator_{world_, network_, databases_};
+  std::vector<std::unique_ptr<Client>> clients_;
+};
+
+}  // namespace
+
+Report Simulate(std::uint64_t seed, std::ostream* trace) { return Simulation(seed, trace).Run(); }
+
+}  // namespace escrow::sim

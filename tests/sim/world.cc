@@ -1,0 +1,55 @@
+#include "tests/sim/world.h"
+
+#include "storage/coding.h"
+
+namespace escrow::sim {
+namespace {
+
+constexpr Millis kWallClockAtStart(1'800'000'000'000);
+constexpr std::uint64_t kMaxEventsPerRun = 2'000'000;
+
+}  // namespace
+
+void World::RunFor(Millis duration) {
+  const Millis end = now_ + duration;
+  while (!has_failed() && !events_.empty() && events_.begin()->first.first <= end) {
+    auto event = events_.extract(events_.begin());
+    now_ = event.key().first;
+    event.mapped()();
+    Require(scheduled_ < kMaxEventsPerRun, "something goes round without end");
+  }
+  now_ = end;
+}
+
+core::Moment World::moment() const {
+  return {.wall_ms = (kWallClockAtStart + now_ + slept_ + wall_skew_).count(),
+          .steady = core::Deadline(1h + now_ + slept_)};
+}
+
+void World::SetWallClockBy(Millis change) {
+  wall_skew_ += change;
+  jumped_ += std::chrono::abs(change);
+}
+
+void World::Leap(Millis duration) {
+  slept_ += duration;
+  jumped_ += duration;
+}
+
+void World::Fail(const std::string& complaint) {
+  if (has_failed()) return;
+  Trace("FAILURE: ", complaint);
+  report_.failure = absl::StrCat("at ", now_.count(), " ms: ", complaint);
+}
+
+void World::Count(std::string_view what) {
+  ++report_.tally[what];
+  Trace("* ", absl::string_view(what.data(), what.size()));
+}
+
+void World::Digest(absl::string_view bytes) {
+  report_.digest =
+      storage::Crc32c(report_.digest + static_cast<std::uint32_t>(now_.count()), bytes);
+}
+
+}  // namespace escrow::sim

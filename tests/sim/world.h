@@ -1,0 +1,81 @@
+// Simulated time, and the record of a run.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/strings/str_cat.h"
+#include "tests/sim/scenario.h"
+
+namespace escrow::sim {
+
+// How often each noteworthy thing happened. The names are static strings.
+using Tally = std::map<std::string_view, std::uint64_t>;
+
+struct Report {
+  // The first broken promise. Empty if there was none.
+  std::string failure;
+  // Of everything that the broker sent and when, and of its files at the end.
+  std::uint32_t digest = 0;
+  Tally tally;
+};
+
+class World {
+ public:
+  using Event = absl::AnyInvocable<void()>;
+
+  World(std::uint64_t seed, std::ostream* trace)
+      : random(seed), scenario(Scenario::Draw(random)), trace_(trace) {}
+
+  // Events of one instant happen in the order in which they were scheduled.
+  void After(Millis delay, Event event) {
+    events_.emplace(std::pair(now_ + delay, ++scheduled_), std::move(event));
+  }
+  // Ends early at a failure.
+  void RunFor(Millis duration);
+  Millis now() const { return now_; }
+
+  // What the broker's clocks show.
+  core::Moment moment() const;
+  void SetWallClockBy(Millis change);
+  // Moves both clocks, as if the machines had slept.
+  void Leap(Millis duration);
+  // How far the wall clock has moved in all, in either direction.
+  Millis clock_travel() const { return now_ + jumped_; }
+
+  void Require(bool holds, const auto&... complaint) {
+    if (!holds) Fail(absl::StrCat(complaint...));
+  }
+  void Fail(const std::string& complaint);
+  bool has_failed() const { return !report_.failure.empty(); }
+
+  void Count(std::string_view what);
+  void Digest(absl::string_view bytes);
+  bool is_tracing() const { return trace_ != nullptr; }
+  void Trace(const auto&... text) {
+    if (is_tracing()) *trace_ << absl::StrCat(now_.count(), " ", text...) << '\n' << std::flush;
+  }
+  const Report& report() const { return report_; }
+
+  Random random;
+  const Scenario scenario;
+  // Faults happen, and clients start new work, only while this is set.
+  bool stormy = true;
+
+ private:
+  std::ostream* const trace_;
+  std::map<std::pair<Millis, std::uint64_t>, Event> events_;
+  std::uint64_t scheduled_ = 0;
+  Millis now_{};
+  Millis wall_skew_{};
+  Millis slept_{};
+  Millis jumped_{};
+  Report report_;
+};
+
+}  // namespace escrow::sim
