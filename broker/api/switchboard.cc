@@ -19,7 +19,12 @@ SessionId Switchboard::Open(Endpoint& endpoint, std::string address) {
 
 void Switchboard::Close(SessionId session) {
   endpoints_.erase(session);
+  streams_.erase(session);
   service_->CloseSession(session);
+}
+
+bool Switchboard::AdmitStream(SessionId session) {
+  return streams_.size() < max_streams_ && streams_.insert(session).second;
 }
 
 void Switchboard::Deliver(Effect effect) {

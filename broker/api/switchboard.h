@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "broker/core/moment.h"
 #include "broker/runtime/ports.h"
 
@@ -32,11 +33,16 @@ class Endpoint {
 // For the loop's thread only.
 class Switchboard final : public runtime::Outlet {
  public:
+  explicit Switchboard(std::size_t max_streams) : max_streams_(max_streams) {}
+
   void Connect(runtime::Service& service) { service_ = &service; }
   runtime::Service& service() { return *service_; }
 
   SessionId Open(Endpoint& endpoint, std::string address);
   void Close(SessionId session);
+  // Counts the session as a stream until it closes, unless there are `max_streams()` already.
+  bool AdmitStream(SessionId session);
+  std::size_t max_streams() const { return max_streams_; }
   // Has the endpoint's Resume() called once the service has room for it.
   void WaitForRoom(SessionId session) { waiting_.push_back(session); }
 
@@ -59,6 +65,8 @@ class Switchboard final : public runtime::Outlet {
     bool has_news = false;
   };
 
+  const std::size_t max_streams_;
+  absl::flat_hash_set<SessionId> streams_;
   runtime::Service* service_ = nullptr;
   std::uint64_t sessions_opened_ = 0;
   absl::flat_hash_map<SessionId, Line> endpoints_;

@@ -98,6 +98,12 @@ void AddLimitFlags(CLI::App& app, core::Config& config) {
   AddCount(app, "--max-waiting-pulls", config.max_waiting_pulls, "Long polls at a time");
 }
 
+void AddClientFlags(CLI::App& app, ClientLimits& limits) {
+  AddCount(app, "--max-connections", limits.connections, "Producers and consumers at a time");
+  AddSize(app, "--request-memory", limits.request_memory, 64 * kMiB, 1024 * kGiB,
+          "For connections and their unread requests; beyond it, calls are cut off");
+}
+
 void FitCheckIntervals(const CLI::App& app, core::Config& config) {
   if (config.check_interval <= config.check_interval_max) return;
   if (app.count("--check-interval") == 0) {
@@ -138,6 +144,7 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
   AddCheckFlags(app, config);
   AddStorageFlags(app, settings.runtime);
   AddLimitFlags(app, config);
+  AddClientFlags(app, settings.clients);
   try {
     app.parse(argc, argv);
     FitCheckIntervals(app, config);

@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include "broker/host/client_limits.h"
 #include "broker/runtime/options.h"
 
 namespace escrow::host {
@@ -11,6 +12,7 @@ namespace escrow::host {
 struct Settings {
   std::string data_dir;
   std::string listen = "127.0.0.1:8081";
+  ClientLimits clients;
   runtime::Options runtime;
 };
 

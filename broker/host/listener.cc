@@ -7,10 +7,12 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
+#include <unordered_map>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
@@ -49,6 +51,31 @@ absl::Status CannotListen(const std::string& address, absl::string_view cause) {
   return absl::FailedPreconditionError(
       absl::StrCat("cannot listen on ", absl::CHexEscape(address), ": ", cause));
 }
+
+// Counts sockets that others close without telling. A descriptor that has been closed, or used
+// again, no longer has the inode that it came with.
+class SocketCensus {
+ public:
+  explicit SocketCensus(std::size_t most) : most_(most) {}
+
+  bool Admit(int socket) {
+    if (inodes_.size() >= most_) {
+      std::erase_if(inodes_, [](const auto& open) { return InodeOf(open.first) != open.second; });
+    }
+    if (inodes_.size() >= most_) return false;
+    inodes_[socket] = InodeOf(socket);
+    return true;
+  }
+
+ private:
+  static ino_t InodeOf(int socket) {
+    struct stat status{};
+    return ::fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+  }
+
+  const std::size_t most_;
+  std::unordered_map<int, ino_t> inodes_;
+};
 
 }  // namespace
 
@@ -93,10 +120,11 @@ Listener::~Listener() {
   for (const int socket : sockets_) ::close(socket);
 }
 
-void Listener::StartAccepting(Handler handler) {
+void Listener::StartAccepting(std::size_t most_open, Handler handler) {
   stop_event_ = ::eventfd(0, EFD_CLOEXEC);
   PCHECK(stop_event_ >= 0);
-  thread_ = std::thread([this, handler = std::move(handler)] { Accept(handler); });
+  thread_ =
+      std::thread([this, most_open, handler = std::move(handler)] { Accept(most_open, handler); });
 }
 
 void Listener::StopAccepting() {
@@ -106,13 +134,18 @@ void Listener::StopAccepting() {
   ::close(stop_event_);
 }
 
-void Listener::Accept(const Handler& handler) {
+void Listener::Accept(std::size_t most_open, const Handler& handler) {
+  SocketCensus census(most_open);
   std::vector<pollfd> watched = {{.fd = stop_event_, .events = POLLIN}};
   for (const int socket : sockets_) watched.push_back({.fd = socket, .events = POLLIN});
   while (::poll(watched.data(), watched.size(), -1) < 0 || watched.front().revents == 0) {
     for (const int listening : sockets_) {
       const int socket = ::accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-      if (socket >= 0) {
+      if (socket >= 0 && !census.Admit(socket)) {
+        LOG_EVERY_T(WARNING, 10) << "Turning connections away, since " << most_open
+                                 << " are open; close some, or raise --max-connections";
+        ::close(socket);
+      } else if (socket >= 0) {
         TurnOn(socket, IPPROTO_TCP, TCP_NODELAY);
         handler(listening, socket);
       } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {

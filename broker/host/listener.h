@@ -25,7 +25,8 @@ class Listener {
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
-  void StartAccepting(Handler handler);
+  // While the handler has `most_open` sockets open, further ones are closed at once.
+  void StartAccepting(std::size_t most_open, Handler handler);
   void StopAccepting();
 
   // With the port that was bound.
@@ -34,7 +35,7 @@ class Listener {
  private:
   Listener() = default;
 
-  void Accept(const Handler& handler);
+  void Accept(std::size_t most_open, const Handler& handler);
 
   std::string host_;
   int port_ = 0;

@@ -54,7 +54,7 @@ absl::Status RunBroker(Settings settings) {
   while (true) {
     settings.runtime.log.seed = FreshSeed();
     ESCROW_ASSIGN_OR_RETURN(const Ending ending,
-                            Serve(*listener, *index_store, settings.runtime, on_ready));
+                            Serve(*listener, *index_store, settings, on_ready));
     if (ending == Ending::kStopped) return absl::OkStatus();
     ESCROW_RETURN_IF_ERROR(index_store->Clear());
   }

@@ -30,10 +30,15 @@ constexpr int kMaxCallsPerConnection = 4096;
 constexpr int kMaxGrpcThreads = 64;
 // How long a shutdown waits for clients to take their last replies.
 constexpr core::Millis kDrainTime = 5s;
+// Long work, such as a checkpoint, comes in pieces, each of which makes the next one ready.
+constexpr core::Millis kLongestDeafness = 2ms;
 
-void Configure(grpc::ServerBuilder& builder) {
+void Configure(grpc::ServerBuilder& builder, const ClientLimits& limits) {
   builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxGrpcThreads));
+  // gRPC reads a whole frame before it hands it over, on all connections at once. Only its quota
+  // bounds that: it narrows their windows, and at the limit resets calls, which the SDKs repeat.
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().Resize(limits.request_memory).SetMaxThreads(kMaxGrpcThreads));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // Pings go both ways, so that each side notices when the other's machine is gone.
@@ -47,7 +52,7 @@ void Configure(grpc::ServerBuilder& builder) {
 
 class Server {
  public:
-  explicit Server(Listener& listener) : listener_(listener) {}
+  Server(Listener& listener, const ClientLimits& limits) : listener_(listener), limits_(limits) {}
 
   absl::Status Start(storage::KeyValueStore& index_store, const runtime::Options& options) {
     ESCROW_ASSIGN_OR_RETURN(
@@ -56,7 +61,7 @@ class Server {
             {storage::PosixFileSystem(), index_store, *threads_, switchboard_}, options, Now()));
     switchboard_.Connect(*runtime_);
 
-    Configure(builder_);
+    Configure(builder_, limits_);
     native_api_.Register(builder_);
     builder_.RegisterService(&health_);
     acceptor_ = builder_.experimental().AddExternalConnectionAcceptor(
@@ -65,7 +70,7 @@ class Server {
     grpc_ = builder_.BuildAndStart();
     if (grpc_ == nullptr) return absl::InternalError("gRPC did not start");
     native_api_.Serve(*queue_, switchboard_);
-    listener_.StartAccepting([this](int listening_socket, int socket) {
+    listener_.StartAccepting(limits_.sockets(), [this](int listening_socket, int socket) {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
       connection.listener_fd = listening_socket;
       connection.fd = socket;
@@ -104,16 +109,22 @@ class Server {
 
  private:
   void RunUntil(absl::FunctionRef<bool()> done, core::Deadline give_up = core::kNever) {
-    for (Work(); !done() && Now().steady < give_up; Work()) {
-      loop_.Turn(std::min({give_up, runtime_->NextDeadline(), switchboard_.NextDeadline()}),
+    for (bool has_more = Work(); !done() && Now().steady < give_up; has_more = Work()) {
+      loop_.Turn(has_more
+                     ? Now().steady
+                     : std::min({give_up, runtime_->NextDeadline(), switchboard_.NextDeadline()}),
                  [&] { runtime_->SetTime(Now()); });
     }
   }
 
-  // Does all that can be done without waiting. Replies leave before the next sync begins.
-  void Work() {
+  // Does what can be done without waiting, and tells whether it broke off to let clients be heard.
+  // Replies leave before the next sync begins.
+  bool Work() {
+    const core::Deadline break_at = Now().steady + kLongestDeafness;
+    bool is_late = false;
     do {
       const core::Moment now = Now();
+      is_late = now.steady >= break_at;
       runtime_->SetTime(now);
       runtime_->Step();
       switchboard_.Tick(now.steady);
@@ -123,13 +134,20 @@ class Server {
                    << runtime_->log_failure().message();
         std::_Exit(1);
       }
-    } while (threads_->RunOwnJob() || switchboard_.ResumeWaiting());
+    } while (!is_late && GiveTurns());
     threads_->ScheduleChecks(*runtime_);
     if (const bool settled = runtime_->IsSettled();
         std::exchange(was_settled_, settled) != settled && settled) {
       threads_->Submit(
           {.lane = runtime::Lane::kIndex, .work = [] { ::malloc_trim(0); }, .then = [] {}});
     }
+    return is_late;
+  }
+
+  // To one job and to the calls that wait for room, so that neither can starve the other.
+  bool GiveTurns() {
+    const bool ran_job = threads_->RunOwnJob();
+    return switchboard_.ResumeWaiting() || ran_job;
   }
 
   // Shutdown() waits for the calls to end, which they do only while the loop runs.
@@ -143,10 +161,11 @@ class Server {
   }
 
   Listener& listener_;
+  const ClientLimits limits_;
   grpc::ServerBuilder builder_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_ = builder_.AddCompletionQueue();
   EventLoop loop_{*queue_};
-  api::Switchboard switchboard_;
+  api::Switchboard switchboard_{limits_.connections};
   std::unique_ptr<runtime::Runtime> runtime_;
   std::optional<Threads> threads_{loop_};
   api::NativeApi native_api_;
@@ -160,10 +179,10 @@ class Server {
 }  // namespace
 
 absl::StatusOr<Ending> Serve(Listener& listener, storage::KeyValueStore& index_store,
-                             const runtime::Options& options, absl::FunctionRef<void()> on_ready) {
+                             const Settings& settings, absl::FunctionRef<void()> on_ready) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  Server server(listener);
-  ESCROW_RETURN_IF_ERROR(server.Start(index_store, options));
+  Server server(listener, settings.clients);
+  ESCROW_RETURN_IF_ERROR(server.Start(index_store, settings.runtime));
   return server.Run(on_ready);
 }
 

@@ -51,6 +51,13 @@ class StreamCall final : public GrpcCall {
 
   void Resume() override {
     if (ending_) return;
+    if (inbox_ == nullptr) {
+      if (!service().HasRoom(session())) return switchboard().WaitForRoom(session());
+      if (const grpc::Status parsed = ParseFrame(); !parsed.ok()) {
+        DropFrame();
+        return End(parsed);
+      }
+    }
     for (; next_command_ < inbox_->commands_size(); ++next_command_) {
       if (!service().HasRoom(session())) return switchboard().WaitForRoom(session());
       ++unanswered_;
@@ -68,24 +75,38 @@ class StreamCall final : public GrpcCall {
   };
 
   void Renew() override { new StreamCall(method_, switchboard()); }
-  void Begin() override { switchboard().is_draining() ? Drain() : ReadFrame(); }
+
+  void Begin() override {
+    if (switchboard().is_draining()) return Drain();
+    if (switchboard().AdmitStream(session())) return ReadFrame();
+    End({grpc::StatusCode::RESOURCE_EXHAUSTED,
+         absl::StrCat(
+             "the broker is at its limit of ", switchboard().max_streams(),
+             " connections; share one client in each process, or raise --max-connections")});
+  }
 
   void ReadFrame() {
-    arena_.Reset();
-    inbox_ = google::protobuf::Arena::CreateMessage<v1::ClientFrame>(&arena_);
-    next_command_ = 0;
+    DropFrame();
     stream_.Read(&incoming_, Tag(read_));
   }
 
-  void OnRead(bool ok) {
-    if (!ok) return End(grpc::Status::OK);
-    if (!ParseBuffer(incoming_, *inbox_)) return End(MalformedStatus());
-    if (inbox_->commands_size() > kMaxCommandsPerFrame) {
-      return End({grpc::StatusCode::INVALID_ARGUMENT,
-                  absl::StrCat("a frame has ", inbox_->commands_size(), " commands; send at most ",
-                               kMaxCommandsPerFrame, " at once")});
-    }
-    Resume();
+  // The bytes are kept until the last command has run, so that a frame that waits counts against
+  // gRPC's memory quota.
+  grpc::Status ParseFrame() {
+    inbox_ = google::protobuf::Arena::CreateMessage<v1::ClientFrame>(&arena_);
+    if (grpc::ByteBuffer shared = incoming_; !ParseBuffer(shared, *inbox_))
+      return MalformedStatus();
+    if (inbox_->commands_size() <= kMaxCommandsPerFrame) return grpc::Status::OK;
+    return {grpc::StatusCode::INVALID_ARGUMENT,
+            absl::StrCat("a frame has ", inbox_->commands_size(), " commands; send at most ",
+                         kMaxCommandsPerFrame, " at once")};
+  }
+
+  void DropFrame() {
+    incoming_.Clear();
+    arena_.Reset();
+    inbox_ = nullptr;
+    next_command_ = 0;
   }
 
   void OnWritten(bool ok) {
@@ -108,6 +129,7 @@ class StreamCall final : public GrpcCall {
   RawStream stream_{&context()};
   grpc::ByteBuffer incoming_;
   google::protobuf::Arena arena_;
+  // Null until the frame is parsed.
   v1::ClientFrame* inbox_ = nullptr;
   int next_command_ = 0;
   std::size_t unanswered_ = 0;
@@ -115,7 +137,7 @@ class StreamCall final : public GrpcCall {
   std::size_t bytes_in_flight_ = 0;
   std::optional<grpc::Status> ending_;
 
-  Completion read_ = Handler([this](bool ok) { OnRead(ok); });
+  Completion read_ = Handler([this](bool ok) { ok ? Resume() : End(grpc::Status::OK); });
   Completion written_ = Handler([this](bool ok) { OnWritten(ok); });
   Completion finished_ = Handler([](bool /*ok*/) {});
 };
