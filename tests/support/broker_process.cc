@@ -22,7 +22,10 @@ std::string AnnouncedAddress(const std::string& output) {
 
 }  // namespace
 
-BrokerProcess::BrokerProcess(std::vector<std::string> flags) { Start(std::move(flags)); }
+BrokerProcess::BrokerProcess(std::vector<std::string> flags, std::vector<std::string> launcher)
+    : launcher_(std::move(launcher)) {
+  Start(std::move(flags));
+}
 
 BrokerProcess::~BrokerProcess() {
   if (process_) {
@@ -41,6 +44,7 @@ void BrokerProcess::Start() {
   if (process_) throw std::logic_error("The broker is started already.");
   std::vector<std::string> args = {BinaryPath("escrow-broker"), "--data-dir", data_dir(),
                                    "--listen", address_};
+  args.insert(args.begin(), launcher_.begin(), launcher_.end());
   args.insert(args.end(), flags_.begin(), flags_.end());
   reservation_.reset();
   const Process& process = process_.emplace(std::move(args));

@@ -15,8 +15,10 @@ namespace escrow::testing {
 // the test, and a failed test prints the broker's log.
 class BrokerProcess {
  public:
-  // Starts it, with `flags` besides --data-dir and --listen.
-  explicit BrokerProcess(std::vector<std::string> flags = {});
+  // Starts it, with `flags` besides --data-dir and --listen. A `launcher` is a command that is
+  // given the broker's command line, and ends by exec'ing it.
+  explicit BrokerProcess(std::vector<std::string> flags = {},
+                         std::vector<std::string> launcher = {});
   BrokerProcess(const BrokerProcess&) = delete;
   BrokerProcess& operator=(const BrokerProcess&) = delete;
   // Stops it, and expects the exit code 0.
@@ -46,6 +48,7 @@ class BrokerProcess {
 
  private:
   TempDir dir_;
+  std::vector<std::string> launcher_;
   std::vector<std::string> flags_;
   std::string address_ = "127.0.0.1:0";
   std::string earlier_log_;
