@@ -69,5 +69,50 @@ TEST(BenchUsageTest, ExitCodesTellBadUsageFromAnAbsentBroker) {
   }
 }
 
+ProcessResult RunInMiniature(const std::string& scenario, const TempDir& directory,
+                             const std::string& broker_flag = "--check-interval-max=50ms") {
+  return RunProcess({BinaryPath("escrow-bench"), "scale", scenario, "--json", "--dir",
+                     directory.path(), "--pending=1500", "--parked=301", "--topics=40",
+                     "--connections=8", "--large-size=8KiB", "--backlog=1MiB",
+                     "--retention-size=1MiB", "--duration=30ms", "--broker-flag=" + broker_flag});
+}
+
+// The parameter is a figure, named "scenario.figure", with a pattern for its value.
+class ScaleBenchTest : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(ScaleBenchTest, RunsInMiniatureAndLeavesNothingBehind) {
+  const TempDir directory;
+  const ProcessResult result =
+      RunInMiniature(GetParam().substr(0, GetParam().find('.')), directory);
+  ASSERT_EQ(result.exit_code, 0) << result;
+  EXPECT_THAT(result.out, ContainsRegex(GetParam()));
+  EXPECT_THAT(result.out, ContainsRegex("rss_mb[a-z_0-9]*\": [1-9]"));
+  EXPECT_TRUE(std::filesystem::is_empty(directory.path()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Scenarios, ScaleBenchTest,
+                         ::testing::Values("idle.log_bytes_per_txn.: 1[0-9]{3},",
+                                           "pending.halves.: 1500,", "parked.halves.: 301,",
+                                           "topics.topics.: 40,", "backlog.messages.: 1024,",
+                                           "fast-producer.large_per_second.: [1-9]",
+                                           "stuck-consumer.delivered_to_another_group.: 103",
+                                           "connections.txn_per_second.: [1-9]",
+                                           "large-frames.seconds", "soak.committed.: [1-9]"),
+                         [](const auto& test) {
+                           std::string scenario = test.param.substr(0, test.param.find('.'));
+                           std::erase(scenario, '-');
+                           return scenario;
+                         });
+
+TEST(BenchUsageTest, AScenarioThatCannotBePlayedFailsAndSaysWhy) {
+  const TempDir directory;
+  const ProcessResult refused = RunInMiniature("topics", directory, "--max-topics=5");
+  EXPECT_EQ(refused.exit_code, 1);
+  EXPECT_THAT(refused.err, HasSubstr("--max-topics"));
+  EXPECT_THAT(RunInMiniature("idle", directory, "--no-such-flag").err, HasSubstr("--no-such-flag"));
+  EXPECT_EQ(RunInMiniature("no-such-scenario", directory).exit_code, 2);
+  EXPECT_TRUE(std::filesystem::is_empty(directory.path()));
+}
+
 }  // namespace
 }  // namespace escrow::testing

@@ -3,8 +3,18 @@ target_link_libraries(escrow_bench_lib
   PUBLIC escrow_common
   PRIVATE Escrow::producer Escrow::consumer absl::str_format)
 
+escrow_library(escrow_bench_scale
+  scale/broker_child.cc scale/load.cc scale/memory.cc scale/probe.cc scale/scale.cc scale/stage.cc
+  scale/undecided.cc scale/volume.cc)
+target_link_libraries(escrow_bench_scale
+  PUBLIC escrow_bench_lib
+  PRIVATE Escrow::producer Escrow::consumer escrow_services)
+# The work is in the SDKs and the broker, and gRPC's headers take long to optimize.
+target_compile_options(escrow_bench_scale PRIVATE -Og)
+
 escrow_executable(escrow-bench main.cc)
 target_link_libraries(escrow-bench PRIVATE
-  escrow_bench_lib escrow_sdk_common absl::synchronization CLI11::CLI11)
+  escrow_bench_scale escrow_sdk_common absl::synchronization CLI11::CLI11)
+add_dependencies(escrow-bench escrow-broker)
 # It only parses flags, and CLI11 takes long to optimize.
 target_compile_options(escrow-bench PRIVATE -O1)

@@ -8,6 +8,7 @@
 #include "escrow/errors.h"
 #include "escrow/message.h"
 #include "tools/bench/report.h"
+#include "tools/bench/scale/scale.h"
 #include "tools/bench/txn.h"
 
 namespace escrow::bench {
@@ -70,6 +71,51 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
   txn.callback([&options] { ValidateTxnFlags(options); });
 }
 
+void AddScaleSizes(CLI::App& scale, ScaleOptions& options) {
+  const auto add_count = [&](const char* name, std::uint32_t& value, int most, const char* help) {
+    scale.add_option(name, value, help)->check(CLI::Range(1, most))->capture_default_str();
+  };
+  add_count("--pending", options.pending, 100'000'000, "Halves in `pending`");
+  add_count("--parked", options.parked, 100'000'000, "Halves in `parked`");
+  add_count("--topics", options.topics, 1'000'000, "Topics in `topics`");
+  add_count("--connections", options.connections, 10'000, "In `connections` and `large-frames`");
+  const auto add_size = [&](const char* name, std::uint64_t& value, std::uint64_t most,
+                            const char* help) {
+    const auto parse = [most](const std::string& text) -> absl::StatusOr<std::uint64_t> {
+      absl::StatusOr<std::uint64_t> size = ParseByteSize(text);
+      if (!size.ok() || (*size > 0 && *size <= most)) return size;
+      return absl::InvalidArgumentError("use 1B to " + FormatByteSize(most));
+    };
+    AddQuantity(scale, name, value, parse, help)
+        ->type_name("BYTES")
+        ->default_str(FormatByteSize(value));
+  };
+  add_size("--size", options.size, 64 * kKiB, "Of an ordinary body");
+  add_size("--large-size", options.large_size, kMaxBodyBytes,
+           "Of a body in `fast-producer` and `large-frames`");
+  add_size("--backlog", options.backlog, 1024 * kGiB,
+           "Of the bodies in `backlog`; `stuck-consumer` is owed a tenth");
+  add_size("--retention-size", options.retention_size, 1024 * kGiB,
+           "The broker's, in `fast-producer` and `soak`");
+}
+
+CLI::App& AddScaleCommand(CLI::App& app, ScaleOptions& options) {
+  CLI::App& scale = *app.add_subcommand("scale", "Put a broker of its own under large loads");
+  scale.add_option("SCENARIO", options.scenarios, "What to run; all of them if none is named")
+      ->check(CLI::IsMember(ScenarioNames()));
+  scale.add_option("--dir", options.directory, "Where to make the broker's temporary directory")
+      ->check(CLI::ExistingDirectory)
+      ->default_str("$TMPDIR or /tmp");
+  scale.add_option("--broker-flag", options.broker_flags, "Passed on: --broker-flag=--name=value")
+      ->allow_extra_args(false);
+  AddScaleSizes(scale, options);
+  AddQuantity(scale, "--duration", options.duration, ParseDuration,
+              "Of each timed phase; `soak` has twelve")
+      ->type_name("TIME")
+      ->default_str(FormatDuration(options.duration));
+  return scale;
+}
+
 int Present(const Report& report, bool json) {
   if (!report.figures.empty()) std::cout << (json ? report.ToJson() : report.ToTable());
   if (report.status.ok()) return 0;
@@ -89,6 +135,8 @@ int Main(int argc, char** argv) {
   app.add_flag("--json", json, "Print one JSON object");
   TxnOptions txn;
   AddTxnCommand(app, txn);
+  ScaleOptions scale;
+  const CLI::App& scale_command = AddScaleCommand(app, scale);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -96,7 +144,7 @@ int Main(int argc, char** argv) {
   }
   // Debian's Abseil tracks the order of all locks, which slows gRPC down.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  return Present(RunTxn(txn), json);
+  return Present(scale_command.parsed() ? RunScale(scale) : RunTxn(txn), json);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "tools/bench/report.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "absl/strings/str_cat.h"
@@ -31,9 +32,12 @@ void Report::AddLatencies(const Histogram& latencies) {
 }
 
 std::string Report::ToTable() const {
+  std::size_t width = 0;
+  for (const Figure& figure : figures) width = std::max(width, figure.name.size());
   std::string table;
   for (const Figure& figure : figures) {
-    absl::StrAppendFormat(&table, "%-14s%12s\n", figure.name, ValueText(figure));
+    absl::StrAppendFormat(&table, "%-*s%14s\n", static_cast<int>(width), figure.name,
+                          ValueText(figure));
   }
   return table;
 }

@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <iostream>
+#include <random>
 #include <string>
 
 #include "absl/strings/str_format.h"
@@ -16,7 +18,8 @@ constexpr const char* kClearLine = "\r\x1b[K";
 
 std::atomic<bool> interrupted = false;
 
-// The first signal lets what is in flight finish; a second ends the process.
+}  // namespace
+
 void CatchInterrupts() {
   struct sigaction action = {};
   action.sa_handler = [](int /*signal*/) { interrupted = true; };
@@ -25,7 +28,14 @@ void CatchInterrupts() {
   sigaction(SIGTERM, &action, nullptr);
 }
 
-}  // namespace
+bool WasInterrupted() { return interrupted; }
+
+std::string RandomBody(std::size_t size) {
+  std::string body(size, '\0');
+  std::ranges::generate(
+      body, [random = std::minstd_rand()]() mutable { return static_cast<char>(random() >> 8U); });
+  return body;
+}
 
 Run::Run(std::chrono::milliseconds duration, std::uint32_t chains)
     : started_at_(Clock::now()), stop_at_(started_at_ + duration), chains_(chains) {

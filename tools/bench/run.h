@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -13,6 +14,13 @@
 namespace escrow::bench {
 
 using Clock = std::chrono::steady_clock;
+
+// From now on the first SIGINT or SIGTERM lets what is in flight finish; a second ends the process.
+void CatchInterrupts();
+bool WasInterrupted();
+
+// Random, so that nothing on the way gains by compressing it.
+std::string RandomBody(std::size_t size);
 
 // A closed loop: each of a fixed number of chains starts an operation when its last one ends.
 // Thread-safe.

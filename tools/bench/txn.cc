@@ -1,10 +1,8 @@
 #include "tools/bench/txn.h"
 
-#include <algorithm>
 #include <deque>
 #include <limits>
 #include <optional>
-#include <random>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -17,14 +15,6 @@
 
 namespace escrow::bench {
 namespace {
-
-// Random, so that nothing on the way gains by compressing it.
-std::string RandomBody(std::size_t size) {
-  std::string body(size, '\0');
-  std::ranges::generate(
-      body, [random = std::minstd_rand()]() mutable { return static_cast<char>(random() >> 8U); });
-  return body;
-}
 
 // One connection. After `Begin`, its chains run on the producer's I/O thread.
 class TxnDriver {

@@ -1,0 +1,66 @@
+#include "tools/bench/scale/scale.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "tools/bench/scale/scenarios.h"
+
+namespace escrow::bench {
+namespace {
+
+struct Scenario {
+  const char* name;
+  absl::Status (*play)(Stage&);
+};
+
+constexpr auto kScenarios = std::to_array<Scenario>({
+    {"idle", Idle},
+    {"pending", Pending},
+    {"parked", Parked},
+    {"topics", Topics},
+    {"backlog", Backlog},
+    {"fast-producer", FastProducer},
+    {"stuck-consumer", StuckConsumer},
+    {"connections", Connections},
+    {"large-frames", LargeFrames},
+    {"soak", Soak},
+});
+
+void AllowManyConnections() {
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
+}  // namespace
+
+std::vector<std::string> ScenarioNames() {
+  std::vector<std::string> names(kScenarios.size());
+  std::ranges::transform(kScenarios, names.begin(), &Scenario::name);
+  return names;
+}
+
+Report RunScale(const ScaleOptions& options) {
+  CatchInterrupts();
+  AllowManyConnections();
+  Report report;
+  for (const auto& [name, play] : kScenarios) {
+    if (!options.scenarios.empty() && std::ranges::count(options.scenarios, name) == 0) continue;
+    if (::isatty(STDERR_FILENO) != 0) std::cerr << "Running " << name << '\n';
+    Stage stage(options, name, report);
+    if (const absl::Status status = play(stage); !status.ok()) {
+      report.status = absl::InternalError(
+          absl::StrCat(name, ": ", status.message(), stage.broker().LastWords()));
+      break;
+    }
+  }
+  return report;
+}
+
+}  // namespace escrow::bench

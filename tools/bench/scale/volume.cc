@@ -1,0 +1,168 @@
+// Scenarios with many topics, a long log, or a long run.
+#include <algorithm>
+#include <array>
+#include <future>
+
+#include "absl/strings/str_cat.h"
+#include "tools/bench/scale/scenarios.h"
+
+namespace escrow::bench {
+namespace {
+
+std::string TopicName(std::uint64_t number) { return absl::StrCat("topic-", number); }
+
+// Acknowledges all that the topics from `first` on, in steps of `step`, hold. Gives the count.
+absl::StatusOr<std::uint64_t> DrainTopics(Consumer& consumer, std::uint32_t first,
+                                          std::uint32_t step, std::uint32_t topics) {
+  std::uint64_t delivered = 0;
+  for (std::uint32_t topic = first; topic < topics && !WasInterrupted();) {
+    ESCROW_ASSIGN_OR_RETURN(const Pulled pulled,
+                            consumer.Pull(TopicName(topic), {.max_messages = 4096, .wait = {}}));
+    if (pulled.deliveries.empty()) {
+      topic += step;
+      continue;
+    }
+    std::vector<Receipt> receipts(pulled.deliveries.size());
+    std::ranges::transform(pulled.deliveries, receipts.begin(), &Delivery::receipt);
+    ESCROW_RETURN_IF_ERROR(consumer.Ack(receipts));
+    delivered += receipts.size();
+  }
+  return delivered;
+}
+
+absl::StatusOr<std::uint64_t> DrainAllTopics(Consumer& consumer, std::uint32_t topics) {
+  constexpr std::uint32_t kReaders = 16;
+  std::array<std::future<absl::StatusOr<std::uint64_t>>, kReaders> readers;
+  for (std::uint32_t i = 0; i < kReaders; ++i) {
+    readers[i] =
+        std::async(std::launch::async, DrainTopics, std::ref(consumer), i, kReaders, topics);
+  }
+  std::uint64_t delivered = 0;
+  for (auto& reader : readers) {
+    ESCROW_ASSIGN_OR_RETURN(const std::uint64_t share, reader.get());
+    delivered += share;
+  }
+  return delivered;
+}
+
+absl::Status DrainBesideAProducer(Stage& stage, std::uint64_t messages) {
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
+  const Load alone{
+      .message = stage.MessagesTo("live"), .in_flight = 16, .duration = stage.options().duration};
+  ESCROW_ASSIGN_OR_RETURN(const Outcome before, Apply(alone, producer));
+  stage.NoteSpeed("txn_before", before);
+
+  std::atomic<std::uint64_t> delivered = 0;
+  std::atomic<bool> drained = false;
+  const Load beside{.message = alone.message, .in_flight = alone.in_flight, .is_over = [&] {
+                      return drained.load();
+                    }};
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, stage.NewConsumer("late"));
+  ESCROW_ASSIGN_OR_RETURN(Subscription reading, CountDeliveries(consumer, "backlog", delivered));
+  auto producing = std::async(std::launch::async, [&] { return Apply(beside, producer); });
+  absl::Status status;
+  for (const std::uint64_t quarter : {1, 2, 3, 4}) {
+    const std::uint64_t mark = messages * quarter / 4;
+    status.Update(AwaitCount("deliveries", [&] { return std::min(delivered.load(), mark); }, mark));
+    if (!status.ok()) break;
+    stage.NotePeakMemory(absl::StrCat("peak_rss_mb_at_", 25 * quarter));
+  }
+  drained = true;
+  ESCROW_RETURN_IF_ERROR(status);
+  ESCROW_ASSIGN_OR_RETURN(const Outcome during, producing.get());
+  stage.Note("drain_seconds", during.seconds);
+  stage.NoteSpeed("txn_during", during);
+  ESCROW_RETURN_IF_ERROR(reading.Close());
+  return ExpectCount("deliveries", delivered.load(), messages);
+}
+
+// Applies the load while it watches the disk, and notes the figures of this part of a soak.
+absl::StatusOr<Outcome> SoakOnce(Stage& stage, const Load& load, Producer& producer, int part) {
+  auto producing = std::async(std::launch::async, [&] { return Apply(load, producer); });
+  std::uint64_t disk = 0;
+  do {
+    disk = std::max(disk, stage.broker().DiskBytes());
+  } while (producing.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready);
+  ESCROW_ASSIGN_OR_RETURN(Outcome outcome, producing.get());
+  stage.Note(absl::StrCat("txn_per_second_", part), outcome.per_second());
+  stage.NoteMegabytes(absl::StrCat("peak_disk_mb_", part), disk);
+  stage.NotePeakMemory(absl::StrCat("peak_rss_mb_", part));
+  return outcome;
+}
+
+}  // namespace
+
+absl::Status Topics(Stage& stage) {
+  const std::uint32_t topics = stage.options().topics;
+  ESCROW_RETURN_IF_ERROR(stage.Start());
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
+  const auto in_turn = [topics, any = stage.MessagesTo("")](std::uint64_t number) {
+    Message message = any(number);
+    message.topic = TopicName(number % topics);
+    return message;
+  };
+  ESCROW_ASSIGN_OR_RETURN(const Outcome made,
+                          Apply({.message = in_turn, .count = topics}, producer));
+  ESCROW_ASSIGN_OR_RETURN(const Probe::Totals totals, stage.probe().GetTotals());
+  ESCROW_RETURN_IF_ERROR(ExpectCount("topics", totals.topics, topics));
+  stage.Note("topics", totals.topics);
+  stage.Note("create_seconds", made.seconds);
+
+  const Load spread{.message = in_turn, .duration = stage.options().duration};
+  ESCROW_ASSIGN_OR_RETURN(const Outcome sent, Apply(spread, producer));
+  stage.NoteSpeed("txn", sent);
+  stage.NotePeakMemory();
+
+  ESCROW_RETURN_IF_ERROR(stage.CrashAndRestart());
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, stage.NewConsumer("reader"));
+  const Clock::time_point start = Clock::now();
+  ESCROW_RETURN_IF_ERROR(
+      ExpectCount("deliveries", DrainAllTopics(consumer, topics), made.done + sent.done));
+  stage.Note("drain_seconds", SecondsSince(start));
+  return absl::OkStatus();
+}
+
+absl::Status Backlog(Stage& stage) {
+  const std::uint64_t messages = stage.options().backlog / stage.options().size;
+  ESCROW_RETURN_IF_ERROR(stage.Start());
+  ESCROW_RETURN_IF_ERROR(stage.probe().CreateGroup("late", "backlog"));
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
+  const Load fill{.action = Action::kSend,
+                  .message = stage.MessagesTo("backlog"),
+                  .in_flight = 4096,
+                  .count = messages};
+  ESCROW_ASSIGN_OR_RETURN(const Outcome filled, Apply(fill, producer));
+  ESCROW_RETURN_IF_ERROR(ExpectCount("sends to fit on the disk", filled.done, messages));
+  stage.Note("messages", messages);
+  stage.NoteSpeed("fill", filled);
+  stage.NoteMegabytes("disk_mb", stage.broker().DiskBytes());
+  stage.NotePeakMemory("fill_peak_rss_mb");
+  ESCROW_RETURN_IF_ERROR(stage.CrashAndRestart());
+  return DrainBesideAProducer(stage, messages);
+}
+
+absl::Status Soak(Stage& stage) {
+  const ScaleOptions& options = stage.options();
+  ESCROW_RETURN_IF_ERROR(stage.Start({absl::StrCat("--retention-size=", options.retention_size)}));
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
+  const Load load{.message = stage.MessagesTo("orders"), .duration = 3 * options.duration};
+  ESCROW_ASSIGN_OR_RETURN(Prepared abandoned, producer.Prepare(load.message(0)));
+  std::atomic<std::uint64_t> delivered = 0;
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, stage.NewConsumer("billing"));
+  ESCROW_ASSIGN_OR_RETURN(Subscription reading, CountDeliveries(consumer, "orders", delivered));
+
+  std::uint64_t committed = 0;
+  std::uint64_t refused = 0;
+  for (const int part : {1, 2, 3, 4}) {
+    ESCROW_ASSIGN_OR_RETURN(const Outcome outcome, SoakOnce(stage, load, producer, part));
+    committed += outcome.done;
+    refused += outcome.refused;
+  }
+  ESCROW_RETURN_IF_ERROR(abandoned.Commit().status());
+  stage.Note("committed", ++committed);
+  stage.Note("refused", refused);
+  ESCROW_RETURN_IF_ERROR(AwaitCount("deliveries", [&] { return delivered.load(); }, committed));
+  return reading.Close();
+}
+
+}  // namespace escrow::bench
