@@ -26,8 +26,9 @@ void Host::Start() {
 void Host::OnDiskFailure(const absl::Status& failure) {
   world_.Trace(failure.ToString());
   if (absl::IsResourceExhausted(failure)) {
-    // The reserve is used up, and it takes an operator to make room.
+    world_.Require(reserve_was_taken_, "promise 8: the broker has used up its own reserve");
     world_.Count("write to a full disk");
+    // It takes an operator to make room.
     disk_.set_capacity(kRoomyDisk);
   } else {
     world_.Require(absl::IsUnavailable(failure), "the broker gave up: ", failure.ToString());
@@ -54,6 +55,11 @@ void Host::ShutDown() {
   process_->is_draining = true;
   process_->runtime->Drain();
   StepSoon();
+}
+
+void Host::LoseDiskBut(std::uint64_t bytes) {
+  reserve_was_taken_ |= bytes < world_.scenario.broker.retention.disk_reserve;
+  disk_.set_capacity(disk_.used_bytes() + bytes);
 }
 
 void Host::Exit() {

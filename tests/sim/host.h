@@ -31,6 +31,8 @@ class Host final : private runtime::Executor, private runtime::Outlet {
   void Crash();
   // Ends it as a signal would.
   void ShutDown();
+  // Something else takes all but this much of the free space.
+  void LoseDiskBut(std::uint64_t bytes);
   // Has the process look at its clocks.
   void Wake();
 
@@ -68,6 +70,7 @@ class Host final : private runtime::Executor, private runtime::Outlet {
   std::uint64_t last_session_ = 0;
   std::uint64_t jobs_run_ = 0;
   std::uint64_t exits_ = 0;
+  bool reserve_was_taken_ = false;
 
   // What a crash takes with it.
   struct Process {

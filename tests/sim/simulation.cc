@@ -94,7 +94,7 @@ class Simulation {
   void FillTheDisk() {
     world_.Count("disk filled");
     const std::uint64_t left = random().OneOf({1, 48, 72}) * kKiB;
-    host_.disk().set_capacity(host_.disk().used_bytes() + left);
+    host_.LoseDiskBut(left);
     world_.After(random().UpTo(4s), [this] { GiveTheDiskBack(); });
   }
 
@@ -161,7 +161,7 @@ class Simulation {
       });
     }
     // On a small disk, room comes only as the log ages. The clock may have been set back.
-    if (Status().has_refusal()) PassAnAge();
+    if (Status().storage().free_bytes() < retention.disk_reserve) PassAnAge();
     AwaitSend("after the storm");
   }
 
