@@ -23,6 +23,12 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
   libgmock-dev
   libgtest-dev
+  librapidcheck-dev
+)
+
+FUZZ_PACKAGES=(
+  clang-19
+  libclang-rt-19-dev
 )
 
 LINT_PACKAGES=(
