@@ -13,6 +13,7 @@
 namespace escrow::storage {
 
 // Reads may run beside a write. Damage is a DataLoss error, never a wrong or missing value.
+// Keys must not begin with a zero byte.
 class KeyValueStore {
  public:
   struct Change {
@@ -36,5 +37,9 @@ class KeyValueStore {
 
 // Opens or creates a LevelDB database. One that is too damaged to open starts over, empty.
 absl::StatusOr<std::unique_ptr<KeyValueStore>> OpenLevelDb(const std::string& directory);
+
+// Reads one value from a temporary copy of the database, since opening LevelDB changes its files.
+absl::StatusOr<std::optional<std::string>> PeekIntoLevelDb(const std::string& directory,
+                                                           absl::string_view key);
 
 }  // namespace escrow::storage

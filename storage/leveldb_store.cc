@@ -3,10 +3,15 @@
 #include <leveldb/filter_policy.h>
 #include <leveldb/write_batch.h>
 
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
+#include "storage/coding.h"
 #include "storage/key_value_store.h"
 
 namespace escrow::storage {
@@ -19,6 +24,17 @@ leveldb::ReadOptions Verified() {
   leveldb::ReadOptions options;
   options.verify_checksums = true;
   return options;
+}
+
+// LevelDB takes a manifest or log that is cut short for a crash, and so can forget some writes
+// while it keeps later ones. To show that, each write replaces the link of the one before, and the
+// first leaves link 0 for good: any other set of links means a gap.
+constexpr absl::string_view kFirstUserKey = "\x01";
+
+std::string LinkKey(std::uint64_t link) {
+  std::string key(1, '\0');
+  AppendSortable(key, link);
+  return key;
 }
 
 class LevelDbStore final : public KeyValueStore {
@@ -35,12 +51,15 @@ class LevelDbStore final : public KeyValueStore {
     leveldb::DB* database = nullptr;
     const leveldb::Status opened = leveldb::DB::Open(options, directory_, &database);
     database_.reset(database);
-    return Convert(opened);
+    ESCROW_RETURN_IF_ERROR(Convert(opened));
+    return FindLink();
   }
 
   absl::Status Write(const std::vector<Change>& changes) override {
     leveldb::WriteBatch batch;
     for (const auto& [key, value] : changes) value ? batch.Put(key, *value) : batch.Delete(key);
+    link_ == 0 ? batch.Put(LinkKey(0), "") : batch.Delete(LinkKey(link_));
+    batch.Put(LinkKey(++link_), "");
     leveldb::WriteOptions synced;
     synced.sync = true;
     return Convert(database_->Write(synced, &batch));
@@ -55,13 +74,7 @@ class LevelDbStore final : public KeyValueStore {
   }
 
   absl::Status Scan(absl::string_view first, Visitor visit) override {
-    const std::unique_ptr<leveldb::Iterator> row(database_->NewIterator(Verified()));
-    // An iterator steps over a damaged block, and only its status tells.
-    row->Seek(ToSlice(first));
-    while (row->Valid() && row->status().ok() && visit(ToView(row->key()), ToView(row->value()))) {
-      row->Next();
-    }
-    return Convert(row->status());
+    return ScanRows(std::max(first, kFirstUserKey), visit);
   }
 
   absl::Status Clear() override {
@@ -77,6 +90,32 @@ class LevelDbStore final : public KeyValueStore {
   }
 
  private:
+  absl::Status ScanRows(absl::string_view first, Visitor visit) {
+    const std::unique_ptr<leveldb::Iterator> row(database_->NewIterator(Verified()));
+    // An iterator steps over a damaged block, and only its status tells.
+    row->Seek(ToSlice(first));
+    while (row->Valid() && row->status().ok() && visit(ToView(row->key()), ToView(row->value()))) {
+      row->Next();
+    }
+    return Convert(row->status());
+  }
+
+  absl::Status FindLink() {
+    std::vector<std::uint64_t> links;
+    bool empty = true;
+    ESCROW_RETURN_IF_ERROR(ScanRows("", [&](absl::string_view key, absl::string_view /*value*/) {
+      empty = false;
+      if (key >= kFirstUserKey) return false;
+      links.push_back(LoadSortable(key.data() + 1));
+      return true;
+    }));
+    if (!empty && (links.size() != 2 || links.front() != 0)) {
+      return Convert(leveldb::Status::Corruption("some of its writes are missing"));
+    }
+    link_ = empty ? 0 : links.back();
+    return absl::OkStatus();
+  }
+
   absl::Status Convert(const leveldb::Status& status) const {
     if (status.ok()) return absl::OkStatus();
     const std::string text = absl::StrCat("the index in ", directory_, ": ", status.ToString());
@@ -88,6 +127,8 @@ class LevelDbStore final : public KeyValueStore {
   const std::unique_ptr<const leveldb::FilterPolicy> bloom_filter_{
       leveldb::NewBloomFilterPolicy(10)};
   std::unique_ptr<leveldb::DB> database_;
+  // That of the last write.
+  std::uint64_t link_ = 0;
 };
 
 }  // namespace
@@ -102,6 +143,25 @@ absl::StatusOr<std::unique_ptr<KeyValueStore>> OpenLevelDb(const std::string& di
     ESCROW_RETURN_IF_ERROR(store->Clear());
   }
   return store;
+}
+
+absl::StatusOr<std::optional<std::string>> PeekIntoLevelDb(const std::string& directory,
+                                                           absl::string_view key) {
+  std::error_code error;
+  if (!std::filesystem::exists(directory, error)) return std::nullopt;
+  std::string copy = std::filesystem::temp_directory_path(error) / "escrow-index-XXXXXX";
+  if (error || ::mkdtemp(copy.data()) == nullptr) {
+    return absl::ErrnoToStatus(error ? error.value() : errno,
+                               "cannot create a directory in TMPDIR");
+  }
+  const absl::Cleanup remove_copy = [&] { std::filesystem::remove_all(copy, error); };
+  if (std::filesystem::copy(directory, copy, error); error) {
+    return absl::ErrnoToStatus(error.value(),
+                               absl::StrCat("cannot copy ", directory, " to ", copy));
+  }
+  LevelDbStore store(copy);
+  ESCROW_RETURN_IF_ERROR(store.Open(/*create=*/false));
+  return store.Get(key);
 }
 
 }  // namespace escrow::storage
