@@ -7,7 +7,9 @@ escrow_library(escrow_storage
   index.cc
   index_layer.cc
   leveldb_store.cc
+  log_surgery.cc
   log_tail.cc
+  log_walk.cc
   segment.cc
   segment_reader.cc)
 target_link_libraries(escrow_storage

@@ -66,5 +66,7 @@ inline std::uint64_t TakeDelta(absl::string_view& in, std::uint64_t& previous) {
 
 // CRC32C of `data`, continuing from `seed` (0 to begin).
 std::uint32_t Crc32c(std::uint32_t seed, absl::string_view data);
+// The one seed for which Crc32c() of `data` is `crc`.
+std::uint32_t Crc32cSeed(std::uint32_t crc, absl::string_view data);
 
 }  // namespace escrow::storage

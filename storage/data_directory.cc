@@ -19,17 +19,72 @@ absl::Status Unusable(const absl::Status& cause) {
           absl::StrCat(cause.message(), "; choose a data directory that this user can write")};
 }
 
+std::string MarkerName(Undertaking undertaking) {
+  return undertaking == Undertaking::kBackup ? "UNFINISHED-BACKUP" : "UNFINISHED-REPAIR";
+}
+
+absl::Status InUse(const std::string& path, pid_t holder) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("the data directory ", path, " is locked: it is in use by process ", holder,
+                   "; stop that process or choose another directory"));
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<DataDirectory>> DataDirectory::Open(const std::string& path) {
+absl::StatusOr<std::unique_ptr<DataDirectory>> DataDirectory::Open(const std::string& path,
+                                                                   Undertaking own) {
   if (path.empty()) return absl::InvalidArgumentError("the data directory needs a name");
   if (const absl::Status made = PosixFileSystem().CreateDirectories(path); !made.ok()) {
     return Unusable(made);
   }
   std::unique_ptr<DataDirectory> directory(new DataDirectory(path));
   ESCROW_RETURN_IF_ERROR(directory->Lock());
-  ESCROW_RETURN_IF_ERROR(directory->CheckFormat());
+  ESCROW_RETURN_IF_ERROR(directory->CheckFinished(own));
+  absl::Status format = directory->CheckFormat();
+  if (absl::IsNotFound(format)) {
+    format = ReplaceFile(PosixFileSystem(), path, "FORMAT", absl::StrCat(kFormatVersion, "\n"));
+  }
+  ESCROW_RETURN_IF_ERROR(format);
   return directory;
+}
+
+absl::StatusOr<std::unique_ptr<const DataDirectory>> DataDirectory::Look(const std::string& path,
+                                                                         Undertaking own) {
+  std::unique_ptr<const DataDirectory> directory(new DataDirectory(path));
+  ESCROW_RETURN_IF_ERROR(directory->CheckNotLocked());
+  ESCROW_RETURN_IF_ERROR(directory->CheckFinished(own));
+  if (const auto names = PosixFileSystem().List(directory->log_path()); !names.ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(names.status().message(), "; is ", path, " an Escrow data directory?"));
+  }
+  const absl::Status format = directory->CheckFormat();
+  if (!absl::IsNotFound(format)) ESCROW_RETURN_IF_ERROR(format);
+  return directory;
+}
+
+absl::Status DataDirectory::Begin(Undertaking undertaking) {
+  return ReplaceFile(PosixFileSystem(), path_, MarkerName(undertaking), "");
+}
+
+absl::Status DataDirectory::Finish(Undertaking undertaking) {
+  ESCROW_RETURN_IF_ERROR(PosixFileSystem().Remove(path_ + "/" + MarkerName(undertaking)));
+  return PosixFileSystem().SyncDirectory(path_);
+}
+
+bool DataDirectory::IsUnfinished(Undertaking undertaking) const {
+  return ::access((path_ + "/" + MarkerName(undertaking)).c_str(), F_OK) == 0;
+}
+
+absl::Status DataDirectory::CheckFinished(Undertaking own) const {
+  if (own != Undertaking::kBackup && IsUnfinished(Undertaking::kBackup)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(path_, " holds a backup that did not finish; delete it and take another"));
+  }
+  if (own != Undertaking::kRepair && IsUnfinished(Undertaking::kRepair)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("a repair of ", path_, " did not finish; run `escrowctl log repair` again"));
+  }
+  return absl::OkStatus();
 }
 
 DataDirectory::~DataDirectory() {
@@ -44,17 +99,21 @@ absl::Status DataDirectory::Lock() {
   if (::fcntl(lock_, F_SETLK, &whole_file) == 0) return absl::OkStatus();
   if (errno != EAGAIN && errno != EACCES) return absl::ErrnoToStatus(errno, "cannot lock " + path);
   ::fcntl(lock_, F_GETLK, &whole_file);
-  return absl::FailedPreconditionError(
-      absl::StrCat("the data directory ", path_, " is locked: it is in use by process ",
-                   whole_file.l_pid, "; stop that process or choose another directory"));
+  return InUse(path_, whole_file.l_pid);
+}
+
+absl::Status DataDirectory::CheckNotLocked() const {
+  const int lock = ::open((path_ + "/LOCK").c_str(), O_RDONLY | O_CLOEXEC);
+  if (lock < 0) return absl::OkStatus();
+  struct flock whole_file{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  const bool held = ::fcntl(lock, F_GETLK, &whole_file) == 0 && whole_file.l_type != F_UNLCK;
+  ::close(lock);
+  return held ? InUse(path_, whole_file.l_pid) : absl::OkStatus();
 }
 
 absl::Status DataDirectory::CheckFormat() const {
   const std::string path = path_ + "/FORMAT";
   const auto file = PosixFileSystem().Open(path, OpenMode::kRead);
-  if (absl::IsNotFound(file.status())) {
-    return ReplaceFile(PosixFileSystem(), path_, "FORMAT", absl::StrCat(kFormatVersion, "\n"));
-  }
   ESCROW_RETURN_IF_ERROR(file.status());
   ESCROW_ASSIGN_OR_RETURN(const std::string text, (*file)->Read(0, 64));
   std::uint32_t version = 0;

@@ -1,6 +1,7 @@
 // The data directory: its lock and its format version.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -8,16 +9,30 @@
 
 namespace escrow::storage {
 
+// Work on a data directory that must be finished before a broker may start on it.
+enum class Undertaking : std::uint8_t { kNone, kBackup, kRepair };
+
 // While this lives, no other process can open the directory. The lock dies with the process.
 class DataDirectory {
  public:
   // Creates the directory if need be. Refuses one that is in use, unwritable or of a newer format.
-  static absl::StatusOr<std::unique_ptr<DataDirectory>> Open(const std::string& path);
+  // So it does one with an unfinished undertaking other than `own`.
+  static absl::StatusOr<std::unique_ptr<DataDirectory>> Open(const std::string& path,
+                                                             Undertaking own = Undertaking::kNone);
+  // Refuses the same, and a directory without a log, but neither locks nor writes anything.
+  static absl::StatusOr<std::unique_ptr<const DataDirectory>> Look(
+      const std::string& path, Undertaking own = Undertaking::kNone);
 
   DataDirectory(const DataDirectory&) = delete;
   DataDirectory& operator=(const DataDirectory&) = delete;
   ~DataDirectory();
 
+  // Between these two the directory is marked as unfinished, durably.
+  absl::Status Begin(Undertaking undertaking);
+  absl::Status Finish(Undertaking undertaking);
+  bool IsUnfinished(Undertaking undertaking) const;
+
+  const std::string& path() const { return path_; }
   std::string log_path() const { return path_ + "/log"; }
   std::string index_path() const { return path_ + "/index"; }
 
@@ -25,6 +40,9 @@ class DataDirectory {
   explicit DataDirectory(std::string path) : path_(std::move(path)) {}
 
   absl::Status Lock();
+  absl::Status CheckNotLocked() const;
+  absl::Status CheckFinished(Undertaking own) const;
+  // NotFound if the directory does not state one.
   absl::Status CheckFormat() const;
 
   std::string path_;

@@ -6,9 +6,7 @@
 #include "common/status_macros.h"
 
 namespace escrow::storage {
-namespace {
 
-// The latest position that a header at or after `from` proves to have been durable.
 absl::StatusOr<LogPosition> DurableByLaterFrames(SegmentReader& reader, LogPosition from) {
   LogPosition durable{};
   while (true) {
@@ -18,8 +16,6 @@ absl::StatusOr<LogPosition> DurableByLaterFrames(SegmentReader& reader, LogPosit
     from = header->position + kBatchHeaderSize;
   }
 }
-
-}  // namespace
 
 absl::StatusOr<LogTail> FindTail(SegmentReader& reader, LogPosition known_durable) {
   const Segment& segment = reader.segment();

@@ -22,6 +22,9 @@ struct LogTail {
   bool torn = false;
 };
 
+// The latest position that a header at or after `from` proves to have been durable.
+absl::StatusOr<LogPosition> DurableByLaterFrames(SegmentReader& reader, LogPosition from);
+
 // Examines the last segment. Only its last frame can have been unsynced, and that frame's pages may
 // have landed in any order. So damage is a DataLoss error if anything proves that the place was
 // once durable: a later frame, or `known_durable`. A damaged body there is left to its readers.

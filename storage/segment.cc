@@ -1,7 +1,9 @@
 #include "storage/segment.h"
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "common/status_macros.h"
 #include "storage/coding.h"
 
@@ -12,6 +14,8 @@ constexpr absl::string_view kMagic = "ESCROWLG";
 constexpr absl::string_view kSegmentSuffix = ".log";
 constexpr std::size_t kSegmentNameLength = 20 + kSegmentSuffix.size();
 constexpr std::size_t kHeaderCrcOffset = kSegmentHeaderSize - 4;
+
+}  // namespace
 
 absl::StatusOr<Segment> ReadSegmentHeader(File& file, const std::string& path) {
   ESCROW_ASSIGN_OR_RETURN(const std::string header, file.Read(0, kSegmentHeaderSize));
@@ -29,8 +33,6 @@ absl::StatusOr<Segment> ReadSegmentHeader(File& file, const std::string& path) {
                  .salt = Load<std::uint32_t>(in + 12),
                  .created_at_ms = Load<std::int64_t>(in + 32)};
 }
-
-}  // namespace
 
 absl::Status NewerFormatError(const std::string& path, std::uint32_t version) {
   return absl::FailedPreconditionError(
@@ -57,6 +59,15 @@ std::string Segment::EncodeHeader() const {
 
 std::string SegmentPath(const std::string& directory, LogPosition base) {
   return absl::StrCat(directory, "/", absl::Dec(ToInteger(base), absl::kZeroPad20), kSegmentSuffix);
+}
+
+std::optional<LogPosition> SegmentBase(absl::string_view name) {
+  std::uint64_t base = 0;
+  if (name.size() != kSegmentNameLength || !absl::ConsumeSuffix(&name, kSegmentSuffix) ||
+      !absl::SimpleAtoi(name, &base)) {
+    return std::nullopt;
+  }
+  return LogPosition{base};
 }
 
 absl::StatusOr<std::vector<Segment>> ListSegments(FileSystem& files, const std::string& directory) {

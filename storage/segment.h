@@ -41,6 +41,10 @@ struct Segment {
 };
 
 std::string SegmentPath(const std::string& directory, LogPosition base);
+// The base that a file's name states, if it is the name of a segment.
+std::optional<LogPosition> SegmentBase(absl::string_view name);
+
+absl::StatusOr<Segment> ReadSegmentHeader(File& file, const std::string& path);
 
 // The segments of a log directory, oldest first. Fails if one is damaged, missing or foreign.
 absl::StatusOr<std::vector<Segment>> ListSegments(FileSystem& files, const std::string& directory);

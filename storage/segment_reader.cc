@@ -29,7 +29,9 @@ absl::StatusOr<std::optional<BatchHeader>> SegmentReader::HeaderAt(LogPosition p
 
 absl::StatusOr<std::optional<BatchHeader>> SegmentReader::FindHeader(LogPosition position) {
   while (true) {
-    ESCROW_ASSIGN_OR_RETURN(const auto bytes, Bytes(position, kScanWindow, 0));
+    // What is left of the window comes first, or each header found would cost a read.
+    ESCROW_RETURN_IF_ERROR(Bytes(position, kBatchHeaderSize, kScanWindow).status());
+    const auto bytes = absl::string_view(window_).substr(position - window_start_);
     if (bytes.size() < kBatchHeaderSize) return std::nullopt;
     for (std::size_t at = 0; at + kBatchHeaderSize <= bytes.size(); ++at, position = position + 1) {
       // A header holds its own position, which rules out nearly every byte cheaply.
@@ -41,13 +43,16 @@ absl::StatusOr<std::optional<BatchHeader>> SegmentReader::FindHeader(LogPosition
   }
 }
 
+absl::StatusOr<absl::string_view> SegmentReader::BytesOf(const BatchHeader& header) {
+  return Bytes(header.position + kBatchHeaderSize, header.length, kScanWindow);
+}
+
 absl::Status SegmentReader::ReadItems(const BatchHeader& header, std::vector<Item>& items) {
   ESCROW_ASSIGN_OR_RETURN(const std::uint64_t file_size, open_->file->Size());
   if (segment().FileOffset(header.end()) > file_size) {
     return segment().DamageAt(header.position, "the file ends inside this batch");
   }
-  ESCROW_ASSIGN_OR_RETURN(const auto bytes,
-                          Bytes(header.position + kBatchHeaderSize, header.length, kScanWindow));
+  ESCROW_ASSIGN_OR_RETURN(const auto bytes, BytesOf(header));
   if (!DecodeItems(header, bytes, items)) {
     return segment().DamageAt(header.position, "the items of this batch do not match its checksum");
   }

@@ -30,6 +30,8 @@ class SegmentReader {
   // The first valid header at or after `position`, searching byte by byte.
   absl::StatusOr<std::optional<BatchHeader>> FindHeader(LogPosition position);
 
+  // The bytes of the batch's items, unverified. Fewer if the file ends early.
+  absl::StatusOr<absl::string_view> BytesOf(const BatchHeader& header);
   // The batch's items. Damage to anything but the content of a body is a DataLoss error.
   absl::Status ReadItems(const BatchHeader& header, std::vector<Item>& items);
 

@@ -3,3 +3,11 @@ escrow_test(tools_test LABEL e2e
   LINKS escrow_test_support escrowctl_text Escrow::producer absl::strings
         nlohmann_json::nlohmann_json)
 add_dependencies(tools_test escrowctl order-producer order-consumer)
+
+# Data directories, with a real broker before and after.
+escrow_test(data_test LABEL e2e
+  SOURCES backup_test.cc ctl_status_test.cc data_fixture.cc log_repair_test.cc log_verify_test.cc
+          ../compat/formats_test.cc ../storage/index_damage_test.cc
+  LINKS escrow_services escrow_test_support Escrow::producer absl::strings
+        nlohmann_json::nlohmann_json)
+add_dependencies(data_test escrowctl)

@@ -36,6 +36,15 @@ TEST(EscrowctlUsage, EveryCommandHasHelpWithAnExample) {
                                       {"group", "list"},
                                       {"group", "show"},
                                       {"group", "create"},
+                                      {"group", "set"},
+                                      {"status"},
+                                      {"pause"},
+                                      {"resume"},
+                                      {"backup"},
+                                      {"log"},
+                                      {"log", "verify"},
+                                      {"log", "dump"},
+                                      {"log", "repair"},
                                       {"send"},
                                       {"receive"}};
   for (Args args : commands) {
@@ -78,6 +87,10 @@ TEST(EscrowctlUsage, BadUsageExitsWithTwoBeforeAnyBrokerIsAsked) {
       {{"send", "t", "x", "--tag", "\xff"}, "not UTF-8"},
       {{"send", "t", "--tag=", "x"}, "--tag= lacks a value"},
       {{"send", "t", "++"}, "after --"},
+      {{"group", "set", "g"}, "name a setting"},
+      {{"group", "set", "g", "--keep", "--let-expire"}, "excludes"},
+      {{"backup"}, "DIR is required"},
+      {{"log", "verify"}, "--data-dir is required"},
       {{"receive", "t"}, "--group"},
       {{"receive", "t", "-g", "g", "--raw", "--json"}, "excludes"},
   };

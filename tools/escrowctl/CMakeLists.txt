@@ -8,10 +8,18 @@ target_link_libraries(escrowctl_command
   PRIVATE escrowctl_text escrow_common absl::time CLI11::CLI11)
 target_compile_options(escrowctl_command PRIVATE -O0)
 
+# Reads and mends a data directory without a broker.
+escrow_library(escrowctl_offline
+  offline/examination.cc offline/live_state.cc offline/records.cc offline/repair.cc
+  offline/repair_plan.cc)
+target_link_libraries(escrowctl_offline PUBLIC escrow_records escrow_storage absl::time)
+target_compile_options(escrowctl_offline PRIVATE -Og)
+
 escrow_executable(escrowctl
-  client.cc group.cc main.cc output.cc receive.cc send.cc topic.cc txn.cc views.cc)
+  backup.cc client.cc group.cc log.cc log_views.cc main.cc operator_name.cc output.cc receive.cc
+  send.cc status.cc topic.cc txn.cc views.cc)
 target_link_libraries(escrowctl PRIVATE
-  escrowctl_command escrowctl_text escrow_common escrow_services absl::time
+  escrowctl_command escrowctl_offline escrowctl_text escrow_common escrow_services absl::time
   nlohmann_json::nlohmann_json)
 # It mostly waits for the broker.
 target_compile_options(escrowctl PRIVATE -Og)

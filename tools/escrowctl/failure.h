@@ -21,6 +21,11 @@ absl::Status Unreachable(const Pieces&... pieces) {
   return absl::UnavailableError(absl::StrCat(pieces...));
 }
 
+// Keeps the code of a file's error from passing for bad usage or an unreachable broker.
+inline absl::Status AsRefusal(const absl::Status& status) {
+  return status.ok() ? status : Refused(status.message());
+}
+
 inline int ExitCode(const absl::Status& status) {
   if (status.ok()) return 0;
   if (absl::IsInvalidArgument(status)) return 2;

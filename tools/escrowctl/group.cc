@@ -16,6 +16,7 @@ Columns:
   RETRYING   Messages given back or timed out, which will be delivered again
   NEXT       The first offset that was never delivered
   WAITING    Pulls that wait for a message. With lag and none leased or waiting, nobody consumes.
+  EXPIRED    Messages that retention deleted unacknowledged, which 'group set' has to allow
 
 Examples:
   escrowctl group list
@@ -60,8 +61,10 @@ absl::Status ShowGroup(Context& context, const GroupArgs& args) {
   result["group"] = args.group;
   result["lag"] = lag;
   result["topics"] = topics;
+  result["settings"] = topics.empty() ? Json::object() : topics.front().at("settings");
   Report report;
-  report.Fields(result, {{"Group", "group"}, {"Lag", "lag"}}).Line().Table(topics, GroupColumns());
+  report.Fields(result, {{"Group", "group"}, {"Lag", "lag"}}).Line();
+  report.Fields(result.at("settings"), GroupSettingsFields()).Line().Table(topics, GroupColumns());
   return context.output.Print(result, report);
 }
 
@@ -109,6 +112,52 @@ Examples:
   args.start.AddTo(verb, /*offer_end=*/true);
 }
 
+struct GroupSetArgs {
+  std::string group;
+  bool let_expire = false;
+  bool keep = false;
+
+  // Only what the flags name.
+  v1::GroupSettings Changes() const {
+    v1::GroupSettings changes;
+    if (let_expire || keep) changes.set_let_expire(let_expire);
+    return changes;
+  }
+};
+
+absl::Status SetGroup(Context& context, const GroupSetArgs& args) {
+  v1::ConfigureGroupRequest request;
+  request.set_group(args.group);
+  *request.mutable_settings() = args.Changes();
+  if (request.settings().ByteSizeLong() == 0) {
+    return BadUsage("name a setting to change. See 'escrowctl group set --help'.");
+  }
+  ESCROW_ASSIGN_OR_RETURN(const auto reply, context.client.Change(&Admin::ConfigureGroup, request));
+
+  Json result;
+  result["group"] = args.group;
+  result["settings"] = ToJson(reply.settings());
+  Report report;
+  report.Line("Group " + args.group + " now has these settings:");
+  return context.output.Print(result, report.Fields(result.at("settings"), GroupSettingsFields()));
+}
+
+void AddGroupSet(Command& noun) {
+  Command& verb = noun.Add("set", "Change a group's settings", R"(
+Settings hold on all of the group's topics, and may be made before its first pull.
+Those that are not named stay as they are.
+
+Examples:
+  escrowctl group set dashboard --let-expire
+  escrowctl group set billing --keep)");
+  GroupSetArgs& args = verb.Runs(SetGroup);
+  verb.Text("GROUP", args.group, "The consumer group").Required();
+  const Flag let_expire = verb.Switch("--let-expire", args.let_expire,
+                                      "Let retention delete what the group has not acknowledged");
+  verb.Switch("--keep", args.keep, "Keep that however old it is, as by default")
+      .Excludes(let_expire);
+}
+
 }  // namespace
 
 void AddGroup(Command& program) {
@@ -116,6 +165,7 @@ void AddGroup(Command& program) {
   AddGroupList(noun);
   AddGroupShow(noun);
   AddGroupCreate(noun);
+  AddGroupSet(noun);
 }
 
 }  // namespace escrow::ctl

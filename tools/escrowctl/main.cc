@@ -13,6 +13,7 @@ constexpr const char* kProgramNotes = R"(
 Exit codes: 0 done, 1 refused or not found, 2 bad usage, 3 broker unreachable.
 
 Examples:
+  escrowctl status
   escrowctl send orders 'order 17 placed'
   escrowctl receive orders --group billing
   escrowctl txn list --older-than 1m
@@ -31,7 +32,9 @@ absl::Status RunCommandLine(int argc, const char* const* argv) {
   program.Switch("--json", json, "Print JSON for scripts, in place of tables");
   program.Duration("--timeout", connection.timeout, "How long to wait for each reply",
                    std::chrono::milliseconds(1), std::chrono::hours(24));
-  for (const auto add_noun : {AddTxn, AddTopic, AddGroup, AddSend, AddReceive}) add_noun(program);
+  for (const auto add_noun :
+       {AddTxn, AddTopic, AddGroup, AddSend, AddReceive, AddStatus, AddPause, AddBackup, AddLog})
+    add_noun(program);
 
   ESCROW_ASSIGN_OR_RETURN(const Action action, program.Parse(argc, argv));
   if (!action) return absl::OkStatus();

@@ -17,5 +17,9 @@ void AddTopic(Command& program);
 void AddGroup(Command& program);
 void AddSend(Command& program);
 void AddReceive(Command& program);
+void AddStatus(Command& program);
+void AddPause(Command& program);
+void AddBackup(Command& program);
+void AddLog(Command& program);
 
 }  // namespace escrow::ctl

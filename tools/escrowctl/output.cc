@@ -165,6 +165,12 @@ absl::Status PrintRaw(std::string_view bytes) {
 
 void Remark(std::string_view text) { std::cerr << Printable(text) + "\n"; }
 
+void Remark(const Report& report) { std::cerr << report.text(); }
+
+void Progress::Show(std::string_view text) {
+  if (::isatty(STDERR_FILENO) == 1) std::cerr << "\r\x1b[K" + Printable(text);
+}
+
 bool Confirm(const Report& background, std::string_view question) {
   std::cerr << background.text() << Printable(question) << " [y/N] ";
   std::string line;

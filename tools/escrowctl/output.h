@@ -77,8 +77,21 @@ class ListPrinter {
 // Writes the bytes as they are, unless standard output is a terminal.
 absl::Status PrintRaw(std::string_view bytes);
 
-// Writes a line to standard error.
+// Both write to standard error.
 void Remark(std::string_view text);
+void Remark(const Report& report);
+
+// A line on standard error that is rewritten as work goes on, and erased at the end. It is shown
+// only on a terminal.
+class Progress {
+ public:
+  Progress() = default;
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { Show(""); }
+
+  static void Show(std::string_view text);
+};
 
 // Asks on standard error and reads the answer from standard input. Only "y" and "yes" agree.
 bool Confirm(const Report& background, std::string_view question);

@@ -1,14 +1,9 @@
 // escrowctl txn: see why transactions wait, and settle them.
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <climits>
-#include <cstdlib>
 
 #include "tools/escrowctl/failure.h"
 #include "tools/escrowctl/nouns.h"
+#include "tools/escrowctl/operator_name.h"
 #include "tools/escrowctl/text.h"
 #include "tools/escrowctl/views.h"
 
@@ -34,19 +29,6 @@ Columns:
 Examples:
   escrowctl txn list --state parked
   escrowctl txn show 5f0c2a9e41d7b386-17)";
-
-// "user@host", for the transaction's history.
-std::string OperatorName() {
-  std::string user = "uid " + std::to_string(::getuid());
-  if (const passwd* account = ::getpwuid(::getuid())) user = account->pw_name;
-  if (const char* before_sudo = std::getenv("SUDO_USER")) user = before_sudo;
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  ::gethostname(host.data(), HOST_NAME_MAX);
-  std::string name = Printable(user + "@" + host.data());
-  constexpr std::size_t kLongestName = 128;
-  while (name.size() > kLongestName || !IsUtf8(name)) name.pop_back();
-  return name;
-}
 
 std::string AsDecision(const Json& decision) {
   const std::string by = AsText(decision.at("by"));

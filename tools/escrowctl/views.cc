@@ -141,6 +141,46 @@ Json ToJson(const v1::GroupInfo& group) {
   json["leased"] = group.leased();
   json["retrying"] = group.retrying();
   json["waiting_pulls"] = group.waiting_pulls();
+  json["expired"] = group.expired();
+  json["settings"] = ToJson(group.settings());
+  return json;
+}
+
+Json ToJson(const v1::GroupSettings& settings) {
+  Json json;
+  json["let_expire"] = settings.let_expire();
+  return json;
+}
+
+Json ToJson(const v1::Pause& pause) {
+  Json json;
+  json["checks"] = pause.checks();
+  json["delivery"] = pause.delivery();
+  json["by"] = pause.by();
+  json["reason"] = pause.reason();
+  return json;
+}
+
+Json ToJson(const v1::GetStatusResponse& status) {
+  const v1::GetStatusResponse::Storage& storage = status.storage();
+  Json json;
+  json["healthy"] = !status.has_refusal() && !status.pause().checks() && !status.pause().delivery();
+  json["version"] = status.version();
+  json["topics"] = status.topics();
+  json["undecided"] = status.undecided();
+  json["storage"] = {{"log_bytes", storage.log_bytes()},
+                     {"retention_ms", storage.retention_ms()},
+                     {"retention_bytes",
+                      storage.retention_bytes() == 0 ? Json() : Json(storage.retention_bytes())},
+                     {"free_bytes", storage.free_bytes()},
+                     {"reserve_bytes", storage.reserve_bytes()},
+                     {"held_by", storage.held_by().empty() ? Json() : Json(storage.held_by())}};
+  json["refusal"] = nullptr;
+  if (status.has_refusal()) {
+    json["refusal"] = {{"code", EnumName(status.refusal().code(), "")},
+                       {"message", status.refusal().message()}};
+  }
+  json["pause"] = ToJson(status.pause());
   return json;
 }
 
@@ -162,10 +202,12 @@ std::string AsPlacements(const Json& placements) {
 }
 
 Columns GroupColumns() {
-  return {{"GROUP", "group"},          {"TOPIC", "topic"},       {"LAG", "lag"},
-          {"LEASED", "leased"},        {"RETRYING", "retrying"}, {"NEXT", "next_offset"},
-          {"WAITING", "waiting_pulls"}};
+  return {{"GROUP", "group"},           {"TOPIC", "topic"},       {"LAG", "lag"},
+          {"LEASED", "leased"},         {"RETRYING", "retrying"}, {"NEXT", "next_offset"},
+          {"WAITING", "waiting_pulls"}, {"EXPIRED", "expired"}};
 }
+
+Columns GroupSettingsFields() { return {{"Let expire", "let_expire"}}; }
 
 void DamageTally::Add(const google::protobuf::RepeatedPtrField<v1::DamagedMessage>& messages) {
   for (const v1::DamagedMessage& message : messages) {

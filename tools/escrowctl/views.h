@@ -19,6 +19,9 @@ Json ToJson(const v1::DamagedMessage& damaged);
 Json ToJson(const v1::ReadHiddenTopicResponse::Entry& entry);
 Json ToJson(const v1::TopicInfo& topic);
 Json ToJson(const v1::GroupInfo& group);
+Json ToJson(const v1::GroupSettings& settings);
+Json ToJson(const v1::Pause& pause);
+Json ToJson(const v1::GetStatusResponse& status);
 
 template <typename Item>
 Json ToJson(const google::protobuf::RepeatedPtrField<Item>& items) {
@@ -34,6 +37,8 @@ std::string AsPlacements(const Json& placements);
 
 // For rows made from GroupInfo.
 Columns GroupColumns();
+// For an object made from GroupSettings.
+Columns GroupSettingsFields();
 
 // Reports on standard error the messages that the broker could not read, and fails at the end of
 // the command if there were any.
