@@ -129,7 +129,7 @@ absl::Status CommitLog::SetTornTailAside() {
   }
   const std::string name =
       absl::StrCat(absl::Dec(ToInteger(tail_.end), absl::kZeroPad20), kTornSuffix);
-  const absl::Status kept = ReplaceFile(files_, options_.directory, name, wreck);
+  absl::Status kept = ReplaceFile(files_, options_.directory, name, wreck);
   LOG(WARNING) << active_->segment.path << " has a torn tail at offset " << offset
                << ", left by a write that did not finish; its " << wreck.size() << " bytes "
                << (kept.ok() ? "are set aside in " + name : "are dropped: " + kept.ToString());

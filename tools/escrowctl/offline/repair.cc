@@ -128,7 +128,7 @@ absl::StatusOr<std::string> Repair(storage::DataDirectory& directory, const Exam
                                    const RepairPlan& plan, const std::string& by) {
   storage::FileSystem& files = storage::PosixFileSystem();
   const absl::Time now = absl::Now();
-  const std::string aside = absl::StrCat(
+  std::string aside = absl::StrCat(
       directory.path(), absl::FormatTime("/removed-%Y%m%dT%H%M%E3SZ", now, absl::UTCTimeZone()));
   ESCROW_RETURN_IF_ERROR(KeepTailAside(files, found.log, plan.end.position, aside));
   for (const auto& damage : plan.mends) ESCROW_RETURN_IF_ERROR(KeepAside(files, damage, aside));
