@@ -16,6 +16,7 @@ add_subdirectory(broker)
 add_subdirectory(sdk-common)
 add_subdirectory(producer-sdk)
 add_subdirectory(consumer-sdk)
+add_subdirectory(test-kit)
 add_subdirectory(tools/escrowctl)
 add_subdirectory(tools/bench)
 

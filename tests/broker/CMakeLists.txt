@@ -12,4 +12,4 @@ escrow_test(broker_test LABEL unit
     retention_test.cc
     test_broker.cc
     transaction_test.cc
-  LINKS escrow_runtime escrow_test_fakes)
+  LINKS escrow_runtime escrow_inline_host)

@@ -2,57 +2,32 @@
 
 #include <google/protobuf/text_format.h>
 
+#include "common/status_macros.h"
+
 namespace escrow::testing {
 
 absl::Status BrokerTest::TryRestart() {
-  jobs_.clear();
-  effects_.clear();
   open_.clear();
-  broker.reset();
   disk.CutPower(0);
-  ++options.log.seed;
-  auto recovered = runtime::Runtime::Recover({disk, store, *this, *this}, options, now);
-  if (!recovered.ok()) return recovered.status();
-  broker = *std::move(recovered);
+  ESCROW_RETURN_IF_ERROR(Recover());
   admin = Connect();
   Settle();
   return absl::OkStatus();
 }
 
-void BrokerTest::HandOverEffects() {
-  for (core::Effect& effect : std::exchange(effects_, {})) {
-    if (!open_.contains(effect.session)) continue;
-    if (!stalled.contains(effect.session)) broker->Sent(effect.session, effect.charged_bytes);
-    if (auto* reply = std::get_if<v1::Reply>(&effect.message)) {
-      EXPECT_TRUE(replies.emplace(reply->request_id(), *reply).second) << "a second reply";
-    } else {
-      checks_[effect.session].push_back(std::get<v1::Check>(effect.message));
-    }
-  }
-}
-
-void BrokerTest::Settle() {
-  broker->SetTime(now);
-  while (true) {
-    HandOverEffects();
-    if (broker->NextCheckDue() <= now.steady) broker->StartDueChecks();
-    before_each_step();
-    broker->Step();
-    if (jobs_.empty() && effects_.empty()) return;
-    for (runtime::Job& job : std::exchange(jobs_, {})) {
-      job.work();
-      job.then();
-    }
+void BrokerTest::OnEffect(core::Effect effect) {
+  if (!open_.contains(effect.session)) return;
+  if (!stalled.contains(effect.session)) broker->Sent(effect.session, effect.charged_bytes);
+  if (auto* reply = std::get_if<v1::Reply>(&effect.message)) {
+    EXPECT_TRUE(replies.emplace(reply->request_id(), *reply).second) << "a second reply";
+  } else {
+    checks_[effect.session].push_back(std::get<v1::Check>(effect.message));
   }
 }
 
 void BrokerTest::Advance(core::Millis duration) {
-  for (const core::Deadline end = now.steady + duration; now.steady < end;) {
-    const core::Deadline next = std::min({end, broker->NextDeadline(), broker->NextCheckDue()});
-    ASSERT_GT(next, now.steady) << "a deadline that has passed would make the host spin";
-    now = {now.wall_ms + (next - now.steady).count(), next};
-    Settle();
-  }
+  Settle();
+  for (const core::Deadline end = now.steady + duration; now.steady < end;) StepToward(end);
 }
 
 SessionId BrokerTest::Connect() {

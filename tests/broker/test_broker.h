@@ -4,7 +4,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <deque>
 #include <functional>
 #include <map>
 #include <set>
@@ -12,9 +11,7 @@
 #include <vector>
 
 #include "absl/strings/substitute.h"
-#include "broker/runtime/runtime.h"
-#include "tests/fakes/model_store.h"
-#include "tests/fakes/simulated_disk.h"
+#include "test-kit/src/inline_host.h"
 
 namespace escrow::testing {
 
@@ -29,7 +26,7 @@ using std::chrono_literals::operator""ms;
 using std::chrono_literals::operator""s;
 
 // Commands are written in Protobuf's text format, with $0, $1... for the arguments that follow.
-class BrokerTest : public ::testing::Test, private runtime::Executor, private runtime::Outlet {
+class BrokerTest : public ::testing::Test, public InlineHost {
  protected:
   struct Producer {
     SessionId session{};
@@ -44,8 +41,6 @@ class BrokerTest : public ::testing::Test, private runtime::Executor, private ru
   // Cuts the power, so that all that was not synced is lost, and recovers with `options`.
   absl::Status TryRestart();
   void Restart() { ASSERT_EQ(TryRestart(), absl::OkStatus()); }
-  // Does all that there is to do at the present time.
-  void Settle();
   // Lets time pass, stopping at each deadline.
   void Advance(core::Millis duration);
 
@@ -89,11 +84,6 @@ class BrokerTest : public ::testing::Test, private runtime::Executor, private ru
   // Flips a bit in each place where the log holds this text.
   void DamageText(const std::string& text);
 
-  runtime::Options options{.log = {.directory = "log"}};
-  SimulatedDisk disk;
-  ModelStore store;
-  core::Moment now{.wall_ms = 1'800'000'000'000, .steady = core::Deadline(1h)};
-  std::unique_ptr<runtime::Runtime> broker;
   SessionId admin{};
   std::map<std::uint64_t, v1::Reply> replies;
   // Sessions whose client reads nothing.
@@ -101,12 +91,9 @@ class BrokerTest : public ::testing::Test, private runtime::Executor, private ru
   std::function<void()> before_each_step = [] {};
 
  private:
-  void Submit(runtime::Job job) override { jobs_.push_back(std::move(job)); }
-  void Deliver(core::Effect effect) override { effects_.push_back(std::move(effect)); }
-  void HandOverEffects();
+  void OnEffect(core::Effect effect) override;
+  void BeforeStep() override { before_each_step(); }
 
-  std::deque<runtime::Job> jobs_;
-  std::vector<core::Effect> effects_;
   std::set<SessionId> open_;
   std::map<SessionId, std::vector<v1::Check>> checks_;
   std::uint64_t counter_ = 0;

@@ -1,6 +1,6 @@
 file(GLOB targets CONFIGURE_DEPENDS *_target.cc)
 escrow_library(escrow_fuzz_targets inline_broker.cc ${targets})
-target_link_libraries(escrow_fuzz_targets PUBLIC escrow_runtime escrow_test_fakes PkgConfig::glog)
+target_link_libraries(escrow_fuzz_targets PUBLIC escrow_runtime escrow_inline_host PkgConfig::glog)
 
 if(ESCROW_SANITIZE MATCHES "fuzzer")
   escrow_executable(escrow-fuzz libfuzzer_main.cc)

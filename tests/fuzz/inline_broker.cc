@@ -26,11 +26,8 @@ InlineBroker::InlineBroker() {
 }
 
 absl::Status InlineBroker::Start() {
-  runtime_.reset();
-  ++options.log.seed;
-  ESCROW_ASSIGN_OR_RETURN(runtime_,
-                          runtime::Runtime::Recover({disk, index, *this, *this}, options, now_));
-  runtime_->OpenSession(kSession, "fuzzer");
+  ESCROW_RETURN_IF_ERROR(Recover());
+  broker->OpenSession(kSession, "fuzzer");
   return absl::OkStatus();
 }
 
@@ -56,38 +53,29 @@ void InlineBroker::Populate() {
 }
 
 void InlineBroker::Execute(v1::ClientFrame frame) {
-  for (v1::Command& command : *frame.mutable_commands()) runtime_->Execute(kSession, command);
-  Settle();
+  for (v1::Command& command : *frame.mutable_commands()) broker->Execute(kSession, command);
+  SettleUnharmed();
 }
 
 void InlineBroker::Advance(core::Millis duration) {
-  now_ = {now_.wall_ms + duration.count(), now_.steady + duration};
-  runtime_->SetTime(now_);
-  Settle();
+  now = {now.wall_ms + duration.count(), now.steady + duration};
+  SettleUnharmed();
 }
 
 void InlineBroker::EndInput() {
-  runtime_->EndInput(kSession);
-  Settle();
+  broker->EndInput(kSession);
+  SettleUnharmed();
 }
 
-void InlineBroker::Settle() {
-  while (true) {
-    runtime_->StartDueChecks();
-    runtime_->Step();
-    if (jobs_.empty() && effects_.empty()) break;
-    for (runtime::Job& job : std::exchange(jobs_, {})) {
-      job.work();
-      job.then();
-    }
-    for (core::Effect& effect : std::exchange(effects_, {})) {
-      runtime_->Sent(kSession, effect.charged_bytes);
-      if (auto* reply = std::get_if<v1::Reply>(&effect.message))
-        replies.push_back(std::move(*reply));
-    }
-  }
-  CHECK_EQ(runtime_->log_failure(), absl::OkStatus());
-  CHECK_EQ(runtime_->index_failure(), absl::OkStatus());
+void InlineBroker::OnEffect(core::Effect effect) {
+  broker->Sent(kSession, effect.charged_bytes);
+  if (auto* reply = std::get_if<v1::Reply>(&effect.message)) replies.push_back(std::move(*reply));
+}
+
+void InlineBroker::SettleUnharmed() {
+  Settle();
+  CHECK_EQ(broker->log_failure(), absl::OkStatus());
+  CHECK_EQ(broker->index_failure(), absl::OkStatus());
 }
 
 }  // namespace escrow::fuzz

@@ -13,7 +13,7 @@
 #include "storage/batch.h"
 #include "storage/coding.h"
 #include "storage/index.h"
-#include "tests/fakes/model_store.h"
+#include "test-kit/src/model_store.h"
 #include "tests/fuzz/targets.h"
 
 namespace escrow {

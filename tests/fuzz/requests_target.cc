@@ -36,7 +36,7 @@ void FuzzRequests(absl::string_view input) {
   broker.Advance(2 * broker.options.retention.age);
   const std::size_t undecided = broker.undecided();
   broker.disk.CutPower(0);
-  broker.index.rows.clear();
+  broker.store.rows.clear();
   CHECK_EQ(broker.Start(), absl::OkStatus());
   CHECK_EQ(broker.undecided(), undecided);
 }

@@ -12,7 +12,7 @@ escrow_executable(escrow-sim
   scenario.cc
   simulation.cc
   world.cc)
-target_link_libraries(escrow-sim PRIVATE escrow_runtime escrow_test_fakes absl::str_format PkgConfig::glog)
+target_link_libraries(escrow-sim PRIVATE escrow_runtime escrow_inline_host absl::str_format PkgConfig::glog)
 set_target_properties(escrow-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 
 if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-O0")

@@ -8,8 +8,8 @@
 #include <set>
 
 #include "broker/runtime/runtime.h"
-#include "tests/fakes/model_store.h"
-#include "tests/fakes/simulated_disk.h"
+#include "test-kit/src/model_store.h"
+#include "test-kit/src/simulated_disk.h"
 #include "tests/sim/model/model.h"
 #include "tests/sim/world.h"
 

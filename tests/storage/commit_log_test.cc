@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "storage/coding.h"
-#include "tests/fakes/simulated_disk.h"
+#include "test-kit/src/simulated_disk.h"
 
 namespace escrow::storage {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/fakes/simulated_disk.h"
+#include "test-kit/src/simulated_disk.h"
 
 #include <algorithm>
 #include <filesystem>

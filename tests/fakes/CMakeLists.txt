@@ -1,2 +1,0 @@
-escrow_library(escrow_test_fakes simulated_disk.cc)
-target_link_libraries(escrow_test_fakes PUBLIC escrow_storage)

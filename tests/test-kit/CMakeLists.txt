@@ -1,0 +1,1 @@
+escrow_test(test_kit_test LABEL e2e SOURCES test_kit_test.cc LINKS Escrow::testing)
