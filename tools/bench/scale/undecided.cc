@@ -52,7 +52,9 @@ absl::Status Parked(Stage& stage) {
   // These only hasten the parking. The probes that end it keep their default pace.
   ESCROW_RETURN_IF_ERROR(stage.Start({"--check-after=100ms", "--max-checks=1"}));
   std::atomic<bool> database_is_up = false;
+  std::atomic<std::uint64_t> checks = 0;
   const auto on_check = [&](const Check& check) {
+    ++checks;
     if (!database_is_up) return Unknown("the database is down");
     return check.messages.front().tag == "paid" ? Commit() : Rollback();
   };
@@ -65,6 +67,9 @@ absl::Status Parked(Stage& stage) {
   const Load abandon{
       .action = Action::kPrepareAndAbandon, .message = every_other_paid, .count = halves};
   ESCROW_RETURN_IF_ERROR(Apply(abandon, producer).status());
+  // Listing all the while would slow the checks down.
+  const auto count_checks = [&] { return std::min(checks.load(), halves); };
+  ESCROW_RETURN_IF_ERROR(AwaitCount("checks", count_checks, halves));
   const auto count_unparked = [&] {
     return stage.probe().CountListed({.without_parked = true, .first_page_only = true});
   };
