@@ -20,6 +20,7 @@ void Host::Start() {
   world_.Count("start");
   process_->runtime = *std::move(runtime);
   model_.OnStart();
+  SetTime();
   Step();
 }
 
