@@ -50,38 +50,36 @@ std::vector<std::string> RequestSeeds() {
 
   std::vector<std::string> seeds;
   v1::ClientFrame all;
-  for (
-      const char* command : {
-          "register_producer { group: 'shop' producer_id: '$0' client_name: 'c' }",
-          "send { id: '$0-4' messages { topic: 'u' tag: 'a' properties { key: 'k' value: 'v' } } }",
-          "send { retry_key: 'r' messages { topic: 't' body: 'b' } }",
-          "prepare { id: '$0-5' check_after_ms: 1 messages { topic: 't' } messages { topic: 'u' } "
-          "}",
-          "prepare { group: 'bank' retry_key: 'r' messages { topic: 't' keys: 'k' } }",
-          "decide { id: '$0-2' outcome: OUTCOME_ROLLBACK }",
-          "check_now { id: '$0-1' operator_name: 'o' }",
-          "answer { id: '$0-1' detail: 'unknown' }",
-          "answer { id: '$0-1' outcome: OUTCOME_COMMIT }",
-          "force_decision { id: '$0-1' outcome: OUTCOME_ROLLBACK operator_name: 'o' reason: 'r' }",
-          "request_id: 7 pull { group: 'h' topic: 't' wait_ms: 9 lease_ms: 9 start { end: true } }",
-          "cancel { request_id: 7 }",
-          "extend { receipts: '$1' lease_ms: 1 }",
-          "nack { receipts: '$1' delay_ms: 0 }",
-          "ack { receipts: '$1' }",
-          "read { topic: 't' max_messages: 1 max_bytes: 1 start { released_at_ms: 1 } }",
-          "list_transactions { topic: 't' group: 'shop' older_than_ms: 1 page_token: '0' }",
-          "get_transaction { id: '$0-2.0' }",
-          "list_topics { include_hidden: true page_size: 1 page_token: 't' }",
-          "get_topic { name: 't' }",
-          "create_topic { name: 'v' }",
-          "read_hidden_topic { topic: 'RMQ_SYS_TRANS_OP_HALF_TOPIC' offset: 1 max_entries: 2 }",
-          "list_groups { group: 'g' page_size: 1 page_token: 'g t' }",
-          "create_group { group: 'i' topic: 't' start { offset: 1 } }",
-          "configure_group { group: 'g' settings { let_expire: true } }",
-          "get_status {}",
-          "set_pause { checks: true delivery: true reason: 'r' }",
-          "read_log { position: 0 }",
-      }) {
+  for (const char* command : {
+           "register_producer { group: 'shop' producer_id: '$0' client_name: 'c' }",
+           "send { id: '$0-4' messages { topic: 'u' tag: 'a' properties { key: 'k' } } }",
+           "send { retry_key: 'r' messages { topic: 't' body: 'b' } }",
+           "prepare { id: '$0-5' check_after_ms: 1 messages: [{ topic: 't' }, { topic: 'u' }] }",
+           "prepare { group: 'bank' retry_key: 'r' messages { topic: 't' keys: 'k' } }",
+           "decide { id: '$0-2' outcome: OUTCOME_ROLLBACK }",
+           "check_now { id: '$0-1' operator_name: 'o' }",
+           "answer { id: '$0-1' detail: 'unknown' }",
+           "answer { id: '$0-1' outcome: OUTCOME_COMMIT }",
+           "force_decision { id: '$0-1' outcome: OUTCOME_ROLLBACK operator_name: 'o' reason: 'r' }",
+           "request_id: 7 pull { group: 'h' topic: 't' wait_ms: 9 start { end: true } }",
+           "cancel { request_id: 7 }",
+           "extend { receipts: '$1' lease_ms: 1 }",
+           "nack { receipts: '$1' delay_ms: 0 }",
+           "ack { receipts: '$1' }",
+           "read { topic: 't' max_messages: 1 max_bytes: 1 start { released_at_ms: 1 } }",
+           "list_transactions { topic: 't' group: 'shop' older_than_ms: 1 page_token: '0' }",
+           "get_transaction { id: '$0-2.0' }",
+           "list_topics { include_hidden: true page_size: 1 page_token: 't' }",
+           "get_topic { name: 't' }",
+           "create_topic { name: 'v' }",
+           "read_hidden_topic { topic: 'RMQ_SYS_TRANS_OP_HALF_TOPIC' offset: 1 max_entries: 2 }",
+           "list_groups { group: 'g' page_size: 1 page_token: 'g t' }",
+           "create_group { group: 'i' topic: 't' start { offset: 1 } }",
+           "configure_group { group: 'g' settings { let_expire: true } }",
+           "get_status {}",
+           "set_pause { checks: true delivery: true reason: 'r' }",
+           "read_log { position: 0 }",
+       }) {
     const v1::ClientFrame frame =
         FrameFromText("{" + absl::Substitute(command, producer, receipt) + "}");
     seeds.push_back(frame.SerializeAsString());
