@@ -41,3 +41,4 @@ escrow_proto_library(escrow_health_protos PROTOS grpc/health/v1/health LINKS pro
 escrow_proto_library(escrow_health_service SERVICES
   PROTOS grpc/health/v1/health
   LINKS escrow_health_protos PkgConfig::grpc)
+escrow_proto_library(escrow_rocketmq_protos PROTOS apache/rocketmq/v2/messaging LINKS protobuf::libprotobuf)

@@ -22,7 +22,7 @@ void GrpcCall::OnArrived(bool ok) {
     return;
   }
   has_arrived_ = true;
-  session_ = switchboard_.Open(*this, context_.peer());
+  session_ = switchboard_.Open(*this, Introduce());
   Begin();
 }
 
@@ -30,6 +30,7 @@ void GrpcCall::OnEnded() {
   has_ended_ = true;
   if (!has_arrived_) return;
   switchboard_.Close(session_);
+  OnHangUp();
   if (tags_out_ == 0) delete this;
 }
 

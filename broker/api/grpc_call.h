@@ -23,8 +23,12 @@ class GrpcCall : public Endpoint {
   void* ArrivalTag() { return &arrived_; }
   // Has a successor wait for the next client.
   virtual void Renew() = 0;
-  // The client has come, and its session is open.
+  // The client has come. Gives the name by which operators know it.
+  virtual std::string Introduce() { return context_.peer(); }
+  // Its session is open.
   virtual void Begin() = 0;
+  // The call has ended, in whatever way, and its session is closed.
+  virtual void OnHangUp() {}
 
   // Makes a completion that calls `handler`, unless the call has ended.
   Completion Handler(Completion handler);

@@ -11,5 +11,5 @@ escrow_executable(escrow-broker
 # CLI11 is slow to optimize, and runs once.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(escrow-broker PRIVATE
-  escrow_api escrow_health_service absl::synchronization CLI11::CLI11 PkgConfig::glog
+  escrow_rocketmq_api escrow_health_service absl::synchronization CLI11::CLI11 PkgConfig::glog
   ${GRPC_REFLECTION_LIBRARY})

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "broker/api/native/native_api.h"
+#include "broker/api/rocketmq/rocketmq_api.h"
 #include "broker/host/clock.h"
 #include "broker/host/event_loop.h"
 #include "broker/host/health.h"
@@ -63,6 +64,7 @@ class Server {
 
     Configure(builder_, limits_);
     native_api_.Register(builder_);
+    rocketmq_api_.Register(builder_);
     builder_.RegisterService(&health_);
     acceptor_ = builder_.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
@@ -70,6 +72,7 @@ class Server {
     grpc_ = builder_.BuildAndStart();
     if (grpc_ == nullptr) return absl::InternalError("gRPC did not start");
     native_api_.Serve(*queue_, switchboard_);
+    rocketmq_api_.Serve(*queue_, options.core.auto_create);
     listener_.StartAccepting(limits_.sockets(), [this](int listening_socket, int socket) {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
       connection.listener_fd = listening_socket;
@@ -110,10 +113,10 @@ class Server {
  private:
   void RunUntil(absl::FunctionRef<bool()> done, core::Deadline give_up = core::kNever) {
     for (bool has_more = Work(); !done() && Now().steady < give_up; has_more = Work()) {
-      loop_.Turn(has_more
-                     ? Now().steady
-                     : std::min({give_up, runtime_->NextDeadline(), switchboard_.NextDeadline()}),
-                 [&] { runtime_->SetTime(Now()); });
+      const core::Deadline next =
+          std::min({give_up, runtime_->NextDeadline(), switchboard_.NextDeadline(),
+                    rocketmq_api_.NextDeadline()});
+      loop_.Turn(has_more ? Now().steady : next, [&] { runtime_->SetTime(Now()); });
     }
   }
 
@@ -126,6 +129,7 @@ class Server {
       const core::Moment now = Now();
       is_late = now.steady >= break_at;
       runtime_->SetTime(now);
+      rocketmq_api_.Tick(now.steady);
       runtime_->Step();
       switchboard_.Tick(now.steady);
       switchboard_.Flush();
@@ -169,6 +173,7 @@ class Server {
   std::unique_ptr<runtime::Runtime> runtime_;
   std::optional<Threads> threads_{loop_};
   api::NativeApi native_api_;
+  api::RocketMqApi rocketmq_api_{switchboard_, Now};
   Health health_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> grpc_;

@@ -13,6 +13,7 @@ BUILD_PACKAGES=(
   libleveldb-dev
   libprotobuf-dev
   libsqlite3-dev
+  libssl-dev
   libxxhash-dev
   ninja-build
   nlohmann-json3-dev
@@ -30,6 +31,12 @@ TEST_PACKAGES=(
 FUZZ_PACKAGES=(
   clang-19
   libclang-rt-19-dev
+)
+
+# Only where there is no Node.js yet.
+NODE_PACKAGES=(
+  nodejs
+  npm
 )
 
 LINT_PACKAGES=(

@@ -1,0 +1,33 @@
+// Who is calling, and what its names mean to the core.
+#pragma once
+
+#include <string>
+
+#include "broker/api/rocketmq/vocabulary.h"
+
+namespace escrow::api::rocketmq {
+
+// What a call's headers say. Nothing is authenticated: the key only tells services apart.
+struct Caller {
+  void TakeHeader(absl::string_view name, absl::string_view value);
+  Refusal Validate() const;
+
+  // For operators, as the author of decisions.
+  std::string DisplayName() const;
+  // Clients of different services can have the same id.
+  std::string Identity() const { return absl::StrCat(client_id, "\n", access_key); }
+
+  // With the namespace of the header, if it has none of its own.
+  rmq::Resource Qualified(const rmq::Resource& resource) const;
+  // "<namespace>.<name>".
+  std::string NativeName(const rmq::Resource& resource) const;
+  // "rmq|<access key>|<topic>": a checker knows the halves of one service on its own topics only.
+  std::string ProducerGroup(const rmq::Resource& topic) const;
+
+  std::string client_id;
+  std::string access_key;
+  std::string name_space;
+  bool is_node = false;
+};
+
+}  // namespace escrow::api::rocketmq

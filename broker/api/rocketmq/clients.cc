@@ -1,0 +1,153 @@
+#include "broker/api/rocketmq/clients.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "broker/core/config.h"
+
+namespace escrow::api::rocketmq {
+namespace {
+
+constexpr std::size_t kMaxClients = 100'000;
+constexpr std::size_t kMaxTopicsPerClient = 1024;
+// Clients send a heartbeat every 10 or 30 seconds.
+constexpr core::Millis kForgetAfter = std::chrono::minutes(2);
+// Python and Java drop a check that comes before their start-up has ended.
+constexpr core::Millis kStartUpTime{500};
+
+constexpr core::Millis kRenewalPeriod = std::chrono::seconds(3);
+// Outlasts the wait for a heartbeat, by which a client whose stream broke shows that it lives.
+constexpr core::Millis kRenewedLease = std::chrono::seconds(12);
+constexpr core::Millis kLongestHold = std::chrono::hours(3);
+// For acks that are still on their way.
+constexpr core::Millis kLeaseAfterTermination = std::chrono::seconds(1);
+
+class DeafEndpoint final : public Endpoint {
+  void Receive(Effect /*effect*/) override {}
+  void Flush() override {}
+  void Resume() override {}
+  void Drain() override {}
+  void DropIfStalled() override {}
+};
+
+}  // namespace
+
+Refusal Clients::Greet(const Caller& caller, Client*& client) {
+  ESCROW_RETURN_IF_REFUSED(caller.Validate());
+  std::string identity = caller.Identity();
+  if (by_identity_.size() >= kMaxClients && !by_identity_.contains(identity)) {
+    return StatusOf(rmq::TOO_MANY_REQUESTS, "the broker is at its limit of ", kMaxClients,
+                    " RocketMQ clients; keep one for each process instead of one for each send");
+  }
+  client = &by_identity_[std::move(identity)];
+  client->last_heard = Now().steady;
+  if (std::exchange(client->may_be_gone, false)) ExtendHeld(*client, kRenewedLease);
+  return kAccepted;
+}
+
+Checker* Clients::NoteTopic(Client& client, const Caller& caller, const rmq::Resource& topic) {
+  std::string name = caller.NativeName(topic);
+  auto known = client.topics.find(name);
+  if (known == client.topics.end()) {
+    if (client.topics.size() == kMaxTopicsPerClient || name.size() > core::limits::kName) {
+      return nullptr;
+    }
+    known = client.topics.emplace(std::move(name), caller.Qualified(topic)).first;
+  }
+  return client.streams.empty() ? nullptr : client.streams.back()->Cover(known->second);
+}
+
+void Clients::OnStreamEnded(Client& client, const Telemetry& stream) {
+  std::erase(client.streams, &stream);
+  if (!client.streams.empty()) return;
+  client.may_be_gone = true;
+  ExtendHeld(client, kRenewedLease);
+}
+
+void Clients::OnTermination(Client& client) {
+  ExtendHeld(client, kLeaseAfterTermination);
+  client.held.clear();
+  client.last_batches.clear();
+}
+
+void Clients::Hold(const Caller& caller, const std::string& topic, Client::Batch batch) {
+  const auto found = by_identity_.find(caller.Identity());
+  if (found == by_identity_.end()) return;
+  Client& client = found->second;
+  const core::Deadline now = Now().steady;
+  for (const std::string& receipt : batch.receipts) client.held[receipt] = now;
+  if (!batch.attempt_id.empty()) client.last_batches[topic] = std::move(batch);
+}
+
+void Clients::TakeBackIfRepeated(Client& client, const std::string& topic,
+                                 const std::string& attempt_id) {
+  auto last = client.last_batches.extract(topic);
+  if (last.empty() || last.mapped().attempt_id != attempt_id) return;
+  std::vector<std::string>& receipts = last.mapped().receipts;
+  std::erase_if(receipts, [&](const std::string& each) { return !client.held.contains(each); });
+  GiveBack(&client, receipts);
+}
+
+void Clients::TakeBack(const Caller& caller, const std::vector<std::string>& receipts) {
+  const auto found = by_identity_.find(caller.Identity());
+  GiveBack(found == by_identity_.end() ? nullptr : &found->second, receipts);
+}
+
+void Clients::GiveBack(Client* client, const std::vector<std::string>& receipts) {
+  if (receipts.empty()) return;
+  v1::Command command;
+  command.mutable_nack()->set_untried(true);
+  for (const std::string& receipt : receipts) {
+    command.mutable_nack()->add_receipts(receipt);
+    if (client != nullptr) client->held.erase(receipt);
+  }
+  ExecuteUnheard(command);
+}
+
+void Clients::ExtendHeld(const Client& client, core::Millis lease) {
+  for (auto next = client.held.begin(); next != client.held.end();) {
+    v1::Command command;
+    v1::ExtendRequest& extend = *command.mutable_extend();
+    extend.set_lease_ms(core::ToMillis(lease));
+    for (std::uint32_t i = 0; i < core::limits::kPullMessages && next != client.held.end(); ++i) {
+      extend.add_receipts((next++)->first);
+    }
+    ExecuteUnheard(command);
+  }
+}
+
+void Clients::ExecuteUnheard(v1::Command& command) {
+  if (switchboard_.is_draining()) return;
+  DeafEndpoint endpoint;
+  const SessionId session = switchboard_.Open(endpoint, "broker");
+  switchboard_.service().Execute(session, command);
+  switchboard_.Close(session);
+}
+
+core::Deadline Clients::WakeAfterStartUp(SessionId session) {
+  return wakes_.emplace_back(Now().steady + kStartUpTime, session).first;
+}
+
+void Clients::Tick(core::Deadline now) {
+  for (; !wakes_.empty() && wakes_.front().first <= now; wakes_.pop_front()) {
+    switchboard_.WaitForRoom(wakes_.front().second);
+  }
+  if (now < next_round_) return;
+  next_round_ = now + kRenewalPeriod;
+  absl::erase_if(by_identity_, [&](const auto& entry) {
+    return entry.second.streams.empty() && now - entry.second.last_heard > kForgetAfter;
+  });
+  for (auto& [identity, client] : by_identity_) {
+    absl::erase_if(client.held, [&](const auto& held) { return now - held.second > kLongestHold; });
+    if (!client.may_be_gone && now - client.last_heard <= kForgetAfter) {
+      ExtendHeld(client, kRenewedLease);
+    }
+  }
+}
+
+core::Deadline Clients::NextDeadline() const {
+  return std::min(wakes_.empty() ? core::kNever : wakes_.front().first,
+                  by_identity_.empty() ? core::kNever : next_round_);
+}
+
+}  // namespace escrow::api::rocketmq

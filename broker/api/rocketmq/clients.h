@@ -1,0 +1,88 @@
+// What ties one client's separate calls together. A restart forgets it, and their next calls
+// bring back what matters.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "broker/api/rocketmq/checker.h"
+
+namespace escrow::api::rocketmq {
+
+// A client's open Telemetry stream.
+class Telemetry {
+ public:
+  virtual ~Telemetry() = default;
+  // Makes a producer one of those who are asked about the topic's halves. Null for a consumer.
+  virtual Checker* Cover(const rmq::Resource& topic) = 0;
+  virtual Checker* FindChecker(const rmq::Resource& topic) = 0;
+};
+
+struct Client {
+  // The messages of one ReceiveMessage.
+  struct Batch {
+    std::string attempt_id;
+    std::vector<std::string> receipts;
+  };
+
+  core::Deadline last_heard;
+  // The newest is last. There are two while one replaces the other.
+  std::vector<Telemetry*> streams;
+  // Those that it has used, by native name. A producer's settings do not always list them.
+  std::map<std::string, rmq::Resource> topics;
+
+  // A push consumer's receipts, and since when it has had them.
+  absl::flat_hash_map<std::string, core::Deadline> held;
+  // By native topic.
+  absl::flat_hash_map<std::string, Batch> last_batches;
+  // Its stream has ended, and it has made no call since.
+  bool may_be_gone = false;
+};
+
+// For the loop's thread only.
+class Clients {
+ public:
+  using Clock = core::Moment (*)();
+
+  Clients(Switchboard& switchboard, Clock clock) : switchboard_(switchboard), clock_(clock) {}
+
+  Switchboard& switchboard() { return switchboard_; }
+  core::Moment Now() const { return clock_(); }
+
+  // Notes a sign of life. The client is valid until the next Tick(), or while it has a stream.
+  Refusal Greet(const Caller& caller, Client*& client);
+  // Gives the client's checker for the topic, if it is a producer with a stream.
+  static Checker* NoteTopic(Client& client, const Caller& caller, const rmq::Resource& topic);
+  void OnStreamEnded(Client& client, const Telemetry& stream);
+  void OnTermination(Client& client);
+
+  // Renews a push consumer's leases from now on, until they are erased from `held`.
+  void Hold(const Caller& caller, const std::string& topic, Client::Batch batch);
+  // A repeated attempt id says that the topic's last batch never arrived.
+  void TakeBackIfRepeated(Client& client, const std::string& topic, const std::string& attempt_id);
+  // Offers messages that never arrived again at once, without counting the attempt.
+  void TakeBack(const Caller& caller, const std::vector<std::string>& receipts);
+
+  // Has the session's Resume() called once its client has had time to finish its start-up.
+  core::Deadline WakeAfterStartUp(SessionId session);
+
+  void Tick(core::Deadline now);
+  core::Deadline NextDeadline() const;
+
+ private:
+  void GiveBack(Client* client, const std::vector<std::string>& receipts);
+  void ExtendHeld(const Client& client, core::Millis lease);
+  void ExecuteUnheard(v1::Command& command);
+
+  Switchboard& switchboard_;
+  const Clock clock_;
+  absl::node_hash_map<std::string, Client> by_identity_;
+  std::deque<std::pair<core::Deadline, SessionId>> wakes_;
+  core::Deadline next_round_;
+};
+
+}  // namespace escrow::api::rocketmq

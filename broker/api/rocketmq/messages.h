@@ -1,0 +1,24 @@
+// Messages, from RocketMQ's form to the core's and back.
+#pragma once
+
+#include <string>
+
+#include "broker/api/rocketmq/caller.h"
+#include "broker/core/validation.h"
+#include "escrow/v1/consumer.pb.h"
+
+namespace escrow::api::rocketmq {
+
+// Takes the body out of `sent`. Refuses what has a code of its own in RocketMQ's protocol.
+Refusal Import(const Caller& caller, std::int64_t now_ms, rmq::Message& sent, v1::Message& message);
+
+// The same for every try of one send. Ids alone would not do: two clients can make the same.
+std::string RetryKey(const Caller& caller, const core::Messages& messages);
+
+// These take the body out of their source. `topic` is the client's name for the topic.
+void Export(const Caller& caller, const rmq::Resource& topic, v1::StoredMessage& stored,
+            rmq::Message& message);
+void Export(const Caller& caller, const rmq::Resource& topic, v1::Delivery& delivery,
+            rmq::Message& message);
+
+}  // namespace escrow::api::rocketmq

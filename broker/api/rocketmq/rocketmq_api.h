@@ -1,0 +1,31 @@
+// The service of apache.rocketmq.v2, for RocketMQ 5's official clients. See docs/rocketmq.md.
+#pragma once
+
+#include <grpcpp/grpcpp.h>
+
+#include <memory>
+
+#include "broker/api/switchboard.h"
+
+namespace escrow::api {
+
+class RocketMqApi {
+ public:
+  RocketMqApi(Switchboard& switchboard, core::Moment (*clock)());
+  ~RocketMqApi();
+
+  void Register(grpc::ServerBuilder& builder);
+  // Once the server has been started.
+  void Serve(grpc::ServerCompletionQueue& queue, bool auto_create);
+
+  // May give the service commands, so the runtime's step comes after it.
+  void Tick(core::Deadline now);
+  core::Deadline NextDeadline() const;
+
+ private:
+  struct Parts;
+
+  const std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace escrow::api

@@ -1,0 +1,78 @@
+// Routes, assignments and signs of life.
+#include "broker/api/rocketmq/exchange.h"
+#include "broker/core/validation.h"
+
+namespace escrow::api::rocketmq {
+namespace {
+
+// A topic has one queue, 0, at the address by which the client came: that one works behind any NAT.
+Refusal DescribeQueue(Visit& visit, const rmq::Resource& topic, const rmq::Endpoints& endpoints,
+                      rmq::MessageQueue& queue) {
+  const std::string name = visit.caller.NativeName(topic);
+  ESCROW_RETURN_IF_REFUSED(RefuseAs(rmq::ILLEGAL_TOPIC, core::ValidateTopicToRead(name)));
+  if (endpoints.addresses().empty()) {
+    return StatusOf(rmq::ILLEGAL_ACCESS_POINT, "the request has no endpoints; name the broker's");
+  }
+  if (!visit.auto_create) visit.command.mutable_get_topic()->set_name(name);
+  *queue.mutable_topic() = topic;
+  queue.set_permission(rmq::MessageQueue::READ_WRITE);
+  queue.mutable_broker()->set_name("escrow");
+  *queue.mutable_broker()->mutable_endpoints() = endpoints;
+  for (const rmq::MessageType type : {rmq::NORMAL, rmq::FIFO, rmq::DELAY, rmq::TRANSACTION}) {
+    queue.add_accept_message_types(type);
+  }
+  return kAccepted;
+}
+
+class QueryRoute final : public ExchangeOf<rmq::QueryRouteRequest, rmq::QueryRouteResponse> {
+  Refusal Begin(Visit& visit) override {
+    ESCROW_RETURN_IF_REFUSED(
+        DescribeQueue(visit, in().topic(), in().endpoints(), *out().add_message_queues()));
+    // Routes are refreshed every 30 s, so after a restart this names the topics that settings omit.
+    Clients::NoteTopic(visit.client, visit.caller, in().topic());
+    return kAccepted;
+  }
+
+  const google::protobuf::MessageLite& Respond(const rmq::Status& status) override {
+    if (status.code() != rmq::OK) out().Clear();
+    return ExchangeOf::Respond(status);
+  }
+};
+
+class QueryAssignment final
+    : public ExchangeOf<rmq::QueryAssignmentRequest, rmq::QueryAssignmentResponse> {
+  Refusal Begin(Visit& visit) override {
+    ESCROW_RETURN_IF_REFUSED(
+        RefuseAs(rmq::ILLEGAL_CONSUMER_GROUP,
+                 core::ValidateName("consumer group", visit.caller.NativeName(in().group()))));
+    return DescribeQueue(visit, in().topic(), in().endpoints(),
+                         *out().add_assignments()->mutable_message_queue());
+  }
+
+  const google::protobuf::MessageLite& Respond(const rmq::Status& status) override {
+    if (status.code() != rmq::OK) out().Clear();
+    return ExchangeOf::Respond(status);
+  }
+};
+
+class Heartbeat final : public ExchangeOf<rmq::Notice, rmq::StatusResponse> {
+  Refusal Begin(Visit& /*visit*/) override { return kAccepted; }
+};
+
+class NotifyClientTermination final : public ExchangeOf<rmq::Notice, rmq::StatusResponse> {
+  Refusal Begin(Visit& visit) override {
+    visit.clients.OnTermination(visit.client);
+    return kAccepted;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Exchange> NewQueryRoute() { return std::make_unique<QueryRoute>(); }
+std::unique_ptr<Exchange> NewQueryAssignment() { return std::make_unique<QueryAssignment>(); }
+std::unique_ptr<Exchange> NewHeartbeat() { return std::make_unique<Heartbeat>(); }
+std::unique_ptr<Exchange> NewNotifyClientTermination() {
+  return std::make_unique<NotifyClientTermination>();
+}
+
+}  // namespace escrow::api::rocketmq

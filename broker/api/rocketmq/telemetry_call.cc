@@ -1,0 +1,174 @@
+// Telemetry: settings are answered, and a producer is asked about halves. The broker never ends a
+// healthy stream, since most clients are slow to open another, and C# never does.
+#include <deque>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "broker/api/rocketmq/calls.h"
+#include "broker/api/rocketmq/settings.h"
+
+namespace escrow::api::rocketmq {
+namespace {
+
+class TelemetryCall final : public ClientCall, private Telemetry, private Checker::Stream {
+ public:
+  explicit TelemetryCall(const Post& post) : ClientCall(post) {
+    post.method.source->AwaitStream(post.method, context(), stream_, ArrivalTag());
+  }
+
+  // The settings of a consumer's group.
+  void Receive(Effect effect) override {
+    CompleteConsumerSettings(std::get<v1::Reply>(effect.message).configure_group().settings(),
+                             *command_.mutable_settings());
+    AnswerSettings(effect.charged_bytes);
+  }
+
+  void Flush() override {
+    if (is_writing()) return;
+    if (ending_) return stream_.Finish(*ending_, WriteTag(finished_));
+    if (answer_) return Write(*std::exchange(answer_, std::nullopt));
+    if (checks_.empty() || clients().Now().steady < started_up_at_) return;
+    Write(std::move(checks_.front()));
+    checks_.pop_front();
+  }
+
+  void Resume() override { Flush(); }
+  void Drain() override { End(ShuttingDownStatus()); }
+
+ private:
+  struct Outgoing {
+    grpc::ByteBuffer bytes;
+    SessionId charged_to{};
+    std::size_t charged_bytes = 0;
+  };
+
+  void Renew() override { new TelemetryCall(post()); }
+
+  void Begin() override {
+    if (switchboard().is_draining()) return Drain();
+    // A client that is refused still gets its settings, or it would reconnect for ever. Its other
+    // calls tell it why.
+    if (!clients().Greet(caller(), client_)) client_->streams.push_back(this);
+    // Rust waits for the headers before it goes on.
+    stream_.SendInitialMetadata(WriteTag(written_));
+    Read();
+  }
+
+  void OnHangUp() override {
+    Leave();
+    checkers_.clear();
+  }
+
+  void Read() { stream_.Read(&incoming_, Tag(read_)); }
+
+  void OnRead(bool ok) {
+    if (!ok || ending_) return End(grpc::Status::OK);
+    if (!ParseBuffer(incoming_, command_)) return End(MalformedStatus());
+    if (!command_.has_settings()) return Read();
+    rmq::Settings& settings = *command_.mutable_settings();
+    if (settings.has_subscription()) {
+      v1::Command command;
+      command.mutable_configure_group()->set_group(
+          caller().NativeName(settings.subscription().group()));
+      return service().Execute(session(), command);
+    }
+    if (settings.has_publishing()) {
+      CompleteProducerSettings(settings);
+      if (client_ != nullptr) Enlist(settings);
+    }
+    AnswerSettings(0);
+  }
+
+  void Enlist(const rmq::Settings& settings) {
+    if (checks_in_flight_ == 0) started_up_at_ = clients().WakeAfterStartUp(session());
+    checks_in_flight_ = ChecksInFlightFor(settings);
+    for (const rmq::Resource& topic : settings.publishing().topics()) {
+      Clients::NoteTopic(*client_, caller(), topic);
+    }
+    for (const auto& [name, topic] : client_->topics) Cover(topic);
+  }
+
+  // The next command is read once this answer has left.
+  void AnswerSettings(std::size_t charged_bytes) {
+    *command_.mutable_status() = StatusOf(rmq::OK);
+    answer_ = {ToBuffer(command_), session(), charged_bytes};
+    command_.Clear();
+    Flush();
+  }
+
+  Checker* Cover(const rmq::Resource& topic) override {
+    if (checks_in_flight_ == 0) return nullptr;
+    Checker::Stream& stream = *this;
+    Checker& checker = checkers_
+                           .try_emplace(caller().NativeName(topic), switchboard(), stream, caller(),
+                                        topic, checks_in_flight_)
+                           .first->second;
+    checker.Register();
+    return &checker;
+  }
+
+  Checker* FindChecker(const rmq::Resource& topic) override {
+    const auto found = checkers_.find(caller().NativeName(topic));
+    return found == checkers_.end() ? nullptr : &found->second;
+  }
+
+  void Ask(const rmq::TelemetryCommand& check, SessionId checker,
+           std::size_t charged_bytes) override {
+    checks_.push_back({ToBuffer(check), checker, charged_bytes});
+    Flush();
+  }
+
+  void Write(Outgoing outgoing) {
+    stream_.Write(outgoing.bytes, WriteTag(written_));
+    in_flight_ = std::move(outgoing);
+  }
+
+  void OnWritten(bool ok) {
+    // Otherwise the stream is broken, and its end is on the way.
+    if (!ok) return;
+    OnWriteEnded();
+    if (const std::optional<Outgoing> sent = std::exchange(in_flight_, std::nullopt)) {
+      service().Sent(sent->charged_to, sent->charged_bytes);
+      if (sent->charged_to == session() && !ending_) Read();
+    }
+    Flush();
+  }
+
+  void End(const grpc::Status& status) {
+    if (ending_) return;
+    ending_ = status;
+    Leave();
+    Flush();
+  }
+
+  void Leave() {
+    for (auto& [topic, checker] : checkers_) checker.Resign();
+    if (client_ != nullptr) clients().OnStreamEnded(*std::exchange(client_, nullptr), *this);
+  }
+
+  RawStream stream_{&context()};
+  grpc::ByteBuffer incoming_;
+  rmq::TelemetryCommand command_;
+  Client* client_ = nullptr;
+  std::optional<grpc::Status> ending_;
+  std::optional<Outgoing> answer_;
+  std::optional<Outgoing> in_flight_;
+
+  // 0 until its settings show it to be a producer.
+  std::uint32_t checks_in_flight_ = 0;
+  core::Deadline started_up_at_;
+  // By native topic.
+  std::map<std::string, Checker> checkers_;
+  std::deque<Outgoing> checks_;
+
+  Completion read_ = Handler([this](bool ok) { OnRead(ok); });
+  Completion written_ = Handler([this](bool ok) { OnWritten(ok); });
+  Completion finished_ = Handler([](bool /*ok*/) {});
+};
+
+}  // namespace
+
+void ServeTelemetry(const Post& post) { new TelemetryCall(post); }
+
+}  // namespace escrow::api::rocketmq
