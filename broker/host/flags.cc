@@ -107,6 +107,17 @@ void AddClientFlags(CLI::App& app, ClientLimits& limits) {
           "For connections and their unread requests; beyond it, calls are cut off");
 }
 
+void AddTlsFlags(CLI::App& app, Settings& settings) {
+  CLI::Option* certificate =
+      app.add_option("--tls-cert", settings.tls_cert,
+                     "The PEM certificate chain for TLS; default: self-signed")
+          ->type_name("FILE");
+  CLI::Option* key =
+      app.add_option("--tls-key", settings.tls_key, "Its PEM private key")->type_name("FILE");
+  certificate->needs(key);
+  key->needs(certificate);
+}
+
 void FitCheckIntervals(const CLI::App& app, core::Config& config) {
   if (config.check_interval <= config.check_interval_max) return;
   if (app.count("--check-interval") == 0) {
@@ -144,6 +155,7 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
       ->type_name("HOST:PORT")
       ->capture_default_str();
   core::Config& config = settings.runtime.core;
+  AddTlsFlags(app, settings);
   AddCheckFlags(app, config);
   AddStorageFlags(app, settings.runtime);
   AddLimitFlags(app, config);

@@ -12,6 +12,9 @@ namespace escrow::host {
 struct Settings {
   std::string data_dir;
   std::string listen = "127.0.0.1:8081";
+  // Both or neither.
+  std::string tls_cert;
+  std::string tls_key;
   ClientLimits clients;
   runtime::Options runtime;
 };

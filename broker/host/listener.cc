@@ -120,11 +120,10 @@ Listener::~Listener() {
   for (const int socket : sockets_) ::close(socket);
 }
 
-void Listener::StartAccepting(std::size_t most_open, Handler handler) {
+void Listener::StartAccepting(const ClientLimits& limits, Lobby::Handler handler) {
   stop_event_ = ::eventfd(0, EFD_CLOEXEC);
   PCHECK(stop_event_ >= 0);
-  thread_ =
-      std::thread([this, most_open, handler = std::move(handler)] { Accept(most_open, handler); });
+  thread_ = std::thread([this, limits, handler = std::move(handler)] { Accept(limits, handler); });
 }
 
 void Listener::StopAccepting() {
@@ -134,20 +133,25 @@ void Listener::StopAccepting() {
   ::close(stop_event_);
 }
 
-void Listener::Accept(std::size_t most_open, const Handler& handler) {
-  SocketCensus census(most_open);
+void Listener::Accept(const ClientLimits& limits, const Lobby::Handler& handler) {
+  SocketCensus census(limits.sockets());
+  Lobby lobby(limits.silent_sockets(), handler);
   std::vector<pollfd> watched = {{.fd = stop_event_, .events = POLLIN}};
   for (const int socket : sockets_) watched.push_back({.fd = socket, .events = POLLIN});
-  while (::poll(watched.data(), watched.size(), -1) < 0 || watched.front().revents == 0) {
+  for (const std::size_t own = watched.size();; watched.resize(own)) {
+    const int timeout = lobby.Watch(watched);
+    if (::poll(watched.data(), watched.size(), timeout) < 0) continue;
+    if (watched.front().revents != 0) return;
+    lobby.Attend(std::span(watched).subspan(own));
     for (const int listening : sockets_) {
       const int socket = ::accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
       if (socket >= 0 && !census.Admit(socket)) {
-        LOG_EVERY_T(WARNING, 10) << "Turning connections away, since " << most_open
+        LOG_EVERY_T(WARNING, 10) << "Turning connections away, since " << limits.sockets()
                                  << " are open; close some, or raise --max-connections";
         ::close(socket);
       } else if (socket >= 0) {
         TurnOn(socket, IPPROTO_TCP, TCP_NODELAY);
-        handler(listening, socket);
+        lobby.Enter(listening, socket);
       } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
         PLOG(ERROR) << "Cannot accept a connection";
         ::poll(watched.data(), 1, /*timeout=*/1000);

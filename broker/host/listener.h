@@ -1,13 +1,14 @@
 // The broker's listening sockets.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "broker/host/client_limits.h"
+#include "broker/host/lobby.h"
 
 namespace escrow::host {
 
@@ -15,9 +16,6 @@ namespace escrow::host {
 // meanwhile wait in the kernel's queue.
 class Listener {
  public:
-  // Takes over a connected, non-blocking socket. Runs on the listener's thread.
-  using Handler = std::function<void(int listening_socket, int socket)>;
-
   // Binds every address of HOST:PORT. Port 0 picks a free one.
   static absl::StatusOr<std::unique_ptr<Listener>> Bind(const std::string& address);
 
@@ -25,8 +23,8 @@ class Listener {
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
-  // While the handler has `most_open` sockets open, further ones are closed at once.
-  void StartAccepting(std::size_t most_open, Handler handler);
+  // The handler runs on the listener's thread. Sockets over the limit are closed at once.
+  void StartAccepting(const ClientLimits& limits, Lobby::Handler handler);
   void StopAccepting();
 
   // With the port that was bound.
@@ -35,7 +33,7 @@ class Listener {
  private:
   Listener() = default;
 
-  void Accept(std::size_t most_open, const Handler& handler);
+  void Accept(const ClientLimits& limits, const Lobby::Handler& handler);
 
   std::string host_;
   int port_ = 0;

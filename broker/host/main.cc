@@ -42,6 +42,10 @@ std::uint64_t FreshSeed() {
 absl::Status RunBroker(Settings settings) {
   ESCROW_ASSIGN_OR_RETURN(const auto directory, storage::DataDirectory::Open(settings.data_dir));
   ESCROW_ASSIGN_OR_RETURN(const auto listener, Listener::Bind(settings.listen));
+  ESCROW_ASSIGN_OR_RETURN(const TlsIdentity tls,
+                          settings.tls_cert.empty() && settings.tls_key.empty()
+                              ? OwnTlsIdentity(settings.data_dir + "/tls")
+                              : LoadTlsIdentity(settings.tls_cert, settings.tls_key));
   ESCROW_ASSIGN_OR_RETURN(const auto index_store, storage::OpenLevelDb(directory->index_path()));
   settings.runtime.log.directory = directory->log_path();
   std::once_flag announced;
@@ -54,7 +58,7 @@ absl::Status RunBroker(Settings settings) {
   while (true) {
     settings.runtime.log.seed = FreshSeed();
     ESCROW_ASSIGN_OR_RETURN(const Ending ending,
-                            Serve(*listener, *index_store, settings, on_ready));
+                            Serve(*listener, *index_store, settings, tls, on_ready));
     if (ending == Ending::kStopped) return absl::OkStatus();
     ESCROW_RETURN_IF_ERROR(index_store->Clear());
   }

@@ -42,6 +42,8 @@ void Configure(grpc::ServerBuilder& builder, const ClientLimits& limits) {
       grpc::ResourceQuota().Resize(limits.request_memory).SetMaxThreads(kMaxGrpcThreads));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                             static_cast<int>(ClientLimits::kHandshakeTime.count()));
   // Pings go both ways, so that each side notices when the other's machine is gone.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
@@ -51,11 +53,27 @@ void Configure(grpc::ServerBuilder& builder, const ClientLimits& limits) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
 }
 
+using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
+
+std::unique_ptr<Acceptor> AddAcceptor(grpc::ServerBuilder& builder,
+                                      std::shared_ptr<grpc::ServerCredentials> credentials) {
+  return builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      std::move(credentials));
+}
+
+std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const TlsIdentity& tls) {
+  grpc::SslServerCredentialsOptions options;
+  options.pem_key_cert_pairs.push_back({tls.key, tls.certificates});
+  return grpc::SslServerCredentials(options);
+}
+
 class Server {
  public:
   Server(Listener& listener, const ClientLimits& limits) : listener_(listener), limits_(limits) {}
 
-  absl::Status Start(storage::KeyValueStore& index_store, const runtime::Options& options) {
+  absl::Status Start(storage::KeyValueStore& index_store, const runtime::Options& options,
+                     const TlsIdentity& tls) {
     ESCROW_ASSIGN_OR_RETURN(
         runtime_,
         runtime::Runtime::Recover(
@@ -66,18 +84,17 @@ class Server {
     native_api_.Register(builder_);
     rocketmq_api_.Register(builder_);
     builder_.RegisterService(&health_);
-    acceptor_ = builder_.experimental().AddExternalConnectionAcceptor(
-        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        grpc::InsecureServerCredentials());
+    plain_acceptor_ = AddAcceptor(builder_, grpc::InsecureServerCredentials());
+    tls_acceptor_ = AddAcceptor(builder_, CredentialsOf(tls));
     grpc_ = builder_.BuildAndStart();
     if (grpc_ == nullptr) return absl::InternalError("gRPC did not start");
     native_api_.Serve(*queue_, switchboard_);
     rocketmq_api_.Serve(*queue_, options.core.auto_create);
-    listener_.StartAccepting(limits_.sockets(), [this](int listening_socket, int socket) {
-      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
-      connection.listener_fd = listening_socket;
-      connection.fd = socket;
-      acceptor_->HandleNewConnection(&connection);
+    listener_.StartAccepting(limits_, [this](const Connection& connection) {
+      Acceptor::NewConnectionParameters parameters;
+      parameters.listener_fd = connection.listening_socket;
+      parameters.fd = connection.socket;
+      (connection.speaks_tls ? tls_acceptor_ : plain_acceptor_)->HandleNewConnection(&parameters);
     });
     return absl::OkStatus();
   }
@@ -175,7 +192,8 @@ class Server {
   api::NativeApi native_api_;
   api::RocketMqApi rocketmq_api_{switchboard_, Now};
   Health health_;
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::unique_ptr<Acceptor> plain_acceptor_;
+  std::unique_ptr<Acceptor> tls_acceptor_;
   std::unique_ptr<grpc::Server> grpc_;
   // When work ends, the memory that it left free goes back to the system.
   bool was_settled_ = false;
@@ -184,10 +202,11 @@ class Server {
 }  // namespace
 
 absl::StatusOr<Ending> Serve(Listener& listener, storage::KeyValueStore& index_store,
-                             const Settings& settings, absl::FunctionRef<void()> on_ready) {
+                             const Settings& settings, const TlsIdentity& tls,
+                             absl::FunctionRef<void()> on_ready) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   Server server(listener, settings.clients);
-  ESCROW_RETURN_IF_ERROR(server.Start(index_store, settings.runtime));
+  ESCROW_RETURN_IF_ERROR(server.Start(index_store, settings.runtime, tls));
   return server.Run(on_ready);
 }
 

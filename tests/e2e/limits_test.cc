@@ -140,6 +140,9 @@ TEST(LimitsTest, SocketsThatMakeNoCallAreLimitedToo) {
   const BrokerProcess broker({"--max-connections=1"});
   // A socket that is taken gets the broker's HTTP/2 settings; one that is not is closed.
   const auto is_taken = [](const Descriptor& socket) {
+    using std::string_view_literals::operator""sv;
+    constexpr auto kGreeting = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"sv;
+    ::send(socket.get(), kGreeting.data(), kGreeting.size(), MSG_NOSIGNAL);
     char first = 0;
     return ::recv(socket.get(), &first, 1, 0) == 1;
   };
