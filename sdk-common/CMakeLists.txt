@@ -14,3 +14,5 @@ target_link_libraries(escrow_sdk_common
   PUBLIC absl::any_invocable absl::statusor Threads::Threads
   PRIVATE absl::time escrow_common escrow_protos absl::flat_hash_map PkgConfig::grpc)
 target_compile_features(escrow_sdk_common PUBLIC cxx_std_20)
+
+include(databases.cmake)

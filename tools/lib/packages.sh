@@ -25,6 +25,10 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
   libgmock-dev
   libgtest-dev
+  libmariadb-dev
+  libpq-dev
+  mariadb-server
+  postgresql
   librapidcheck-dev
 )
 

@@ -1,0 +1,157 @@
+#include "escrow/mysql.h"
+
+#include <errmsg.h>
+#include <mysqld_error.h>
+
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
+#include "sdk-common/src/sql/mysql_url.h"
+#include "sdk-common/src/sql/statement.h"
+#include "sdk-common/src/text.h"
+
+namespace escrow {
+namespace {
+
+absl::Status NoMySqlConnection() { return absl::UnavailableError("MySQL: no connection"); }
+
+absl::StatusCode CodeOfMySqlError(MYSQL* connection) {
+  switch (mysql_errno(connection)) {
+    case ER_LOCK_DEADLOCK:
+    case ER_CHECKREAD:
+      return absl::StatusCode::kAborted;
+    case ER_DUP_ENTRY:
+      return absl::StatusCode::kAlreadyExists;
+    case ER_LOCK_WAIT_TIMEOUT:
+      return absl::StatusCode::kDeadlineExceeded;
+    case ER_NO_SUCH_TABLE:
+      return absl::StatusCode::kNotFound;
+    case CR_SERVER_GONE_ERROR:
+    case CR_SERVER_LOST:
+    case ER_CONNECTION_KILLED:
+    case ER_SERVER_SHUTDOWN:
+      return absl::StatusCode::kUnavailable;
+    default:
+      return std::string_view(mysql_sqlstate(connection)).starts_with("23")
+                 ? absl::StatusCode::kFailedPrecondition
+                 : absl::StatusCode::kUnknown;
+  }
+}
+
+// In hex, it stays text whatever the connection's character set and SQL mode.
+std::string Literal(const std::string& text) {
+  return absl::StrCat(sdk::IsUtf8(text) ? " _utf8mb4" : " _binary", " X'",
+                      absl::BytesToHexString(text), "' ");
+}
+
+SqlResult CopyOf(MYSQL_RES* result) {
+  SqlResult copy;
+  while (const MYSQL_FIELD* field = mysql_fetch_field(result))
+    copy.columns.emplace_back(field->name);
+  while (MYSQL_ROW row = mysql_fetch_row(result)) {
+    const auto* sizes = mysql_fetch_lengths(result);
+    SqlResult::Row& values = copy.rows.emplace_back(copy.columns.size());
+    for (std::size_t column = 0; column < values.size(); ++column) {
+      if (row[column] != nullptr) values[column].emplace(row[column], sizes[column]);
+    }
+  }
+  return copy;
+}
+
+bool HasServerFlag(MYSQL* connection, unsigned flag) {
+  return connection != nullptr && (connection->server_status & flag) != 0;
+}
+
+}  // namespace
+
+absl::Status MySqlStatus(MYSQL* connection) {
+  if (connection == nullptr) return NoMySqlConnection();
+  if (mysql_errno(connection) == 0) return absl::OkStatus();
+  return {CodeOfMySqlError(connection), absl::StrCat("MySQL: ", mysql_error(connection))};
+}
+
+OpenedDatabase MySqlDatabase::Adopt(MYSQL* connection) {
+  auto database = std::make_unique<MySqlDatabase>(connection);
+  database->owned_.reset(connection);
+  const absl::Status status = MySqlStatus(connection);
+  if (status.ok()) return database;
+  return absl::UnavailableError(status.message());
+}
+
+OpenedDatabase MySqlDatabase::Open(const std::string& url) {
+  constexpr unsigned kConnectSeconds = 10;
+  constexpr unsigned kOff = 0;
+  ESCROW_ASSIGN_OR_RETURN(const sdk::MySqlAddress address, sdk::ParseMySqlUrl(url));
+  MYSQL* connection = mysql_init(nullptr);
+  if (connection == nullptr) return NoMySqlConnection();
+  mysql_options(connection, MYSQL_OPT_CONNECT_TIMEOUT, &kConnectSeconds);
+  mysql_options(connection, MYSQL_OPT_LOCAL_INFILE, &kOff);
+  mysql_options(connection, MYSQL_SET_CHARSET_NAME, "utf8mb4");
+  // Otherwise "localhost" means the default socket, whatever the port.
+  constexpr unsigned kTcp = MYSQL_PROTOCOL_TCP;
+  mysql_options(connection, MYSQL_OPT_PROTOCOL, &kTcp);
+  mysql_real_connect(connection, address.host.c_str(), address.user.c_str(),
+                     address.password.c_str(), address.database.c_str(), address.port, nullptr, 0);
+  return Adopt(connection);
+}
+
+absl::Status MySqlDatabase::Begin(Isolation isolation) {
+  // A deadlock ends the transaction. With autocommit on, each statement of a caller that overlooks
+  // the error would then commit by itself.
+  if (HasServerFlag(connection_, SERVER_STATUS_AUTOCOMMIT)) {
+    ESCROW_RETURN_IF_ERROR(Execute("SET autocommit = 0").status());
+    suspended_autocommit_ = true;
+  }
+  if (isolation != Isolation::kDefault) {
+    ESCROW_RETURN_IF_ERROR(Execute("SET TRANSACTION " + sdk::IsolationClause(isolation)).status());
+  }
+  return Execute("START TRANSACTION").status();
+}
+
+absl::Status MySqlDatabase::Commit() {
+  if (!InTransaction()) return absl::UnknownError("MySQL: there is no transaction to commit");
+  return End("COMMIT");
+}
+
+absl::Status MySqlDatabase::Rollback() { return End("ROLLBACK"); }
+
+absl::Status MySqlDatabase::End(const std::string& verb) {
+  ESCROW_RETURN_IF_ERROR(Execute(verb + " AND NO CHAIN NO RELEASE").status());
+  // Only a lost connection fails this, which changes nothing about how the transaction ended.
+  if (std::exchange(suspended_autocommit_, false)) Execute("SET autocommit = 1").IgnoreError();
+  return absl::OkStatus();
+}
+
+bool MySqlDatabase::InTransaction() {
+  // An error reply carries no flags, so they may be out of date.
+  if (!MySqlStatus(connection_).ok() && !Execute("DO 0").ok()) return false;
+  return HasServerFlag(connection_, SERVER_STATUS_IN_TRANS);
+}
+
+absl::Status MySqlDatabase::SetLockTimeout(std::chrono::milliseconds timeout) {
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(timeout).count();
+  return Execute(absl::StrCat("SET innodb_lock_wait_timeout = ", seconds,
+                              ", lock_wait_timeout = ", seconds))
+      .status();
+}
+
+absl::StatusOr<SqlResult> MySqlDatabase::Run(const std::string& sql,
+                                             const std::vector<std::string>& parameters) {
+  if (connection_ == nullptr) return NoMySqlConnection();
+  ESCROW_ASSIGN_OR_RETURN(const std::string filled,
+                          sdk::FillPlaceholders(sql, parameters.size(), [&](std::size_t index) {
+                            return Literal(parameters[index]);
+                          }));
+  if (mysql_real_query(connection_, filled.data(), filled.size()) != 0) {
+    return MySqlStatus(connection_);
+  }
+  const std::unique_ptr<MYSQL_RES, decltype(&mysql_free_result)> result(
+      mysql_store_result(connection_), mysql_free_result);
+  if (result != nullptr) return CopyOf(result.get());
+  ESCROW_RETURN_IF_ERROR(MySqlStatus(connection_));
+  return SqlResult{.changed = mysql_affected_rows(connection_)};
+}
+
+}  // namespace escrow

@@ -1,0 +1,21 @@
+// SQL text that the adapters share.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "escrow/database.h"
+
+namespace escrow::sdk {
+
+// Replaces each `?` outside quotes with `spell` of its index. Fails unless there are `count`.
+// A statement without parameters is left as it is.
+absl::StatusOr<std::string> FillPlaceholders(const std::string& sql, std::size_t count,
+                                             const std::function<std::string(std::size_t)>& spell);
+
+// Such as "ISOLATION LEVEL SERIALIZABLE". Empty for the default.
+std::string IsolationClause(Isolation isolation);
+
+}  // namespace escrow::sdk
