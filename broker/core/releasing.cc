@@ -59,10 +59,10 @@ Refusal ExplainNotHeld(Context& context, MessageId id) {
   }
   const auto outcome = context.history.FindOutcome(id.transaction);
   if (!outcome.ok()) return RefuseUnreadable(outcome.status());
+  if (*outcome && !IsCommit(**outcome)) return RefuseDecided(id.transaction, DecisionOf(**outcome));
   if (!*outcome || std::cmp_greater_equal(id.part, MessagesOf(**outcome).size())) {
     return RefuseUnknownTransaction(id.transaction);
   }
-  if (!IsCommit(**outcome)) return RefuseDecided(id.transaction, DecisionOf(**outcome));
   return Refuse(v1::Error::TOO_LATE, "message ", id.ToString(),
                 " is due or has been released, so it cannot be recalled");
 }

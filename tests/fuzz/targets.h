@@ -16,6 +16,9 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
+void FuzzFilter(absl::string_view input);
+std::vector<std::string> FilterSeeds();
+
 void FuzzLog(absl::string_view input);
 std::vector<std::string> LogSeeds();
 
@@ -23,6 +26,7 @@ void FuzzRequests(absl::string_view input);
 std::vector<std::string> RequestSeeds();
 
 inline constexpr std::array kTargets{
+    Target{"filter", FuzzFilter, FilterSeeds},
     Target{"log", FuzzLog, LogSeeds},
     Target{"requests", FuzzRequests, RequestSeeds},
 };

@@ -8,6 +8,7 @@ escrow_executable(escrow-sim
   model/groups.cc
   model/ledger.cc
   model/model.cc
+  model/releases.cc
   network.cc
   scenario.cc
   simulation.cc

@@ -43,6 +43,11 @@ Scenario Scenario::Draw(Random& random) {
   scenario.client_lapses = random.OneOf({0, 3, 20});
   scenario.forced_decisions = random.OneOf({0, 40});
   scenario.lets_expire = random.Percent(30);
+  scenario.delays = random.OneOf({0, 0, 20});
+  scenario.ordering_keys = random.OneOf({0, 0, 60});
+  scenario.events = random.OneOf({0, 0, 40});
+  scenario.buries = random.Percent(30);
+  scenario.filters = random.Percent(30);
   return scenario;
 }
 

@@ -14,6 +14,7 @@ inline constexpr std::array kTopics{"orders", "refunds", "audit"};
 inline constexpr std::array kProducerGroups{"shop", "bank"};
 inline constexpr std::array kConsumerGroups{"billing", "mail"};
 inline constexpr std::uint64_t kRoomyDisk = kGiB;
+inline constexpr const char* kWantedTag = "wanted";
 
 // Each seed has some faults often and others never, since one fault can hide another.
 struct Scenario {
@@ -36,6 +37,12 @@ struct Scenario {
   std::uint32_t client_lapses = 0;
   std::uint32_t forced_decisions = 0;
   bool lets_expire = false;
+  std::uint32_t delays = 0;
+  std::uint32_t ordering_keys = 0;
+  std::uint32_t events = 0;
+  // The first consumer group gives up on messages soon, and the last takes only `kWantedTag`.
+  bool buries = false;
+  bool filters = false;
 };
 
 }  // namespace escrow::sim

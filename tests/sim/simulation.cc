@@ -130,7 +130,7 @@ class Simulation {
   void SettleDebts() {
     // Promise 2: what is committed flows, though undecided transactions cannot be settled yet.
     databases_.unreachable.insert(kProducerGroups.begin(), kProducerGroups.end());
-    AwaitDeliveries();
+    AwaitDeliveries(Groups::Debts::kThatCannotWait);
     databases_.unreachable.clear();
     // By then the last late request has arrived, and the last database transaction has ended.
     world_.RunFor(12s);
@@ -140,9 +140,11 @@ class Simulation {
       return open || Status().undecided() > 0 ? "transactions stay undecided" : "";
     });
     model_.ledger().CloseAgainst(databases_);
-    AwaitDeliveries();
+    if (world_.scenario.delays > 0) Leap(world_.clock_travel());
+    AwaitDeliveries(Groups::Debts::kAll);
     v1::ListGroupsResponse groups;
     Await([&] {
+      operator_.Redrive();
       groups = operator_.Ask("list_groups {}").list_groups();
       const bool lags = std::ranges::any_of(groups.groups(), &v1::GroupInfo::lag);
       return lags ? "a group's lag stays: " + groups.ShortDebugString() : "";
@@ -193,9 +195,10 @@ class Simulation {
     world_.RunFor(2s);
   }
 
-  void AwaitDeliveries() {
+  void AwaitDeliveries(Groups::Debts debts) {
     Await([&] {
-      const std::string debt = model_.groups().FindDebt();
+      operator_.Redrive();
+      const std::string debt = model_.groups().FindDebt(debts);
       return debt.empty() ? "" : "promises 2, 4 and 6: " + debt;
     });
   }

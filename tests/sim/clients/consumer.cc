@@ -7,6 +7,8 @@ void Consumer::Pull() {
   v1::PullRequest& pull = *command.mutable_pull();
   pull.set_group(group_);
   pull.set_topic(topic_);
+  if (world().scenario.filters && group_ == kConsumerGroups.back())
+    pull.mutable_filter()->set_tags(kWantedTag);
   pull.set_max_messages(world().stormy ? random().OneOf({1, 4, 32}) : 32);
   pull.set_max_bytes(random().OneOf({0, 0, 2000}));
   pull.set_wait_ms(world().stormy ? random().OneOf({0, 1000, 5000}) : 5000);
@@ -35,6 +37,9 @@ void Consumer::Nack(const std::string& receipt) {
   v1::Command command;
   command.mutable_nack()->add_receipts(receipt);
   command.mutable_nack()->set_delay_ms(random().OneOf({0, 500, 6000}));
+  command.mutable_nack()->set_untried(random().Percent(20));
+  command.mutable_nack()->set_dead_letter(
+      world().scenario.buries && group_ == kConsumerGroups.front() && random().Percent(50));
   Call(std::move(command));
 }
 

@@ -13,7 +13,8 @@ void Operator::OnStart() {
   static constexpr std::array kOperations{
       &Operator::Inspect, &Operator::Inspect,  &Operator::Inspect, &Operator::Replay,
       &Operator::Force,   &Operator::CheckNow, &Operator::Pause,   &Operator::LetExpire,
-      &Operator::Force,   &Operator::ReadLog};
+      &Operator::Force,   &Operator::ReadLog,  &Operator::Recall,  &Operator::LimitAttempts,
+      &Operator::Redrive};
   if (!world().stormy) return;
   if (!databases_.ids.empty()) (this->*random().Among(kOperations))();
   After(random().UpTo(400ms), [this] { OnStart(); });
@@ -70,6 +71,31 @@ void Operator::LetExpire() {
   if (!world().scenario.lets_expire) return;
   Post(absl::Substitute("configure_group { group: '$0' settings { let_expire: $1 } }",
                         kConsumerGroups.back(), random().Percent(80)));
+}
+
+void Operator::Recall() {
+  if (world().scenario.delays > 0)
+    Post(absl::Substitute("recall { message_id: '$0' }", SomeTransaction()));
+}
+
+void Operator::LimitAttempts() {
+  if (!world().scenario.buries) return;
+  Post(absl::Substitute("configure_group { group: '$0' settings { max_attempts: 2 } }",
+                        kConsumerGroups.front()));
+}
+
+void Operator::Redrive() {
+  if (!world().scenario.buries) return;
+  const char* group = kConsumerGroups.front();
+  const auto redrive = [=, this](const v1::Reply& reply) {
+    if (reply.read().deliveries().empty()) return;
+    Post(absl::Substitute("redrive { group: '$0' offsets: $1 }", group,
+                          random().Among(reply.read().deliveries()).offset()),
+         [this](const v1::Reply& redriven) {
+           if (!world().stormy && !redriven.has_error()) Redrive();
+         });
+  };
+  Post(absl::Substitute("read { topic: '%DLQ%$0' owed_to: '$0' max_messages: 3 }", group), redrive);
 }
 
 // As a backup does, this keeps retention from deleting files for a while.

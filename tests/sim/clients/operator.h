@@ -1,4 +1,4 @@
-// Looks at the broker, and interferes: forces decisions, pauses, lets messages expire.
+// Looks at the broker, and interferes: forces decisions, pauses, recalls, redrives.
 #pragma once
 
 #include <string>
@@ -15,6 +15,8 @@ class Operator final : public Client {
 
   // Runs the world until the command, which is in Protobuf's text format, has been answered.
   v1::Reply Ask(const std::string& command);
+  // Sends a dead letter back to its group; after the storm, one after another.
+  void Redrive();
 
  private:
   void OnStart() override;
@@ -28,6 +30,8 @@ class Operator final : public Client {
   void CheckNow();
   void Pause();
   void LetExpire();
+  void Recall();
+  void LimitAttempts();
   void ReadLog();
 
   const Databases& databases_;

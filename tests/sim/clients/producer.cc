@@ -70,6 +70,7 @@ void Producer::BeginTransaction() {
 
   v1::Command command;
   command.mutable_prepare()->set_id(id);
+  if (random().Percent(30)) command.mutable_prepare()->set_guard(group_);
   Compose(id, *command.mutable_prepare()->mutable_messages());
   Call(std::move(command), [this, id](const v1::Reply& reply) {
     ReconnectIfStale(reply);
@@ -103,6 +104,22 @@ void Producer::Compose(const std::string& name,
     message.add_keys(name);
     const auto filler = static_cast<char>(random().Between('a', 'z'));
     message.mutable_body()->assign(random().Between(0, world().scenario.body_size), filler);
+    Decorate(message);
+  }
+}
+
+void Producer::Decorate(v1::Message& message) {
+  const Scenario& scenario = world().scenario;
+  if (scenario.filters) message.set_tag(random().OneOf({kWantedTag, "other"}));
+  if (random().Percent(scenario.ordering_keys))
+    message.set_ordering_key(random().OneOf({"a", "b", "c"}));
+  if (random().Percent(scenario.delays)) {
+    message.set_deliver_at_ms(world().moment().wall_ms + random().UpTo(6s).count());
+  }
+  if (random().Percent(scenario.events)) {
+    message.mutable_event()->set_source("simulation");
+    message.mutable_event()->set_type("happened");
+    message.mutable_event()->set_id(absl::StrCat(random().Between(1, 20)));
   }
 }
 

@@ -29,6 +29,7 @@ class Producer final : public Client {
 
   std::string NextId() { return absl::StrCat(id_, "-", ++sequence_); }
   void Compose(const std::string& name, google::protobuf::RepeatedPtrField<v1::Message>& messages);
+  void Decorate(v1::Message& message);
   void ReconnectIfStale(const v1::Reply& reply);
 
   Databases& databases_;

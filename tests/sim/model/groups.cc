@@ -21,12 +21,22 @@ void Groups::OnPulled(const v1::PullRequest& request, const v1::PullResponse& re
                       Stamp asked) {
   Reader& reader = readers_[{request.group(), request.topic()}];
   reader.subscribed = std::min(reader.subscribed, now_);
+  reader.tag = request.filter().tags();
+  const bool buries = world_.scenario.buries && request.group() == kConsumerGroups.front();
   world_.Require(response.damaged().empty(), "promise 6: a pull found a message damaged");
   for (const v1::Delivery& delivery : response.deliveries()) {
     const Work& work = ledger_.OnVisible(request.topic(), delivery);
     Delivered& delivered = reader.by_offset[delivery.offset()];
     delivered.part = {work.name, delivery.stored().part()};
+    delivered.ordering_key = delivery.stored().message().ordering_key();
+    receipts_[delivery.receipt()] = {&reader, &delivered, delivery.attempt()};
     world_.Count(delivery.attempt() == 1 ? "delivery" : "redelivery");
+    if (!reader.tag.empty()) world_.Count("filtered delivery");
+    world_.Require(reader.tag.empty() || delivery.stored().message().tag() == reader.tag, work.name,
+                   " passed a filter that it does not match");
+    if (!buries && !lenient_.contains(request.group())) RequireOneAtATime(reader, delivery);
+    // A redrive brings a message back with its attempts anew, even if a late ack has named it.
+    if (buries && ledger_.releases().MayHaveBeenRedriven()) continue;
     world_.Require(delivered.attempts.insert(delivery.attempt()).second,
                    "promise 1: ", request.group(), " got attempt ", delivery.attempt(), " of ",
                    work.name, " twice");
@@ -36,7 +46,19 @@ void Groups::OnPulled(const v1::PullRequest& request, const v1::PullResponse& re
         (lenient_.contains(request.group()) || delivery.attempt() <= delivered.acked_attempt);
     world_.Require(delivered.acked == kNotYet || predates_ack, "promise 7: ", work.name,
                    " returned to ", request.group(), " after its ack");
-    receipts_[delivery.receipt()] = {&reader, &delivered, delivery.attempt()};
+  }
+}
+
+void Groups::RequireOneAtATime(const Reader& reader, const v1::Delivery& delivery) {
+  const std::string& key = delivery.stored().message().ordering_key();
+  if (key.empty()) return;
+  const Delivered& own = reader.by_offset.at(delivery.offset());
+  for (const auto& [offset, other] : reader.by_offset) {
+    if (other.ordering_key != key || offset == delivery.offset()) continue;
+    world_.Count("ordered delivery");
+    const Delivered& earlier = offset < delivery.offset() ? other : own;
+    world_.Require(reader.finished.contains(earlier.part), "a message went out before the ack of ",
+                   earlier.part.first, ", which has its ordering key");
   }
 }
 
@@ -63,13 +85,19 @@ void Groups::OnListed(const v1::ListGroupsResponse& response) {
   }
 }
 
-std::vector<Groups::Part> Groups::Unfinished(const std::string& topic, const Reader& reader) const {
+std::vector<Groups::Part> Groups::Unfinished(const std::string& topic, const Reader& reader,
+                                             Debts debts) const {
   std::set<Part> owed;
   for (const auto& [offset, delivered] : reader.by_offset) owed.insert(delivered.part);
   for (const auto& [name, work] : ledger_.works()) {
     if (work.outcome != v1::OUTCOME_COMMIT || work.commit_asked < reader.subscribed) continue;
     for (std::uint32_t part = 0; part < work.messages.size(); ++part) {
-      if (work.messages[part].topic() == topic) owed.emplace(name, part);
+      const v1::Message& message = work.messages[part];
+      const bool can_wait = message.deliver_at_ms() > 0 || !message.ordering_key().empty();
+      if (message.topic() == topic && (reader.tag.empty() || message.tag() == reader.tag) &&
+          (debts == Debts::kAll || !can_wait) && !ledger_.releases().MayBeDropped({&work, part})) {
+        owed.emplace(name, part);
+      }
     }
   }
   std::vector<Part> unfinished;
@@ -77,11 +105,11 @@ std::vector<Groups::Part> Groups::Unfinished(const std::string& topic, const Rea
   return unfinished;
 }
 
-std::string Groups::FindDebt() const {
+std::string Groups::FindDebt(Debts debts) const {
   for (const auto& [key, reader] : readers_) {
     const auto& [group, topic] = key;
     if (lenient_.contains(group)) continue;
-    for (const auto& [name, part] : Unfinished(topic, reader)) {
+    for (const auto& [name, part] : Unfinished(topic, reader, debts)) {
       return absl::StrCat("part ", part, " of ", name, " is owed to ", group, " on ", topic);
     }
   }
@@ -90,7 +118,8 @@ std::string Groups::FindDebt() const {
 
 void Groups::RequireLossesCounted(const v1::ListGroupsResponse& response) {
   for (const v1::GroupInfo& info : response.groups()) {
-    const auto missed = Unfinished(info.topic(), readers_[{info.group(), info.topic()}]);
+    const auto missed =
+        Unfinished(info.topic(), readers_[{info.group(), info.topic()}], Debts::kAll);
     world_.Require(missed.size() <= info.expired(), "promises 4 and 6: ", info.group(), " missed ",
                    missed.size(), " messages of ", info.topic(), ", and ", info.expired(),
                    " are counted as expired");

@@ -11,6 +11,9 @@ namespace escrow::sim {
 
 class Groups {
  public:
+  // A delayed or ordered message can wait for its time, or for an undecided transaction.
+  enum class Debts : std::uint8_t { kThatCannotWait, kAll };
+
   Groups(World& world, Ledger& ledger, const Stamp& now)
       : world_(world), ledger_(ledger), now_(now) {}
 
@@ -24,7 +27,7 @@ class Groups {
 
   // Names a committed message that a group is owed and has not acknowledged. Empty if there is
   // none.
-  std::string FindDebt() const;
+  std::string FindDebt(Debts debts) const;
   // Once the groups have nothing left: what they missed must have been counted as expired.
   void RequireLossesCounted(const v1::ListGroupsResponse& response);
 
@@ -32,6 +35,7 @@ class Groups {
   using Part = std::pair<std::string, std::uint32_t>;
   struct Delivered {
     Part part;
+    std::string ordering_key;
     std::set<std::uint32_t> attempts;
     // The highest attempt that an ack has named, and when an ack was first confirmed.
     std::uint32_t acked_attempt = 0;
@@ -42,6 +46,8 @@ class Groups {
     Stamp subscribed = kNotYet;
     std::map<std::uint64_t, Delivered> by_offset;
     std::set<Part> finished;
+    // Empty for any.
+    std::string tag;
   };
   struct Receipt {
     Reader* reader = nullptr;
@@ -49,7 +55,8 @@ class Groups {
     std::uint32_t attempt = 0;
   };
 
-  std::vector<Part> Unfinished(const std::string& topic, const Reader& reader) const;
+  std::vector<Part> Unfinished(const std::string& topic, const Reader& reader, Debts debts) const;
+  void RequireOneAtATime(const Reader& reader, const v1::Delivery& delivery);
 
   World& world_;
   Ledger& ledger_;

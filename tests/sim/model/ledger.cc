@@ -25,11 +25,13 @@ bool Ledger::OnSend(const v1::SendRequest& request) {
   Work& work = Named(NameOf(request));
   if (!work.messages.empty()) {
     work.may_repeat |=
-        request.id().empty() &&
-        (MayBeForgotten(work) || world_.clock_travel() - *work.decidable_since >= kRetryKeyWindow);
+        request.id().empty() && (work.MayBeForgotten(world_) ||
+                                 world_.clock_travel() - *work.decidable_since >= kRetryKeyWindow);
     return false;
   }
   work.messages.assign(request.messages().begin(), request.messages().end());
+  work.first_executed = now_;
+  releases_.OnArrived(work);
   AllowDecision(work, v1::OUTCOME_COMMIT);
   return true;
 }
@@ -38,6 +40,8 @@ bool Ledger::OnPrepare(const v1::PrepareRequest& request) {
   Work& work = Named(request.id());
   if (!work.messages.empty()) return false;
   work.messages.assign(request.messages().begin(), request.messages().end());
+  work.first_executed = now_;
+  releases_.OnArrived(work);
   work.transactional = true;
   if (world_.scenario.broker.core.roll_back_when_exhausted) {
     work.may_be_overruled = true;
@@ -123,20 +127,14 @@ void Ledger::OnUnknown(const std::string& id, Stamp asked) {
   const Work& work = Named(id);
   if (work.arrived > asked) return;
   world_.Count("outcome given up by retention");
-  world_.Require(MayBeForgotten(work), "promises 1 and 6: ", id, " is lost");
-}
-
-// Under a size limit, an outcome may go at any age.
-bool Ledger::MayBeForgotten(const Work& work) const {
-  const runtime::RetentionOptions& retention = world_.scenario.broker.retention;
-  return work.decidable_since &&
-         (retention.size > 0 || world_.clock_travel() - *work.decidable_since >= retention.age);
+  world_.Require(work.MayBeForgotten(world_), "promises 1 and 6: ", id, " is lost");
 }
 
 void Ledger::OnInfo(const v1::TransactionInfo& info, Stamp asked) {
   OnState(info.id(), info.state(), asked);
   if (!info.has_decision()) {
-    world_.Require(info.wait_reason() != v1::WAIT_REASON_UNSPECIFIED && !info.why().empty(),
+    world_.Require(!info.held().empty() ||
+                       (info.wait_reason() != v1::WAIT_REASON_UNSPECIFIED && !info.why().empty()),
                    "promise 6: ", info.id(), " does not say why it waits");
     return;
   }
@@ -148,6 +146,9 @@ void Ledger::OnShown(const v1::GetTransactionResponse& response, Stamp asked) {
   OnInfo(response.transaction(), asked);
   const Work& work = Named(response.transaction().id());
   for (const v1::StoredMessage& stored : response.messages()) RequireIntact(work, stored);
+  if (!response.transaction().has_decision() && !response.transaction().held().empty()) {
+    return world_.Count("held message that outlived its commit");
+  }
   world_.Require(response.damaged().empty() &&
                      (response.transaction().has_decision() ||
                       std::cmp_equal(response.messages_size(), work.messages.size())),
@@ -184,7 +185,17 @@ const Work& Ledger::OnVisible(const std::string& topic, const v1::Delivery& deli
   Work& work = Named(stored.message().keys().empty() ? "?" : stored.message().keys(0));
   RequireIntact(work, stored);
   OnOutcome(work.name, v1::OUTCOME_COMMIT);
+  if (delivery.has_dead_letter_of()) {
+    world_.Count("dead letter");
+    Place(work, stored.part(), delivery.dead_letter_of().topic(),
+          delivery.dead_letter_of().offset());
+    return work;
+  }
   Place(work, stored.part(), topic, delivery.offset());
+  // A message that was due stays so, though the clock is set back.
+  world_.Require(delivery.released_at_ms() >= stored.message().deliver_at_ms() || world_.clock_travel() > world_.now() ||
+                     releases_.MayHaveBeenRedriven(),
+                 work.name, " was released before its time");
   return work;
 }
 
@@ -199,14 +210,19 @@ void Ledger::Place(Work& work, const Placements& placements) {
   world_.Require(std::cmp_equal(placements.size(), work.messages.size()), "promise 4: ", work.name,
                  " was released in part");
   for (int part = 0; part < placements.size(); ++part) {
-    Place(work, part, placements[part].topic(), placements[part].offset());
+    const v1::Placement& placement = placements[part];
+    releases_.OnPlaced({&work, part}, placement);
+    if (!placement.held() && !placement.duplicate())
+      Place(work, part, placement.topic(), placement.offset());
   }
 }
 
 void Ledger::Place(Work& work, std::uint32_t part, const std::string& topic, std::uint64_t offset) {
   world_.Require(part < work.messages.size() && work.messages[part].topic() == topic, work.name,
                  " went to the wrong topic");
-  const std::uint64_t first_offset = work.offsets.try_emplace(part, offset).first->second;
+  const auto [known, is_new] = work.offsets.try_emplace(part, offset);
+  const std::uint64_t first_offset = known->second;
+  if (is_new && !world_.has_failed()) releases_.OnReleased({&work, part});
   world_.Require(first_offset == offset || work.may_repeat, "promises 1 and 5: ", work.name,
                  " is on ", topic, " at both ", first_offset, " and ", offset);
   const std::pair<const Work*, std::uint32_t> message(&work, part);

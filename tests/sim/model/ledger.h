@@ -7,37 +7,9 @@
 #include <vector>
 
 #include "tests/sim/databases.h"
-#include "tests/sim/model/execution.h"
-#include "tests/sim/world.h"
+#include "tests/sim/model/releases.h"
 
 namespace escrow::sim {
-
-// A plain send or a transaction. Its name, the id or retry key, is each message's first key.
-struct Work {
-  std::string name;
-  std::vector<v1::Message> messages;
-  bool transactional = false;
-
-  // What the broker has been asked for. A plain send counts as a commit.
-  Stamp commit_asked = kNotYet;
-  bool may_roll_back = false;
-  // Whether anyone but its producer group may have decided it.
-  bool may_be_overruled = false;
-  // The clock's travel when it could first have been decided.
-  std::optional<Millis> decidable_since;
-  // It was repeated by its retry key when the broker may have forgotten that.
-  bool may_repeat = false;
-
-  // What the broker has revealed, and when it first did.
-  Stamp arrived = kNotYet;
-  Stamp decided = kNotYet;
-  Stamp conflicted = kNotYet;
-  v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
-  std::optional<v1::Decision> decision;
-  bool had_first_decision = false;
-  // By part.
-  std::map<std::uint32_t, std::uint64_t> offsets;
-};
 
 class Ledger {
  public:
@@ -67,6 +39,7 @@ class Ledger {
   void CloseAgainst(const Databases& databases);
 
   const std::map<std::string, Work>& works() const { return works_; }
+  Releases& releases() { return releases_; }
 
  private:
   using Placements = google::protobuf::RepeatedPtrField<v1::Placement>;
@@ -77,11 +50,11 @@ class Ledger {
   void Place(Work& work, std::uint32_t part, const std::string& topic, std::uint64_t offset);
   void RequireIntact(const Work& work, const v1::StoredMessage& stored);
   void OnInfo(const v1::TransactionInfo& info, Stamp asked);
-  bool MayBeForgotten(const Work& work) const;
 
   World& world_;
   const Stamp& now_;
   std::map<std::string, Work> works_;
+  Releases releases_{world_};
   // The work and part at each topic and offset.
   std::map<std::pair<std::string, std::uint64_t>, std::pair<const Work*, std::uint32_t>> placed_;
 };

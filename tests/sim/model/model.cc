@@ -30,6 +30,8 @@ Subject SubjectOf(const Command& command) {
       return {command.force_decision().id(), command.force_decision().outcome()};
     case Command::kGetTransaction:
       return {command.get_transaction().id()};
+    case Command::kRecall:
+      return {command.recall().message_id()};
     case Command::kCheckNow:
       return {command.check_now().id()};
     default:
@@ -46,7 +48,10 @@ bool MayBeRefused(const Command& command, v1::Error::Code code) {
     case v1::Error::RETRY_LATER:
       return starts_work || command.has_pull() || command.has_read_log();
     case v1::Error::LIMIT_REACHED:
-      return command.has_prepare();
+      return command.has_prepare() || command.has_redrive();
+    case v1::Error::TOO_LATE:
+    case v1::Error::INVALID_ARGUMENT:  // The operator recalls at random.
+      return command.has_recall();
     case v1::Error::STALE_ID:
       return starts_work;
     case v1::Error::CONFLICT:
@@ -93,6 +98,8 @@ void Model::OnCommand(SessionId session, const Command& command) {
   if (command.has_send()) is_new_work = ledger_.OnSend(command.send());
   if (command.has_prepare()) is_new_work = ledger_.OnPrepare(command.prepare());
   if (command.has_ack()) groups_.OnAck(command.ack());
+  if (command.has_recall()) ledger_.releases().OnRecallAsked(command.recall().message_id());
+  if (command.has_redrive()) ledger_.releases().OnRedriveAsked();
   if (command.has_configure_group()) groups_.OnConfigure(command.configure_group());
   if (command.has_set_pause()) {
     last_pause_command_ = now_;
@@ -159,6 +166,10 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
       return groups_.OnPulled(command.pull(), reply.pull(), asked);
     case Command::kAck:
       return groups_.OnAcked(command.ack(), reply.ack());
+    case Command::kRecall:
+      return ledger_.releases().OnRecalled(ledger_.works().at(id));
+    case Command::kRedrive:
+      return world_.Count("redrive");
     case Command::kListGroups:
       return groups_.OnListed(reply.list_groups());
     case Command::kRead:

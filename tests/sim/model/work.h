@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/sim/model/execution.h"
+#include "tests/sim/world.h"
+
+namespace escrow::sim {
+
+// A plain send or a transaction. Its name, the id or retry key, is each message's first key.
+struct Work {
+  std::string name;
+  std::vector<v1::Message> messages;
+  bool transactional = false;
+  Stamp first_executed = kNotYet;
+
+  // What the broker has been asked for. A plain send counts as a commit.
+  Stamp commit_asked = kNotYet;
+  bool may_roll_back = false;
+  // Whether anyone but its producer group may have decided it.
+  bool may_be_overruled = false;
+  // The clock's travel when it could first have been decided.
+  std::optional<Millis> decidable_since;
+  // It was repeated by its retry key when the broker may have forgotten that.
+  bool may_repeat = false;
+
+  // What the broker has revealed, and when it first did.
+  Stamp arrived = kNotYet;
+  Stamp decided = kNotYet;
+  Stamp conflicted = kNotYet;
+  v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
+  std::optional<v1::Decision> decision;
+  bool had_first_decision = false;
+  // By part.
+  std::map<std::uint32_t, std::uint64_t> offsets;
+
+  // Under a size limit, an outcome may go at any age.
+  bool MayBeForgotten(const World& world) const {
+    const runtime::RetentionOptions& retention = world.scenario.broker.retention;
+    return decidable_since &&
+           (retention.size > 0 || world.clock_travel() - *decidable_since >= retention.age);
+  }
+};
+
+}  // namespace escrow::sim
