@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+
 namespace escrow::api {
 
 GrpcCall::GrpcCall(Switchboard& switchboard)
@@ -84,6 +86,13 @@ grpc::Status MalformedStatus() {
 
 grpc::Status ShuttingDownStatus() {
   return {grpc::StatusCode::UNAVAILABLE, "the broker is shutting down"};
+}
+
+grpc::Status TooManyStreamsStatus(const Switchboard& switchboard) {
+  return {
+      grpc::StatusCode::RESOURCE_EXHAUSTED,
+      absl::StrCat("the broker is at its limit of ", switchboard.max_streams(),
+                   " connections; share one client in each process, or raise --max-connections")};
 }
 
 }  // namespace escrow::api

@@ -65,5 +65,6 @@ grpc::ByteBuffer ToBuffer(const google::protobuf::MessageLite& message);
 
 grpc::Status MalformedStatus();
 grpc::Status ShuttingDownStatus();
+grpc::Status TooManyStreamsStatus(const Switchboard& switchboard);
 
 }  // namespace escrow::api

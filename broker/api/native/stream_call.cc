@@ -79,10 +79,7 @@ class StreamCall final : public GrpcCall {
   void Begin() override {
     if (switchboard().is_draining()) return Drain();
     if (switchboard().AdmitStream(session())) return ReadFrame();
-    End({grpc::StatusCode::RESOURCE_EXHAUSTED,
-         absl::StrCat(
-             "the broker is at its limit of ", switchboard().max_streams(),
-             " connections; share one client in each process, or raise --max-connections")});
+    End(TooManyStreamsStatus(switchboard()));
   }
 
   void ReadFrame() {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "broker/core/config.h"
+#include "broker/core/validation.h"
 
 namespace escrow::api::rocketmq {
 namespace {
@@ -49,7 +50,7 @@ Checker* Clients::NoteTopic(Client& client, const Caller& caller, const rmq::Res
   std::string name = caller.NativeName(topic);
   auto known = client.topics.find(name);
   if (known == client.topics.end()) {
-    if (client.topics.size() == kMaxTopicsPerClient || name.size() > core::limits::kName) {
+    if (client.topics.size() == kMaxTopicsPerClient || core::ValidateTopicName(name)) {
       return nullptr;
     }
     known = client.topics.emplace(std::move(name), caller.Qualified(topic)).first;

@@ -47,6 +47,7 @@ class TelemetryCall final : public ClientCall, private Telemetry, private Checke
 
   void Begin() override {
     if (switchboard().is_draining()) return Drain();
+    if (!switchboard().AdmitStream(session())) return End(TooManyStreamsStatus(switchboard()));
     // A client that is refused still gets its settings, or it would reconnect for ever. Its other
     // calls tell it why.
     if (!clients().Greet(caller(), client_)) client_->streams.push_back(this);
