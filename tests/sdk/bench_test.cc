@@ -37,6 +37,17 @@ TEST_F(BenchTest, CountsExactlyWhatTheTopicGainedAndVerifiesIt) {
   EXPECT_EQ(Undecided(), 0);
 }
 
+TEST_F(BenchTest, CountsAsExactlyOverRocketMqsProtocol) {
+  const ProcessResult result = RunProcess(BenchCommand(
+      broker.address(), {"--protocol", "rocketmq", "--topic", "orders", "--in-flight", "8",
+                         "--connections", "2", "--duration", "100ms", "--consume", "--json"}));
+  ASSERT_EQ(result.exit_code, 0) << result;
+  EXPECT_THAT(result.out, HasSubstr(Member("committed", Bodies().size())));
+  EXPECT_THAT(result.out, HasSubstr(Member("delivered", Bodies().size())));
+  EXPECT_TRUE(NewConsumer().Pull("orders").value().deliveries.at(0).message().origin.has_value());
+  EXPECT_EQ(Undecided(), 0);
+}
+
 TEST_F(BenchTest, StaysExactThroughABrokersDeathAndAnInterrupt) {
   const Process bench(BenchCommand(
       broker.address(),

@@ -1,7 +1,8 @@
-escrow_library(escrow_bench_lib auditor.cc histogram.cc ledger.cc report.cc run.cc txn.cc)
+escrow_library(escrow_bench_lib
+  auditor.cc histogram.cc ledger.cc report.cc rocketmq_txn.cc run.cc txn.cc)
 target_link_libraries(escrow_bench_lib
   PUBLIC escrow_common
-  PRIVATE Escrow::producer Escrow::consumer absl::str_format)
+  PRIVATE Escrow::producer Escrow::consumer absl::str_format escrow_rocketmq_protos PkgConfig::grpc)
 
 escrow_library(escrow_bench_scale
   scale/broker_child.cc scale/load.cc scale/memory.cc scale/probe.cc scale/scale.cc scale/stage.cc

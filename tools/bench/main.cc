@@ -38,6 +38,9 @@ void ValidateTxnFlags(const TxnOptions& options) {
   if (options.size * options.in_flight > kGiB) {
     throw CLI::ValidationError("--in-flight", "times --size is over 1GiB; lower one of them");
   }
+  if (options.protocol == "rocketmq" && options.brokers.size() > 1) {
+    throw CLI::ValidationError("--broker", "give one address with --protocol rocketmq");
+  }
   if (options.connections > options.in_flight) {
     throw CLI::ValidationError("--connections", "each needs a transaction; raise --in-flight");
   }
@@ -65,6 +68,9 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
   AddQuantity(txn, "--duration", options.duration, ParseDuration, "How long to start transactions")
       ->type_name("TIME")
       ->default_str(FormatDuration(options.duration));
+  txn.add_option("--protocol", options.protocol, "What the producers speak")
+      ->check(CLI::IsMember({"escrow", "rocketmq"}))
+      ->capture_default_str();
   txn.add_flag("--consume", options.consume,
                "Consume meanwhile, and fail unless each committed message comes exactly once");
   txn.footer("--json prints one JSON object in place of the table.");

@@ -11,6 +11,7 @@
 #include "escrow/producer.h"
 #include "tools/bench/auditor.h"
 #include "tools/bench/ledger.h"
+#include "tools/bench/rocketmq_txn.h"
 #include "tools/bench/run.h"
 
 namespace escrow::bench {
@@ -88,19 +89,24 @@ absl::StatusOr<Producer> ConnectProducer(const TxnOptions& options) {
                             .max_buffered_bytes = std::numeric_limits<std::size_t>::max()});
 }
 
-absl::Status Measure(const TxnOptions& options, std::deque<TxnDriver>& drivers, Report& report) {
-  Run run(options.duration, options.in_flight);
+Tally DriveNatively(const TxnOptions& options, Run& run, std::deque<TxnDriver>& drivers) {
   for (std::uint32_t chain = 0; chain < options.in_flight; ++chain) {
     drivers[chain % drivers.size()].Begin(run, Clock::now());
   }
-  absl::Status status = run.Await("committed");
-
-  Histogram latencies;
-  std::uint64_t unknown = 0;
+  Tally tally{.status = run.Await("committed")};
   for (TxnDriver& driver : drivers) {
-    unknown += driver.ResolveDoubts(run);
-    latencies.Merge(driver.latencies());
+    tally.unknown += driver.ResolveDoubts(run);
+    tally.latencies.Merge(driver.latencies());
   }
+  return tally;
+}
+
+absl::Status Measure(const TxnOptions& options, std::deque<TxnDriver>& drivers, Ledger* ledger,
+                     Report& report) {
+  Run run(options.duration, options.in_flight);
+  const auto [status, latencies, unknown] = options.protocol == "rocketmq"
+                                                ? DriveRocketMq(options, run, ledger)
+                                                : DriveNatively(options, run, drivers);
   if (!status.ok() && run.done() + unknown == 0) return status;
   const double seconds = run.elapsed().count();
   report.figures = {{"committed", run.done()},
@@ -131,17 +137,18 @@ absl::Status RunTxnInto(const TxnOptions& options, Report& report) {
   const Message message{.topic = options.topic, .body = RandomBody(options.size)};
   Ledger ledger;
   std::deque<TxnDriver> drivers;
+  // Whatever the protocol, these show that the broker is there and takes the group.
   while (drivers.size() < options.connections) {
     ESCROW_ASSIGN_OR_RETURN(Producer producer, ConnectProducer(options));
     drivers.emplace_back(std::move(producer), message, options.consume ? &ledger : nullptr);
   }
-  if (!options.consume) return Measure(options, drivers, report);
+  if (!options.consume) return Measure(options, drivers, nullptr, report);
 
   ESCROW_ASSIGN_OR_RETURN(Consumer consumer,
                           Consumer::Connect({.brokers = options.brokers, .group = options.group}));
   Auditor auditor(std::move(consumer), options.topic, ledger);
   ESCROW_RETURN_IF_ERROR(auditor.Start());
-  ESCROW_RETURN_IF_ERROR(Measure(options, drivers, report));
+  ESCROW_RETURN_IF_ERROR(Measure(options, drivers, &ledger, report));
   ESCROW_RETURN_IF_ERROR(auditor.Finish());
   return Verify(ledger.balance(), report);
 }

@@ -21,6 +21,8 @@ struct TxnOptions {
   std::uint64_t size = 1024;
   std::chrono::milliseconds duration = std::chrono::seconds(5);
   bool consume = false;
+  // "escrow" or "rocketmq".
+  std::string protocol = "escrow";
 };
 
 Report RunTxn(const TxnOptions& options);
