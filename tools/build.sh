@@ -39,6 +39,7 @@ if $tests || [[ $preset != release ]]; then
   cmake_options+=(-DESCROW_BUILD_TESTS=ON)
 fi
 require_packages "${packages[@]}"
+if $tests || [[ $preset != release ]]; then require_node_modules; fi
 say "Building in $ROOT/build/$preset. The first time, this takes a few minutes."
 cmake -S "$ROOT" --preset "$preset" "${cmake_options[@]}" >/dev/null
 cmake --build "$ROOT/build/$preset" --parallel "$(job_count)" --target "${targets[@]:-all}"

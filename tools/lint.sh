@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format, shellcheck and clang-tidy. Any finding is an error.
+# Runs clang-format, shellcheck, ESLint and clang-tidy. Any finding is an error.
 #
 # Usage: tools/lint.sh [--no-install] [--fix-format] [--build-dir DIR] [FOLDER...]
 #   --no-install      Install nothing: name the packages, and stop if any are missing
@@ -73,6 +73,7 @@ tidy_unit() {
 }
 
 require_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${LINT_PACKAGES[@]}"
+require_node_modules
 cd "$ROOT"
 failed=()
 
@@ -83,6 +84,11 @@ project_files '\.(h|cc)$' | xargs -r -d '\n' clang-format-19 "${format_options[@
 say "shellcheck"
 project_files '\.sh$|^\.ci/run$' | xargs -r -d '\n' shellcheck --external-sources ||
   failed+=(shellcheck)
+
+say "ESLint"
+project_files '^tests/rocketmq/.*\.js$' |
+  xargs -r -d '\n' tests/rocketmq/node_modules/.bin/eslint --config tests/rocketmq/eslint.config.js ||
+  failed+=(eslint)
 
 if [[ -z $build_dir ]]; then
   build --tests
