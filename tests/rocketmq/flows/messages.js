@@ -56,6 +56,18 @@ exports.ReturnUntilAcknowledged = async broker => {
   assert.equal((await broker.ctl('group', 'show', 'billing')).lag, 0);
 };
 
+exports.BecomeDeadLettersAfterTheLastAttempt = async broker => {
+  await broker.start();
+  const namespace = 'live';
+  const { messageId } = await (await startProducer(broker, { namespace })).send(order('poison'));
+  const consumer = await startConsumer(broker, { namespace });
+  for (let attempt = 1; attempt <= 17; attempt++) await receive(consumer, 1, 1);
+  await expectBodies(consumer, []);
+  const audit = { namespace, topic: '%DLQ%billing', consumerGroup: 'audit' };
+  const [dead] = await expectBodies(await startConsumer(broker, audit), ['poison']);
+  assert.equal(dead.messageId, messageId);
+};
+
 exports.OfOneGroupComeOneAtATime = async broker => {
   const [producer, consumer] = await startAll(broker);
   for (const body of ['a1', 'a2', 'b1', 'b2']) {
