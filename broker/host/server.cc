@@ -91,6 +91,7 @@ class Server {
     native_api_.Serve(*queue_, switchboard_);
     rocketmq_api_.Serve(*queue_, options.core.auto_create);
     listener_.StartAccepting(limits_, [this](const Connection& connection) {
+      rocketmq_api_.OnConnection(connection.socket);
       Acceptor::NewConnectionParameters parameters;
       parameters.listener_fd = connection.listening_socket;
       parameters.fd = connection.socket;
@@ -150,6 +151,7 @@ class Server {
       runtime_->Step();
       switchboard_.Tick(now.steady);
       switchboard_.Flush();
+      rocketmq_api_.Flush();
       if (!runtime_->log_failure().ok()) {
         LOG(ERROR) << "Stopping, since nobody knows what reached the disk: "
                    << runtime_->log_failure().message();

@@ -3,6 +3,7 @@ escrow_library(escrow_rocketmq_api
   checker.cc
   clients.cc
   consuming.cc
+  corks.cc
   exchange_call.cc
   messages.cc
   producing.cc

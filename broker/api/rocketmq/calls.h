@@ -4,6 +4,7 @@
 
 #include "broker/api/grpc_call.h"
 #include "broker/api/raw_service.h"
+#include "broker/api/rocketmq/corks.h"
 #include "broker/api/rocketmq/exchange.h"
 
 namespace escrow::api::rocketmq {
@@ -12,6 +13,7 @@ namespace escrow::api::rocketmq {
 struct Post {
   RawMethod method;
   Clients* clients = nullptr;
+  Corks* corks = nullptr;
   bool auto_create = true;
   // Of a unary method.
   ExchangeFactory new_exchange = nullptr;

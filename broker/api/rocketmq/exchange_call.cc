@@ -29,6 +29,7 @@ class ExchangeCall final : public ClientCall {
   }
 
   void Receive(Effect effect) override {
+    post().corks->BeforeReply(Corks::PortOf(context().peer()));
     Respond(exchange_->Complete(std::get<v1::Reply>(effect.message)));
   }
 

@@ -54,6 +54,7 @@ struct MessagingService {
 
 struct RocketMqApi::Parts {
   rocketmq::Clients clients;
+  rocketmq::Corks corks;
   RawService<MessagingService> methods;
 };
 
@@ -68,7 +69,7 @@ void RocketMqApi::Register(grpc::ServerBuilder& builder) {
 
 void RocketMqApi::Serve(grpc::ServerCompletionQueue& queue, bool auto_create) {
   for (const RawMethod& method : parts_->methods.Methods(queue)) {
-    rocketmq::Post post{method, &parts_->clients, auto_create};
+    rocketmq::Post post{method, &parts_->clients, &parts_->corks, auto_create};
     if (method.descriptor->client_streaming()) {
       ServeTelemetry(post);
     } else if (method.descriptor->server_streaming()) {
@@ -79,6 +80,10 @@ void RocketMqApi::Serve(grpc::ServerCompletionQueue& queue, bool auto_create) {
     }
   }
 }
+
+void RocketMqApi::OnConnection(int socket) { parts_->corks.OnConnection(socket); }
+
+void RocketMqApi::Flush() { parts_->corks.Pull(); }
 
 void RocketMqApi::Tick(core::Deadline now) { parts_->clients.Tick(now); }
 

@@ -17,6 +17,10 @@ class RocketMqApi {
   void Register(grpc::ServerBuilder& builder);
   // Once the server has been started.
   void Serve(grpc::ServerCompletionQueue& queue, bool auto_create);
+  // From any thread, before gRPC is given the socket.
+  void OnConnection(int socket);
+  // Sends the replies that have gathered.
+  void Flush();
 
   // May give the service commands, so the runtime's step comes after it.
   void Tick(core::Deadline now);

@@ -1,0 +1,46 @@
+#include "broker/api/rocketmq/corks.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "absl/strings/numbers.h"
+
+namespace escrow::api::rocketmq {
+namespace {
+
+// A connection with a single reply is spared the two system calls.
+constexpr int kCorkedFromReply = 2;
+
+void SetCork(int socket, int on) { ::setsockopt(socket, IPPROTO_TCP, TCP_CORK, &on, sizeof on); }
+
+}  // namespace
+
+std::uint16_t Corks::PortOf(absl::string_view peer) {
+  int port = 0;
+  return absl::SimpleAtoi(peer.substr(peer.rfind(':') + 1), &port)
+             ? static_cast<std::uint16_t>(port)
+             : 0;
+}
+
+void Corks::OnConnection(int socket) {
+  // The port is at the same place in an IPv4 and an IPv6 address.
+  sockaddr_in6 peer{};
+  socklen_t length = sizeof peer;
+  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &length) != 0) return;
+  sockets_by_port_[ntohs(peer.sin6_port)] = socket;
+}
+
+void Corks::BeforeReply(std::uint16_t peer_port) {
+  const int socket = sockets_by_port_[peer_port];
+  if (socket != 0 && ++replies_[socket] == kCorkedFromReply) SetCork(socket, 1);
+}
+
+void Corks::Pull() {
+  for (const auto& [socket, count] : replies_) {
+    if (count >= kCorkedFromReply) SetCork(socket, 0);
+  }
+  replies_.clear();
+}
+
+}  // namespace escrow::api::rocketmq
