@@ -53,6 +53,10 @@ Refusal AddLetter(Context& context, const Subscription& graveyard, std::uint64_t
                   std::map<SubscriptionId, std::size_t>& added, records::Redriven& redriven) {
   TopicEntry dead;
   ESCROW_RETURN_IF_REFUSED(FindEntry(context, *graveyard.topic, offset, dead));
+  if (dead.origin_topic == TopicId{}) {
+    return Refuse(v1::Error::DAMAGED, "dead letter ", offset,
+                  " was lost in a repair of the log; discard it");
+  }
   const Topic& topic = context.state.topics.Get(dead.origin_topic);
   const Subscription* home = context.state.subscriptions.Find(graveyard.group, topic.name);
   if (home == nullptr) return RefuseUnknownGroup(graveyard.group, topic.name);
