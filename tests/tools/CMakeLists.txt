@@ -1,5 +1,6 @@
 escrow_test(tools_test LABEL e2e
-  SOURCES ctl_messages_test.cc ctl_text_test.cc ctl_txn_test.cc ctl_usage_test.cc scripts_test.cc
+  SOURCES ctl_delivery_test.cc ctl_messages_test.cc ctl_text_test.cc ctl_txn_test.cc
+          ctl_usage_test.cc scripts_test.cc
   LINKS escrow_test_support escrowctl_text Escrow::producer absl::strings
         nlohmann_json::nlohmann_json)
 add_dependencies(tools_test escrowctl order-producer order-consumer)
@@ -8,6 +9,6 @@ add_dependencies(tools_test escrowctl order-producer order-consumer)
 escrow_test(data_test LABEL e2e
   SOURCES backup_test.cc ctl_status_test.cc data_fixture.cc log_repair_test.cc log_verify_test.cc
           ../compat/formats_test.cc ../storage/index_damage_test.cc
-  LINKS escrow_services escrow_test_support Escrow::producer absl::strings
+  LINKS escrow_services escrow_test_support Escrow::producer absl::strings absl::time
         nlohmann_json::nlohmann_json)
 add_dependencies(data_test escrowctl)

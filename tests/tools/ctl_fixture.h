@@ -65,6 +65,16 @@ class Escrowctl : public ::testing::Test {
     return CtlJson({"receive", topic, "--group", "billing", "--count", "0", "--wait", "0"});
   }
 
+  // Has "billing" fail all that it is owed of the topic, and waits until it has so many dead
+  // letters.
+  void FailAll(const std::string& topic, std::size_t dead_letters) const {
+    CtlText({"group", "set", "billing", "--max-attempts", "1"});
+    ASSERT_TRUE(WaitUntil([&] {
+      CtlText({"receive", topic, "--group", "billing", "--count", "0", "--wait", "0", "--no-ack"});
+      return CtlJson({"dlq", "list", "billing", "--limit", "0"}).size() == dead_letters;
+    }));
+  }
+
   BrokerProcess broker_{{"--check-after", "1h"}};
 };
 

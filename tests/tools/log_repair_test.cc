@@ -87,6 +87,76 @@ TEST_F(LogRepair, BeforeTheLastCheckpointGivesUpOnlyTheDamagedRecords) {
   EXPECT_THAT(Drain(), ::testing::Contains("held"));
 }
 
+TEST_F(LogRepair, KeepsHeldMessagesWhoseRecordsAreLost) {
+  const std::string first =
+      CtlJson({"send", "orders", "first", "--ordering-key", "k", "--half", "-g", "shop"}).at("id");
+  const std::string behind = CtlJson({"send", "orders", "behind", "--ordering-key", "k"}).at("id");
+  PassCheckpoint();
+  Send("last");
+  broker_.Stop();
+  Spoil(PositionOf("sent", behind));
+
+  EXPECT_THAT(RepairAndResume().at("lost"), IsEmpty());
+  EXPECT_THAT(Drain(), ElementsAre("last"));
+  RestartSmall();
+  TurnOver();
+  Commit(first);
+  const Json got = CtlJson({"receive", "orders", "-g", "billing", "-n", "2", "--wait", "1m"});
+  EXPECT_THAT(Each(got, "body"), ElementsAre("first", "behind"));
+}
+
+TEST_F(LogRepair, GivesUpNoReleasedOrDeadMessageForDamageElsewhere) {
+  CtlText({"send", "orders", "delayed", "--delay", "300ms"});
+  FailAll("orders", 1);
+  Producer producer = Connect();
+  const Message twice = {.topic = "events", .event = Event::Now("/shop", "paid")};
+  ASSERT_TRUE(producer.Send(twice).ok());
+  ASSERT_TRUE(producer.Send(twice)->placements.at(0).duplicate);
+  PassCheckpoint();
+  Send("last");
+  broker_.Stop();
+  Spoil(PositionOf("group_configured", "billing"));
+
+  EXPECT_THAT(RepairAndResume().at("lost"), IsEmpty());
+  EXPECT_EQ(CtlJson({"dlq", "redrive", "billing"}).at("redriven"), 1);
+  EXPECT_THAT(Drain(), ElementsAre("delayed", "last"));
+}
+
+TEST_F(LogRepair, ALostDeadLetterIsNamedAndCanBeDiscarded) {
+  Send("lost");
+  FailAll("orders", 1);
+  Send("kept");
+  FailAll("orders", 2);
+  PassCheckpoint();
+  Send("last");
+  broker_.Stop();
+  const Json rows = LogJson({"dump"});
+  Spoil(std::ranges::find(rows, "dead_lettered", [](const Json& row) {
+          return row.at("kind");
+        })->at("position"));
+
+  EXPECT_THAT(Each(RepairAndResume().at("lost"), "topic"), ElementsAre("%DLQ%billing"));
+  EXPECT_THAT(Ctl({"dlq", "redrive", "billing", "--offset", "0"}), FailsWith(1, "discard it"));
+  EXPECT_THAT(Ctl({"dlq", "redrive", "billing"}).err, HasSubstr("Offset 0 is damaged"));
+  EXPECT_THAT(Drain(), ElementsAre("kept", "last"));
+  EXPECT_EQ(CtlJson({"dlq", "discard", "billing", "--yes"}).at("discarded"), 1);
+}
+
+TEST_F(LogRepair, ACutNamesTheDelayedSendsAndRecallsThatItUndoes) {
+  const std::string recalled = CtlJson({"send", "orders", "back", "--delay", "1h"}).at("id");
+  const std::string damaged = Send("damaged");
+  const std::string gone = CtlJson({"send", "orders", "gone", "--delay", "1h"}).at("id");
+  CtlText({"recall", recalled});
+  broker_.Stop();
+  Spoil(PositionOf("sent", damaged));
+
+  const Json cut = RepairAndResume().at("cut");
+  EXPECT_THAT(cut.at("held"), ElementsAre(gone));
+  EXPECT_THAT(cut.at("recalled"), ElementsAre(recalled));
+  EXPECT_THAT(cut.at("offsets"), IsEmpty());
+  EXPECT_EQ(CtlJson({"txn", "show", recalled}).at("held").size(), 1);
+}
+
 TEST_F(LogRepair, WritesDamagedHeadersAnewAndLosesNothing) {
   Restart({"--segment-size", "4KiB"});
   SendHalf();

@@ -10,14 +10,13 @@ target_compile_options(escrowctl_command PRIVATE -O0)
 
 # Reads and mends a data directory without a broker.
 escrow_library(escrowctl_offline
-  offline/examination.cc offline/live_state.cc offline/records.cc offline/repair.cc
-  offline/repair_plan.cc)
-target_link_libraries(escrowctl_offline PUBLIC escrow_records escrow_storage absl::time)
+  offline/examination.cc offline/records.cc offline/repair.cc offline/repair_plan.cc)
+target_link_libraries(escrowctl_offline PUBLIC escrow_core escrow_storage absl::time)
 target_compile_options(escrowctl_offline PRIVATE -Og)
 
 escrow_executable(escrowctl
-  backup.cc client.cc group.cc log.cc log_views.cc main.cc operator_name.cc output.cc receive.cc
-  send.cc status.cc topic.cc txn.cc views.cc)
+  backup.cc client.cc dlq.cc group.cc log.cc log_views.cc main.cc operator_name.cc output.cc
+  receive.cc send.cc status.cc topic.cc txn.cc views.cc)
 target_link_libraries(escrowctl PRIVATE
   escrowctl_command escrowctl_offline escrowctl_text escrow_common escrow_services absl::time
   nlohmann_json::nlohmann_json)

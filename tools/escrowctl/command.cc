@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "common/status_macros.h"
@@ -33,6 +34,12 @@ absl::StatusOr<absl::Time> ParsePointInTime(const std::string& value) {
   if (absl::ParseTime(absl::RFC3339_full, value, &time, nullptr)) return time;
   return BadUsage("'", value,
                   "' is neither a time such as 2030-01-31T09:00:00Z nor an age such as 15m");
+}
+
+template <typename Integer>
+absl::Status ParseNumber(const std::string& value, Integer& target) {
+  if (absl::SimpleAtoi(value, &target)) return absl::OkStatus();
+  return BadUsage("'", value, "' is not a whole number from 0 to 2^", 8 * sizeof(Integer), " - 1");
 }
 
 // CLI11 would drop "++", and would take the value of "--flag=" from the next word.
@@ -147,12 +154,25 @@ Flag Command::Choice(const std::string& name, std::string& target,
 }
 
 Flag Command::Number(const std::string& name, std::uint64_t& target, const std::string& help) {
-  const auto parse = [&target](const std::string& value) {
-    if (absl::SimpleAtoi(value, &target)) return absl::OkStatus();
-    return BadUsage("'", value, "' is not a whole number from 0 to 2^64 - 1");
-  };
+  const auto parse = [&target](const std::string& value) { return ParseNumber(value, target); };
   const std::string shown_default = target == 0 ? "" : std::to_string(target);
   return Flag(AddValue(name, "N", help, parse)->default_str(shown_default));
+}
+
+Flag Command::OptionalNumber(const std::string& name, std::optional<std::uint32_t>& target,
+                             const std::string& help) {
+  const auto parse = [&target](const std::string& value) {
+    return ParseNumber(value, target.emplace());
+  };
+  return Flag(AddValue(name, "N", help, parse));
+}
+
+Flag Command::RepeatedNumber(const std::string& name, std::vector<std::uint64_t>& target,
+                             const std::string& help) {
+  const auto parse = [&target](const std::string& value) {
+    return ParseNumber(value, target.emplace_back());
+  };
+  return Flag(AddValue(name, "N", help, parse)->take_all());
 }
 
 Flag Command::Duration(const std::string& name, std::chrono::milliseconds& target,
@@ -166,6 +186,31 @@ Flag Command::Duration(const std::string& name, std::chrono::milliseconds& targe
   };
   const std::string shown_default = target.count() == 0 ? "" : FormatDuration(target);
   return Flag(AddValue(name, "DURATION", help, parse)->default_str(shown_default));
+}
+
+Flag Command::Durations(const std::string& name, std::vector<std::chrono::milliseconds>& target,
+                        const std::string& help, std::chrono::milliseconds most) {
+  const auto parse = [&target, most](const std::string& value) -> absl::Status {
+    for (const absl::string_view piece : absl::StrSplit(value, ',')) {
+      ESCROW_ASSIGN_OR_RETURN(target.emplace_back(),
+                              ParseDuration(std::string(absl::StripAsciiWhitespace(piece))));
+      if (target.back() > most) return BadUsage("each must be at most ", FormatDuration(most));
+    }
+    return absl::OkStatus();
+  };
+  return Flag(AddValue(name, "DURATION,...", help, parse));
+}
+
+Flag Command::Date(const std::string& name, std::optional<std::int64_t>& target,
+                   const std::string& help) {
+  return Flag(AddValue(name, "TIME", help, [&target](const std::string& value) {
+    absl::Time time;
+    if (!absl::ParseTime(absl::RFC3339_full, value, &time, nullptr)) {
+      return BadUsage("'", value, "' is not a time such as 2030-01-31T09:00:00Z");
+    }
+    target = absl::ToUnixMillis(time);
+    return absl::OkStatus();
+  }));
 }
 
 Flag Command::Time(const std::string& name, std::optional<std::int64_t>& target,

@@ -71,9 +71,19 @@ class Command {
   Flag Choice(const std::string& name, std::string& target, const std::vector<std::string>& choices,
               const std::string& help);
   Flag Number(const std::string& name, std::uint64_t& target, const std::string& help);
+  // Unlike `Number`, this tells 0 from a flag that is not given.
+  Flag OptionalNumber(const std::string& name, std::optional<std::uint32_t>& target,
+                      const std::string& help);
+  Flag RepeatedNumber(const std::string& name, std::vector<std::uint64_t>& target,
+                      const std::string& help);
   Flag Duration(const std::string& name, std::chrono::milliseconds& target, const std::string& help,
                 std::chrono::milliseconds least = {},
                 std::chrono::milliseconds most = std::chrono::milliseconds::max());
+  // Separated by commas.
+  Flag Durations(const std::string& name, std::vector<std::chrono::milliseconds>& target,
+                 const std::string& help, std::chrono::milliseconds most);
+  // An RFC 3339 time, as Unix milliseconds.
+  Flag Date(const std::string& name, std::optional<std::int64_t>& target, const std::string& help);
   // An RFC 3339 time, or a duration that means "so long ago", as Unix milliseconds.
   Flag Time(const std::string& name, std::optional<std::int64_t>& target, const std::string& help);
 

@@ -26,6 +26,12 @@ inline absl::Status AsRefusal(const absl::Status& status) {
   return status.ok() ? status : Refused(status.message());
 }
 
+// Says where or when a failure happened, and keeps its exit code.
+template <typename... Pieces>
+absl::Status Prefixed(const absl::Status& status, const Pieces&... pieces) {
+  return {status.code(), absl::StrCat(pieces..., ": ", status.message())};
+}
+
 inline int ExitCode(const absl::Status& status) {
   if (status.ok()) return 0;
   if (absl::IsInvalidArgument(status)) return 2;

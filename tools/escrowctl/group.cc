@@ -14,6 +14,7 @@ Columns:
   LAG        Messages not acknowledged yet, the leased and retrying ones included
   LEASED     Messages that a consumer holds now
   RETRYING   Messages given back or timed out, which will be delivered again
+  QUEUED     Messages that wait for the ack of an earlier one with their ordering key
   NEXT       The first offset that was never delivered
   WAITING    Pulls that wait for a message. With lag and none leased or waiting, nobody consumes.
   EXPIRED    Messages that retention deleted unacknowledged, which 'group set' has to allow
@@ -116,11 +117,17 @@ struct GroupSetArgs {
   std::string group;
   bool let_expire = false;
   bool keep = false;
+  std::optional<std::uint32_t> max_attempts;
+  std::vector<std::chrono::milliseconds> back_off;
 
   // Only what the flags name.
   v1::GroupSettings Changes() const {
     v1::GroupSettings changes;
     if (let_expire || keep) changes.set_let_expire(let_expire);
+    if (max_attempts) changes.set_max_attempts(*max_attempts);
+    for (const std::chrono::milliseconds delay : back_off) {
+      changes.mutable_back_off()->add_delays_ms(static_cast<std::uint32_t>(delay.count()));
+    }
     return changes;
   }
 };
@@ -149,13 +156,18 @@ Those that are not named stay as they are.
 
 Examples:
   escrowctl group set dashboard --let-expire
-  escrowctl group set billing --keep)");
+  escrowctl group set billing --max-attempts 5 --back-off 1s,10s,1m)");
   GroupSetArgs& args = verb.Runs(SetGroup);
   verb.Text("GROUP", args.group, "The consumer group").Required();
   const Flag let_expire = verb.Switch("--let-expire", args.let_expire,
                                       "Let retention delete what the group has not acknowledged");
   verb.Switch("--keep", args.keep, "Keep that however old it is, as by default")
       .Excludes(let_expire);
+  verb.OptionalNumber("--max-attempts", args.max_attempts,
+                      "Deliveries before a message becomes a dead letter; 0 for no limit");
+  verb.Durations("--back-off", args.back_off,
+                 "The waits after the first, second... failure; the last repeats",
+                 std::chrono::hours(12));
 }
 
 }  // namespace

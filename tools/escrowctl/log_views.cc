@@ -164,6 +164,8 @@ Json CutJson(const Examination& found, const RepairPlan& plan) {
           {"prepared", cut.prepared},
           {"committed", cut.committed},
           {"rolled_back", cut.rolled_back},
+          {"held", cut.held},
+          {"recalled", cut.recalled},
           {"acks", acks},
           {"records", cut.records}};
 }
@@ -176,8 +178,10 @@ void DescribeCut(const Json& cut, Report& report) {
                            " bytes from there on are given up: what the damage hides, and this."));
   report.Fields(cut, {{"  Messages gone, offsets to be reused", "offsets", AsRanges},
                       {"  Transactions gone", "prepared", AsIds},
+                      {"  Delayed or held-back sends gone", "held", AsIds},
                       {"  Commits undone", "committed", AsIds},
                       {"  Rollbacks undone", "rolled_back", AsIds},
+                      {"  Recalls undone", "recalled", AsIds},
                       {"  Acks undone", "acks", AsRanges},
                       {"  Records", "records"}});
 }
@@ -250,7 +254,7 @@ Report DescribePlan(const Json& plan) {
   }
   if (!plan.at("cut").is_null()) DescribeCut(plan.at("cut"), report);
   report.Line().Fields(plan, {{"Offsets that will read as damaged", "lost", AsRanges},
-                              {"Undecided, with a lost message", "lost_halves", AsIds},
+                              {"Undecided or held, with a lost message", "lost_halves", AsIds},
                               {"Decided, but no longer found", "forgotten", AsIds}});
   return report;
 }

@@ -17,6 +17,8 @@ void AddTopic(Command& program);
 void AddGroup(Command& program);
 void AddSend(Command& program);
 void AddReceive(Command& program);
+void AddRecall(Command& program);
+void AddDlq(Command& program);
 void AddStatus(Command& program);
 void AddPause(Command& program);
 void AddBackup(Command& program);

@@ -17,14 +17,19 @@ It takes messages away from the group's other consumers. To look without taking,
 'escrowctl topic read'. A message is acknowledged only after it has been written out in full.
 --offset, --since and --from-end apply only if the group is new to the topic.
 
+A message that --tags or --sql does not match is skipped for the whole group, for good.
+
 Examples:
   escrowctl receive orders --group billing
   escrowctl receive orders --group billing --count 0 --wait 1h
+  escrowctl receive orders --group europe --sql "region = 'eu' AND total > 100"
   escrowctl receive images --group by-hand --raw > logo.png)";
 
 struct ReceiveArgs {
   std::string topic;
   std::string group;
+  std::string tags;
+  std::string sql;
   std::uint64_t count = 1;
   std::chrono::milliseconds wait = std::chrono::seconds(5);
   std::chrono::milliseconds lease = std::chrono::seconds(30);
@@ -43,12 +48,14 @@ class Receiver {
                                {"ATTEMPT", "attempt"},
                                {"TAG", "tag"},
                                {"KEYS", "keys"},
+                               {"ORDERING KEY", "ordering_key"},
                                {"PROPERTIES", "properties"},
                                {"BODY", "", AsBody}}) {}
 
   absl::Status Run() {
     absl::Status status = ReceiveAll();
-    status.Update(GiveBackHeld());
+    status.Update(GiveBack(unwritten_, /*untried=*/true));
+    status.Update(GiveBack(held_, /*untried=*/false));
     status.Update(damage_.status());
     if (args_.raw && received_ > 0) return status;
     return list_.Finish(status, "No message came within " + FormatDuration(args_.wait) + ".");
@@ -63,8 +70,11 @@ class Receiver {
       ESCROW_ASSIGN_OR_RETURN(const auto pulled, AwaitMessages(count - received_));
       if (pulled.deliveries().empty()) break;
       received_ += pulled.deliveries_size();
-      for (const v1::Delivery& delivery : pulled.deliveries()) held_.push_back(delivery.receipt());
+      for (const v1::Delivery& delivery : pulled.deliveries())
+        unwritten_.push_back(delivery.receipt());
       ESCROW_RETURN_IF_ERROR(Write(pulled));
+      held_.insert(held_.end(), unwritten_.begin(), unwritten_.end());
+      unwritten_.clear();
       if (!args_.no_ack) ESCROW_RETURN_IF_ERROR(AcknowledgeHeld());
     }
     return absl::OkStatus();
@@ -81,13 +91,16 @@ class Receiver {
     request.set_max_messages(static_cast<std::uint32_t>(std::min(wanted, kBatch)));
     request.set_lease_ms(static_cast<std::uint32_t>(args_.lease.count()));
     *request.mutable_start() = args_.start.ToStart();
+    if (!args_.tags.empty()) request.mutable_filter()->set_tags(args_.tags);
+    if (!args_.sql.empty()) request.mutable_filter()->set_sql(args_.sql);
+    const std::chrono::seconds to_sift(request.has_filter() ? 1 : 0);
 
     const auto deadline = steady_clock::now() + args_.wait;
     while (true) {
       const auto wait = std::clamp(std::chrono::ceil<milliseconds>(deadline - steady_clock::now()),
                                    milliseconds(0), kLongestPull);
       request.set_wait_ms(static_cast<std::uint32_t>(wait.count()));
-      ESCROW_ASSIGN_OR_RETURN(auto pulled, client_.Call(&Broker::Pull, request, wait));
+      ESCROW_ASSIGN_OR_RETURN(auto pulled, client_.Call(&Broker::Pull, request, wait + to_sift));
       damage_.Add(pulled.damaged());
       if (!pulled.deliveries().empty() || steady_clock::now() >= deadline) return pulled;
     }
@@ -114,13 +127,14 @@ class Receiver {
   }
 
   // Spares the group the wait for the leases to run out. A refusal means that one already has.
-  absl::Status GiveBackHeld() {
-    for (std::span<const std::string> rest = held_; !rest.empty();) {
+  absl::Status GiveBack(std::span<const std::string> rest, bool untried) {
+    while (!rest.empty()) {
       const auto batch = rest.first(std::min<std::size_t>(rest.size(), kBatch));
       rest = rest.subspan(batch.size());
       v1::NackRequest request;
       request.mutable_receipts()->Assign(batch.begin(), batch.end());
       request.set_delay_ms(0);
+      request.set_untried(untried);
       ESCROW_RETURN_IF_ERROR(client_.Call(&Broker::Nack, request).status());
     }
     return absl::OkStatus();
@@ -131,7 +145,8 @@ class Receiver {
   ListPrinter list_;
   DamageTally damage_;
   std::uint64_t received_ = 0;
-  // The receipts of messages that are leased to us.
+  // The receipts of messages that are leased to us, before and after they are written out.
+  std::vector<std::string> unwritten_;
   std::vector<std::string> held_;
 };
 
@@ -149,6 +164,9 @@ void AddReceive(Command& program) {
   ReceiveArgs& args = verb.Runs(Receive);
   verb.Text("TOPIC", args.topic, "The topic").Required();
   verb.Text("-g,--group", args.group, "The consumer group to receive for").Required();
+  const Flag tags = verb.Text("--tags", args.tags, "Only messages with these tags, as in 'a || b'");
+  verb.Text("--sql", args.sql, "Only those whose properties meet this SQL92 condition")
+      .Excludes(tags);
   verb.Number("-n,--count", args.count, "Stop after this many; 0 for no limit");
   verb.Duration("--wait", args.wait, "Stop once no message has come for this long");
   verb.Duration("--lease", args.lease, "How long the broker waits for each acknowledgement",

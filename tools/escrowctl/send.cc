@@ -1,8 +1,9 @@
-// escrowctl send: one message, plain or as a half.
+// escrowctl send: one message, plain or as a half. escrowctl recall: taking a delayed one back.
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
 
+#include "absl/time/clock.h"
 #include "common/units.h"
 #include "tools/escrowctl/failure.h"
 #include "tools/escrowctl/nouns.h"
@@ -24,6 +25,7 @@ Examples:
   escrowctl send orders '{"order": 17}' --tag placed --key 17 --property region=eu
   escrowctl send images --file logo.png
   date | escrowctl send ticks
+  escrowctl send reminders 'call back' --delay 30m
   escrowctl send orders 'order 18' --half --group by-hand)";
 
 struct SendArgs {
@@ -33,6 +35,9 @@ struct SendArgs {
   std::string tag;
   std::vector<std::string> keys;
   std::vector<std::string> properties;
+  std::string ordering_key;
+  std::chrono::milliseconds delay{0};
+  std::optional<std::int64_t> deliver_at_ms;
   std::string retry_key;
   bool half = false;
   std::string group;
@@ -69,6 +74,11 @@ absl::StatusOr<v1::Message> MessageToSend(const SendArgs& args) {
   v1::Message message;
   message.set_topic(args.topic);
   message.set_tag(args.tag);
+  message.set_ordering_key(args.ordering_key);
+  if (args.deliver_at_ms) message.set_deliver_at_ms(*args.deliver_at_ms);
+  if (args.delay.count() > 0) {
+    message.set_deliver_at_ms(absl::ToUnixMillis(absl::Now()) + args.delay.count());
+  }
   message.mutable_keys()->Assign(args.keys.begin(), args.keys.end());
   for (const std::string& property : args.properties) {
     const std::size_t equals = property.find('=');
@@ -130,7 +140,28 @@ absl::Status Send(Context& context, const SendArgs& args) {
   return (args.half ? SendHalf : SendPlain)(context, args, std::move(message));
 }
 
+struct RecallArgs {
+  std::string id;
+};
+
+absl::Status Recall(Context& context, const RecallArgs& args) {
+  v1::RecallRequest request;
+  request.set_message_id(args.id);
+  ESCROW_RETURN_IF_ERROR(context.client.Change(&Broker::Recall, request).status());
+  return context.output.Print({{"id", args.id}, {"recalled", true}},
+                              Report().Line(args.id + " is recalled, and will not be delivered."));
+}
+
 }  // namespace
+
+void AddRecall(Command& program) {
+  Command& verb = program.Add("recall", "Cancel a delayed message before it is due", R"(
+Repeating it succeeds. Once the message is due, it is too late.
+
+Example:
+  escrowctl recall 5f0c2a9e41d7b386-17)");
+  verb.Text("MESSAGE_ID", verb.Runs(Recall).id, "The id that its send gave").Required();
+}
 
 void AddSend(Command& program) {
   Command& verb = program.Add("send", "Send a message, at once or as a half", kSendNotes);
@@ -142,6 +173,11 @@ void AddSend(Command& program) {
   verb.RepeatedText("-k,--key", args.keys, "A business key; may be repeated");
   verb.RepeatedText("-p,--property", args.properties, "A property; may be repeated")
       .Named("NAME=VALUE");
+  verb.Text("--ordering-key", args.ordering_key, "Messages with one key are delivered in order");
+  const Flag delay = verb.Duration("--delay", args.delay, "Release it after this long", {},
+                                   std::chrono::days(366));
+  verb.Date("--deliver-at", args.deliver_at_ms, "Release it at a time (2030-01-31T09:00:00Z)")
+      .Excludes(delay);
   verb.Text("--retry-key", args.retry_key,
             "A repeat with this key within 10 minutes sends nothing");
   const Flag half = verb.Switch("--half", args.half, "Hold it until it is committed");

@@ -22,6 +22,7 @@ Columns:
   MESSAGES   The count ever released to it, which is also the next offset
   FIRST      The offset of the oldest message that is still retained
   PENDING    Halves of undecided transactions that are bound for it
+  HELD       Committed messages that wait for their time, or for their ordering key
 
 Examples:
   escrowctl topic show orders
@@ -38,6 +39,7 @@ absl::Status ListTopics(Context& context, const TopicListArgs& args) {
                                     {"MESSAGES", "messages"},
                                     {"FIRST", "first_offset"},
                                     {"PENDING", "pending"},
+                                    {"HELD", "held"},
                                     {"CREATED", "created_at_ms", AsTime}});
   const auto print_page = [&](const v1::ListTopicsResponse& page) -> absl::StatusOr<bool> {
     ESCROW_RETURN_IF_ERROR(list.Print(ToJson(page.topics())));
@@ -70,6 +72,7 @@ absl::Status ShowTopic(Context& context, const TopicArgs& args) {
                          {"Messages", "messages"},
                          {"First offset", "first_offset"},
                          {"Pending halves", "pending"},
+                         {"Held", "held"},
                          {"Created", "created_at_ms", AsTime}});
   if (!found.groups().empty()) report.Line().Table(result["groups"], GroupColumns());
   return context.output.Print(result, report);
@@ -178,9 +181,9 @@ Columns ReplayColumns(const TopicReadArgs& args) {
             {"ID", "id"},         {"TOPIC", "topic"},
             {"KEYS", "keys"},     body};
   }
-  return {{"OFFSET", "offset"}, {"RELEASED", "released_at_ms", AsTime},
-          {"ID", "id"},         {"TAG", "tag"},
-          {"KEYS", "keys"},     body};
+  return {
+      {"OFFSET", "offset"}, {"RELEASED", "released_at_ms", AsTime}, {"ID", "id"}, {"TAG", "tag"},
+      {"KEYS", "keys"},     {"ORDERING KEY", "ordering_key"},       body};
 }
 
 absl::Status ReadTopic(Context& context, const TopicReadArgs& args) {

@@ -37,6 +37,15 @@ std::string AsDecision(const Json& decision) {
                       by.empty() ? "" : " " + by, reason.empty() ? "" : ": " + reason);
 }
 
+std::string AsHeldReason(const Json& held) {
+  const Json& due = held.at("deliver_at_ms");
+  if (!due.is_null()) return "its time, " + AsTime(due);
+  const Json& behind = held.at("behind");
+  return behind.is_null() ? "its turn" : AsText(behind) + ", which is first with its ordering key";
+}
+
+std::string AsCountIfAny(const Json& count) { return count == 0 ? "" : AsText(count); }
+
 Report Summary(const Json& transaction) {
   return Report().Fields(transaction, {{"Transaction", "id"},
                                        {"State", "state"},
@@ -47,6 +56,7 @@ Report Summary(const Json& transaction) {
                                        {"Prepared", "prepared_at_ms", AsTime},
                                        {"Checks", "checks"},
                                        {"Next check", "next_check_at_ms", AsTime},
+                                       {"Holds back", "holds_back", AsCountIfAny},
                                        {"Decided", "decision", AsDecision},
                                        {"Released to", "placements", AsPlacements}});
 }
@@ -125,16 +135,26 @@ struct TxnIdArgs {
 absl::Status ShowTransaction(Context& context, const TxnIdArgs& args) {
   ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTransaction(context, args.id));
   Json result = ToJson(found.transaction());
+  result["holds_back"] = found.transaction().holds_back();
+  result["held"] = HeldJson(found.transaction());
   result["messages"] = ToJson(found.messages());
   result["damaged"] = ToJson(found.damaged());
   result["history"] = ToJson(found.history());
 
   Report report = Summary(result);
+  if (!result["held"].empty()) {
+    report.Line().Table(result["held"],
+                        {{"HELD", "id"}, {"TOPIC", "topic"}, {"WAITS FOR", "", AsHeldReason}});
+  }
   for (const Json& message : result["messages"]) {
     report.Line().Fields(message, {{"Message", "id"},
                                    {"Topic", "topic"},
                                    {"Tag", "tag"},
                                    {"Keys", "keys"},
+                                   {"Ordering key", "ordering_key"},
+                                   {"Deliver at", "deliver_at_ms", AsTime},
+                                   {"Event", "event"},
+                                   {"Origin", "origin"},
                                    {"Properties", "properties"},
                                    {"Size", "size", AsSize},
                                    {"Body", "", AsBodyPreview}});

@@ -39,7 +39,38 @@ Json DecisionJson(const v1::Decision& decision) {
   return json;
 }
 
+Json EventJson(const v1::Event& event) {
+  Json json = {{"source", event.source()}, {"id", event.id()}, {"type", event.type()}};
+  const auto add = [&](const char* name, const std::string& value) {
+    if (!value.empty()) json[name] = value;
+  };
+  add("subject", event.subject());
+  add("time", event.time());
+  add("datacontenttype", event.data_content_type());
+  add("dataschema", event.data_schema());
+  return json;
+}
+
+Json OriginJson(const v1::Origin& origin) {
+  return {{"message_id", origin.message_id()},
+          {"born_at_ms", TimeOrNull(origin.born_at_ms())},
+          {"born_host", origin.born_host()},
+          {"compressed", origin.compressed()},
+          {"trace_context", origin.trace_context()}};
+}
+
+std::string AsDurations(const Json& list) {
+  return absl::StrJoin(list, ",",
+                       [](std::string* text, const Json& ms) { *text += AsDuration(ms); });
+}
+
+std::string AsLimit(const Json& limit) { return limit == 0 ? "no limit" : AsText(limit); }
+
 }  // namespace
+
+std::string MessageId(const std::string& transaction_id, std::uint32_t part) {
+  return part == 0 ? transaction_id : absl::StrCat(transaction_id, ".", part);
+}
 
 Json ToJson(v1::TransactionState state) { return EnumName(state, "TRANSACTION_STATE_"); }
 
@@ -60,6 +91,17 @@ Json ToJson(const v1::TransactionInfo& transaction) {
   return json;
 }
 
+Json HeldJson(const v1::TransactionInfo& transaction) {
+  Json rows = Json::array();
+  for (const v1::HeldMessage& held : transaction.held()) {
+    rows.push_back({{"id", MessageId(transaction.id(), held.part())},
+                    {"topic", held.topic()},
+                    {"deliver_at_ms", TimeOrNull(held.deliver_at_ms())},
+                    {"behind", held.behind().empty() ? Json() : Json(held.behind())}});
+  }
+  return rows;
+}
+
 Json ToJson(const v1::TransactionEvent& event) {
   Json json;
   json["transaction_id"] = event.transaction_id();
@@ -74,15 +116,16 @@ Json ToJson(const v1::TransactionEvent& event) {
 Json ToJson(const v1::Placement& placement) {
   Json json;
   json["topic"] = placement.topic();
-  json["offset"] = placement.offset();
+  json["offset"] = placement.held() || placement.duplicate() ? Json() : Json(placement.offset());
+  if (placement.held()) json["held"] = true;
+  if (placement.duplicate()) json["duplicate"] = true;
   return json;
 }
 
 Json ToJson(const v1::StoredMessage& stored) {
   const v1::Message& message = stored.message();
   Json json;
-  json["id"] = stored.part() == 0 ? stored.transaction_id()
-                                  : absl::StrCat(stored.transaction_id(), ".", stored.part());
+  json["id"] = MessageId(stored.transaction_id(), stored.part());
   json["transaction_id"] = stored.transaction_id();
   json["transactional"] = stored.transactional();
   json["topic"] = message.topic();
@@ -91,6 +134,10 @@ Json ToJson(const v1::StoredMessage& stored) {
   json["keys"] = Strings(message.keys());
   json["properties"] =
       std::map<std::string, std::string>(message.properties().begin(), message.properties().end());
+  json["ordering_key"] = message.ordering_key();
+  json["deliver_at_ms"] = TimeOrNull(message.deliver_at_ms());
+  json["event"] = message.has_event() ? EventJson(message.event()) : Json();
+  json["origin"] = message.has_origin() ? OriginJson(message.origin()) : Json();
   json["size"] = message.body().size();
   if (IsUtf8(message.body())) {
     json["body"] = message.body();
@@ -105,6 +152,7 @@ Json ToJson(const v1::Delivery& delivery) {
   json["offset"] = delivery.offset();
   json["released_at_ms"] = delivery.released_at_ms();
   if (delivery.attempt() > 0) json["attempt"] = delivery.attempt();
+  if (delivery.has_dead_letter_of()) json["dead_letter_of"] = ToJson(delivery.dead_letter_of());
   return json;
 }
 
@@ -127,6 +175,7 @@ Json ToJson(const v1::TopicInfo& topic) {
   json["messages"] = topic.messages();
   json["first_offset"] = topic.first_offset();
   json["pending"] = topic.pending();
+  json["held"] = topic.held();
   json["created_at_ms"] = TimeOrNull(topic.created_at_ms());
   json["hidden"] = topic.hidden();
   return json;
@@ -140,6 +189,7 @@ Json ToJson(const v1::GroupInfo& group) {
   json["next_offset"] = group.next_offset();
   json["leased"] = group.leased();
   json["retrying"] = group.retrying();
+  json["queued"] = group.queued();
   json["waiting_pulls"] = group.waiting_pulls();
   json["expired"] = group.expired();
   json["settings"] = ToJson(group.settings());
@@ -149,6 +199,9 @@ Json ToJson(const v1::GroupInfo& group) {
 Json ToJson(const v1::GroupSettings& settings) {
   Json json;
   json["let_expire"] = settings.let_expire();
+  json["max_attempts"] = settings.max_attempts();
+  const auto& delays = settings.back_off().delays_ms();
+  json["back_off_ms"] = Json::array_t(delays.begin(), delays.end());
   return json;
 }
 
@@ -194,20 +247,30 @@ std::string AsBodyPreview(const Json& message) {
   return Shortened(AsBody(message), kPreviewCharacters);
 }
 
+std::string AsPlacement(const Json& placement) {
+  const std::string topic = AsText(placement.at("topic"));
+  if (placement.contains("held")) return topic + " (held for its time or its ordering key)";
+  if (placement.contains("duplicate")) return topic + " (dropped as a duplicate event)";
+  return topic + " at offset " + AsText(placement.at("offset"));
+}
+
 std::string AsPlacements(const Json& placements) {
   return absl::StrJoin(placements, ", ", [](std::string* text, const Json& placement) {
-    absl::StrAppend(text, AsText(placement.at("topic")), " at offset ",
-                    AsText(placement.at("offset")));
+    *text += AsPlacement(placement);
   });
 }
 
 Columns GroupColumns() {
-  return {{"GROUP", "group"},           {"TOPIC", "topic"},       {"LAG", "lag"},
-          {"LEASED", "leased"},         {"RETRYING", "retrying"}, {"NEXT", "next_offset"},
-          {"WAITING", "waiting_pulls"}, {"EXPIRED", "expired"}};
+  return {{"GROUP", "group"},      {"TOPIC", "topic"},           {"LAG", "lag"},
+          {"LEASED", "leased"},    {"RETRYING", "retrying"},     {"QUEUED", "queued"},
+          {"NEXT", "next_offset"}, {"WAITING", "waiting_pulls"}, {"EXPIRED", "expired"}};
 }
 
-Columns GroupSettingsFields() { return {{"Let expire", "let_expire"}}; }
+Columns GroupSettingsFields() {
+  return {{"Let expire", "let_expire"},
+          {"Max attempts", "max_attempts", AsLimit},
+          {"Back-off", "back_off_ms", AsDurations}};
+}
 
 void DamageTally::Add(const google::protobuf::RepeatedPtrField<v1::DamagedMessage>& messages) {
   for (const v1::DamagedMessage& message : messages) {

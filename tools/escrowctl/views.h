@@ -9,6 +9,8 @@
 
 namespace escrow::ctl {
 
+std::string MessageId(const std::string& transaction_id, std::uint32_t part);
+
 Json ToJson(v1::TransactionState state);
 Json ToJson(const v1::TransactionInfo& transaction);
 Json ToJson(const v1::TransactionEvent& event);
@@ -22,6 +24,8 @@ Json ToJson(const v1::GroupInfo& group);
 Json ToJson(const v1::GroupSettings& settings);
 Json ToJson(const v1::Pause& pause);
 Json ToJson(const v1::GetStatusResponse& status);
+// Its messages that are still held, each with what it waits for.
+Json HeldJson(const v1::TransactionInfo& transaction);
 
 template <typename Item>
 Json ToJson(const google::protobuf::RepeatedPtrField<Item>& items) {
@@ -33,6 +37,7 @@ Json ToJson(const google::protobuf::RepeatedPtrField<Item>& items) {
 // Formats for people. The first two take a whole message.
 std::string AsBody(const Json& message);
 std::string AsBodyPreview(const Json& message);
+std::string AsPlacement(const Json& placement);
 std::string AsPlacements(const Json& placements);
 
 // For rows made from GroupInfo.

@@ -67,8 +67,8 @@ bool Examination::NeedsRepair() const {
 }
 
 std::string Examination::TopicName(std::uint32_t id) const {
-  if (id == kHalfTopicId) return "RMQ_SYS_TRANS_HALF_TOPIC";
-  if (id == kOpTopicId) return "RMQ_SYS_TRANS_OP_HALF_TOPIC";
+  if (id == kHalfTopicId) return std::string(core::kHalfTopicName);
+  if (id == kOpTopicId) return std::string(core::kOpTopicName);
   const auto known = topic_names.find(id);
   return known == topic_names.end() ? absl::StrCat("#", id) : known->second;
 }

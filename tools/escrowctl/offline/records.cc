@@ -1,12 +1,33 @@
 #include "tools/escrowctl/offline/records.h"
 
-#include "absl/strings/str_cat.h"
-
 namespace escrow::ctl {
+namespace {
 
-std::string IdText(const records::Id& id) {
-  return absl::StrCat(absl::Hex(id.producer(), absl::kZeroPad16), "-", id.sequence());
+void VisitHalf(records::Entry half, const records::Id& owner, PlacementVisitor visit) {
+  half.set_topic(kHalfTopicId);
+  visit(half, &owner);
 }
+
+void VisitSent(const records::Sent& sent, PlacementVisitor visit) {
+  for (const records::Entry& entry : sent.released()) {
+    if (entry.held()) VisitHalf(entry, sent.id(), visit);
+    if (core::HasOffset(entry)) visit(entry, &sent.id());
+  }
+}
+
+void VisitOp(const records::Op& op, Extent extent, PlacementVisitor visit) {
+  records::Entry own;
+  core::SetEntry(own, core::kOpTopic, op.offset(), extent);
+  visit(own, &op.id());
+  if (op.decided().outcome() != v1::OUTCOME_COMMIT) return;
+  for (const records::Entry& entry : op.decided().messages()) {
+    if (core::HasOffset(entry)) visit(entry, &op.id());
+  }
+}
+
+}  // namespace
+
+std::string IdText(const records::Id& id) { return core::IdOf(id).ToString(); }
 
 absl::Status ParseRecord(const storage::LogSurvey& log, const storage::Item& item,
                          records::Record& record) {
@@ -19,25 +40,49 @@ absl::Status ParseRecord(const storage::LogSurvey& log, const storage::Item& ite
       position, "a record is of no kind that this release knows; did a newer one write it?");
 }
 
+// It has no default, so that a new kind of record does not compile until it is named here.
 void VisitPlacements(const records::Record& record, Extent extent, PlacementVisitor visit) {
-  for (const records::Entry& entry : record.sent().released()) visit(entry, &record.sent().id());
-  for (records::Entry half : record.staged().halves()) {
-    half.set_topic(kHalfTopicId);
-    visit(half, &record.staged().id());
+  using records::Record;
+  switch (record.kind_case()) {
+    case Record::kSent:
+      return VisitSent(record.sent(), visit);
+    case Record::kOp:
+      return VisitOp(record.op(), extent, visit);
+    case Record::kStaged:
+      for (const auto& half : record.staged().halves())
+        VisitHalf(half, record.staged().id(), visit);
+      return;
+    case Record::kReleased:
+      for (const records::Entry& entry : record.released().entries()) visit(entry, nullptr);
+      return;
+    case Record::kDeadLettered:
+      for (const records::Entry& entry : record.dead_lettered().entries()) visit(entry, nullptr);
+      return;
+    case Record::kRedriven:
+      for (const records::Redriven::Letter& letter : record.redriven().letters()) {
+        if (letter.entry().size() > 0) visit(letter.entry(), nullptr);
+      }
+      return;
+    case Record::kMoved:
+      for (const records::Moved::Body& body : record.moved().bodies()) {
+        visit(body.entry(), body.has_owner() ? &body.owner() : nullptr);
+      }
+      return;
+    case Record::kDelivered:
+    case Record::kAcked:
+    case Record::kNacked:
+    case Record::kProducerRegistered:
+    case Record::kProducersExpired:
+    case Record::kTopicCreated:
+    case Record::kSubscribed:
+    case Record::kCheckpointHead:
+    case Record::kCheckpointChunk:
+    case Record::kTrimmed:
+    case Record::kGroupConfigured:
+    case Record::kPaused:
+    case Record::KIND_NOT_SET:
+      return;
   }
-  for (const records::Moved::Body& body : record.moved().bodies()) {
-    visit(body.entry(), body.has_owner() ? &body.owner() : nullptr);
-  }
-  if (!record.has_op()) return;
-  const records::Op& op = record.op();
-  records::Entry own;
-  own.set_topic(kOpTopicId);
-  own.set_offset(op.offset());
-  own.set_position(ToInteger(extent.position));
-  own.set_size(extent.size);
-  visit(own, &op.id());
-  if (op.decided().outcome() != v1::OUTCOME_COMMIT) return;
-  for (const records::Entry& entry : op.decided().messages()) visit(entry, &op.id());
 }
 
 }  // namespace escrow::ctl

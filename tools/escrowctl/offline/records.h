@@ -5,16 +5,15 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "escrow/v1/records.pb.h"
+#include "broker/core/records.h"
 #include "storage/log_walk.h"
 
 namespace escrow::ctl {
 
 namespace records = v1::records;
 
-// The format fixes the ids of the two hidden topics.
-inline constexpr std::uint32_t kHalfTopicId = 1;
-inline constexpr std::uint32_t kOpTopicId = 2;
+inline constexpr std::uint32_t kHalfTopicId = core::Raw(core::kHalfTopic);
+inline constexpr std::uint32_t kOpTopicId = core::Raw(core::kOpTopic);
 
 // As in "00c0ffee00c0ffee-17".
 std::string IdText(const records::Id& id);

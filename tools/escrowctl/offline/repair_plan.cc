@@ -4,8 +4,8 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "broker/core/state/state.h"
 #include "common/status_macros.h"
-#include "tools/escrowctl/offline/live_state.h"
 
 namespace escrow::ctl {
 namespace {
@@ -28,7 +28,72 @@ storage::Boundary FindReplayableEnd(const Examination& found) {
   return end;
 }
 
-// Reads the log a second time, knowing where it will end.
+// Lists what the records after a cut did. They may rest on lost ones, so they cannot be applied.
+class CutOffReader {
+ public:
+  CutOffReader(const core::State& at_cut, CutOff& cut) : cut_(cut) {
+    for (const auto& [name, topic] : at_cut.topics.by_name()) {
+      next_offsets_[core::Raw(topic->id)] = topic->next_offset;
+    }
+    for (const auto& [key, subscription] : at_cut.subscriptions.by_key()) {
+      readers_[core::Raw(subscription->id)] = {subscription->group,
+                                               core::Raw(subscription->topic->id)};
+    }
+  }
+
+  void Take(const records::Record& record, Extent extent) {
+    ++cut_.records[records::Record::descriptor()->FindFieldByNumber(record.kind_case())->name()];
+    VisitPlacements(record, extent, [&](const records::Entry& entry, const records::Id* /*owner*/) {
+      if (entry.topic() == kHalfTopicId || entry.topic() == kOpTopicId) return;
+      // The offsets in between were given out by records that cannot be read.
+      const std::uint64_t next_offset = next_offsets_[entry.topic()];
+      if (entry.offset() >= next_offset)
+        cut_.offsets[entry.topic()].Add(next_offset, entry.offset() + 1);
+    });
+    TakeTransactions(record);
+    FollowReaders(record);
+    for (const records::Acked* acked : {&record.acked(), &record.redriven().acked()}) {
+      for (const std::uint64_t offset : acked->offsets()) {
+        cut_.acks[readers_[acked->subscription()]].Add(offset);
+      }
+    }
+  }
+
+ private:
+  void TakeTransactions(const records::Record& record) {
+    const records::Op& op = record.op();
+    if (record.has_staged()) cut_.prepared.push_back(IdText(record.staged().id()));
+    if (op.has_decided()) {
+      (core::IsCommit(record) ? cut_.committed : cut_.rolled_back).push_back(IdText(op.id()));
+    }
+    if (op.has_recalled()) {
+      cut_.recalled.push_back(
+          core::MessageId{core::IdOf(op.id()), op.recalled().part()}.ToString());
+    }
+    if (std::ranges::any_of(record.sent().released(), &records::Entry::held)) {
+      cut_.held.push_back(IdText(record.sent().id()));
+    }
+  }
+
+  void FollowReaders(const records::Record& record) {
+    const auto note = [&](const records::Subscribed& subscribed) {
+      readers_[subscribed.id()] = {subscribed.group(), subscribed.topic()};
+    };
+    if (record.has_subscribed()) note(record.subscribed());
+    for (const auto& saved : record.checkpoint_head().subscriptions()) note(saved.subscribed());
+    if (const std::uint64_t salt = record.paused().receipt_salt(); salt != 0) {
+      for (auto& [id, reader] : std::exchange(readers_, {}))
+        readers_[id ^ salt] = std::move(reader);
+    }
+  }
+
+  CutOff& cut_;
+  std::map<std::uint32_t, std::uint64_t> next_offsets_;
+  // The group and topic of each subscription.
+  std::map<std::uint64_t, std::pair<std::string, std::uint32_t>> readers_;
+};
+
+// Reads the log a second time, knowing where it will end, and replays it as the broker will.
 class Planner {
  public:
   Planner(const Examination& found, RepairPlan& plan)
@@ -38,9 +103,16 @@ class Planner {
         replaying_(replay_start_ == LogPosition{}) {}
 
   void Take(const records::Record& record, LogPosition batch, Extent extent) {
-    if (batch >= plan_.end.position) return TakeCutOff(record, extent);
-    replaying_ |= batch >= replay_start_ && record.has_checkpoint_head();
-    if (replaying_) state_.Apply(record);
+    if (batch >= plan_.end.position) {
+      if (!cut_off_) cut_off_.emplace(state_, plan_.cut_off);
+      return cut_off_->Take(record, extent);
+    }
+    if (replaying_) {
+      core::Apply(record, {}, state_);
+    } else if (batch >= replay_start_ && record.has_checkpoint_head()) {
+      core::Restore(record, {}, state_);
+      replaying_ = true;
+    }
     if (record.has_staged()) unsettled_.insert(IdText(record.staged().id()));
     if (record.op().has_decided()) unsettled_.erase(IdText(record.op().id()));
     VisitPlacements(record, extent, [&](const records::Entry& entry, const records::Id* /*owner*/) {
@@ -50,15 +122,14 @@ class Planner {
 
   void Finish() {
     std::map<std::uint32_t, OffsetSet> needed = OwedOffsets();
-    for (const auto& [id, topic] : state_.topics) {
-      needed[id].Add(topic.gapless_from, topic.next_offset);
+    for (const auto& [name, topic] : state_.topics.by_name()) {
+      needed[core::Raw(topic->id)].Add(topic->gapless_from, topic->next_offset);
     }
-    for (const auto& [id, staged] : state_.undecided) {
-      unsettled_.erase(id);
-      for (const records::Entry& half : staged.halves()) {
-        if (!KeepsHalf(staged.id(), half)) plan_.lost[kHalfTopicId].Add(half.offset());
-      }
+    for (const auto& [serial, transaction] : state_.transactions.by_serial()) {
+      unsettled_.erase(transaction->id.ToString());
+      for (const core::Half& half : transaction->halves) KeepHalf(transaction->id, half);
     }
+    for (const auto& [offset, held] : state_.held.all()) KeepHalf(held.id.transaction, held.half);
     for (const auto& [topic, offsets] : needed) {
       const OffsetSet missing = offsets.Without(indexed_[topic]);
       for (const auto& [first, end] : missing.ranges()) plan_.lost[topic].Add(first, end);
@@ -68,65 +139,38 @@ class Planner {
 
  private:
   // Below `gapless_from` the broker would take a missing offset for an expired one, and skip it.
-  std::map<std::uint32_t, OffsetSet> OwedOffsets() {
+  std::map<std::uint32_t, OffsetSet> OwedOffsets() const {
     std::map<std::uint32_t, OffsetSet> owed;
-    for (const auto& [id, subscription] : state_.subscriptions) {
-      const LiveState::Topic& topic = state_.topics[subscription.topic];
-      OffsetSet& offsets = owed[subscription.topic];
-      for (const std::uint64_t offset : subscription.unacked) offsets.Add(offset);
-      if (state_.lets_expire[subscription.group]) continue;
-      offsets.Add(std::max(subscription.next_offset, topic.first_offset), topic.next_offset);
+    for (const auto& [key, subscription] : state_.subscriptions.by_key()) {
+      const core::Topic& topic = *subscription->topic;
+      OffsetSet& offsets = owed[core::Raw(topic.id)];
+      for (const auto& [offset, lease] : subscription->unacked) offsets.Add(offset);
+      if (state_.SettingsOf(subscription->group).let_expire()) continue;
+      offsets.Add(std::max(subscription->next_offset, topic.first_offset), topic.next_offset);
     }
     return owed;
   }
 
-  // Retention finds an undecided half through the index, and would drop one that is not there.
-  bool KeepsHalf(const records::Id& owner, const records::Entry& half) {
-    if (LogPosition{half.position()} < floor_) {
-      plan_.lost_halves[half.offset()] = owner;
-      return false;
+  // Retention finds an undecided or held message through the index, and would drop one that is not
+  // there.
+  void KeepHalf(core::TransactionId owner, const core::Half& half) {
+    if (half.body.position < floor_) {
+      core::SetId(plan_.lost_halves[half.half_offset], owner);
+      return plan_.lost[kHalfTopicId].Add(half.half_offset);
     }
-    if (indexed_[kHalfTopicId].Contains(half.offset())) return true;
-    indexed_[kHalfTopicId].Add(half.offset());
+    if (indexed_[kHalfTopicId].Contains(half.half_offset)) return;
+    indexed_[kHalfTopicId].Add(half.half_offset);
     records::Moved::Body& body = plan_.found_halves.emplace_back();
-    *body.mutable_entry() = half;
-    body.mutable_entry()->set_topic(kHalfTopicId);
-    *body.mutable_owner() = owner;
-    return true;
-  }
-
-  void TakeCutOff(const records::Record& record, Extent extent) {
-    CutOff& cut = plan_.cut_off;
-    ++cut.records[records::Record::descriptor()->FindFieldByNumber(record.kind_case())->name()];
-    VisitPlacements(record, extent, [&](const records::Entry& entry, const records::Id* /*owner*/) {
-      if (entry.topic() == kHalfTopicId || entry.topic() == kOpTopicId) return;
-      // The offsets in between were given out by records that cannot be read.
-      const std::uint64_t next_offset = state_.topics[entry.topic()].next_offset;
-      if (entry.offset() >= next_offset)
-        cut.offsets[entry.topic()].Add(next_offset, entry.offset() + 1);
-    });
-    if (record.has_staged()) cut.prepared.push_back(IdText(record.staged().id()));
-    if (record.op().has_decided()) {
-      const bool commit = record.op().decided().outcome() == v1::OUTCOME_COMMIT;
-      (commit ? cut.committed : cut.rolled_back).push_back(IdText(record.op().id()));
-    }
-    if (!later_) later_.emplace().subscriptions = state_.subscriptions;
-    if (record.has_subscribed() || record.has_paused() || record.has_checkpoint_head()) {
-      later_->Apply(record);
-    }
-    for (const std::uint64_t offset : record.acked().offsets()) {
-      const LiveState::Subscription& reader = later_->subscriptions[record.acked().subscription()];
-      cut.acks[{reader.group, reader.topic}].Add(offset);
-    }
+    core::SetEntry(*body.mutable_entry(), core::kHalfTopic, half.half_offset, half.body);
+    core::SetId(*body.mutable_owner(), owner);
   }
 
   RepairPlan& plan_;
   const LogPosition replay_start_;
   const LogPosition floor_;
   bool replaying_;
-  LiveState state_;
-  // Names the groups of the acks that are cut off.
-  std::optional<LiveState> later_;
+  core::State state_;
+  std::optional<CutOffReader> cut_off_;
   // By topic: the offsets that a new index would hold.
   std::map<std::uint32_t, OffsetSet> indexed_;
   std::set<std::string> unsettled_;

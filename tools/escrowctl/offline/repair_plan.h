@@ -32,6 +32,9 @@ struct CutOff {
   std::vector<std::string> prepared;
   std::vector<std::string> committed;
   std::vector<std::string> rolled_back;
+  // Plain sends with a message that was not released at once.
+  std::vector<std::string> held;
+  std::vector<std::string> recalled;
   // By group and topic.
   std::map<std::pair<std::string, std::uint32_t>, OffsetSet> acks;
   // The count of each kind of record.
@@ -49,9 +52,9 @@ struct RepairPlan {
   bool raises_floor = false;
   // By topic: offsets that stay, but whose messages cannot be found any more.
   std::map<std::uint32_t, OffsetSet> lost;
-  // The owners of those of them that are undecided halves, by offset.
+  // The owners of those of them that are undecided or held, by offset.
   std::map<std::uint64_t, records::Id> lost_halves;
-  // Undecided halves whose bodies are known, but which the index would not find.
+  // Undecided and held messages whose bodies are known, but which the index would not find.
   std::vector<records::Moved::Body> found_halves;
   // Transactions that were decided, by a record that is lost.
   std::vector<std::string> forgotten;

@@ -1,0 +1,229 @@
+// escrowctl dlq: the messages that a consumer group has given up on.
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/nouns.h"
+#include "tools/escrowctl/views.h"
+
+namespace escrow::ctl {
+namespace {
+
+constexpr std::uint64_t kLettersPerCall = 1024;
+
+constexpr const char* kDlqNotes = R"(
+After its group's last attempt, a message moves to the topic %DLQ%<group>. It stays there, whatever
+the retention, until it is redriven or discarded.
+
+Columns:
+  OFFSET   Its number among the group's dead letters, for --offset
+  FROM     The topic and offset that it came from, and that a redrive returns it to
+
+Examples:
+  escrowctl dlq list billing
+  escrowctl dlq redrive billing)";
+
+struct DlqArgs {
+  std::string group;
+  std::string topic;
+  std::vector<std::uint64_t> offsets;
+  std::uint64_t first_offset = 0;
+  std::uint64_t limit = 100;
+  bool full = false;
+  bool discard = false;
+  bool yes = false;
+
+  std::string dead_letter_topic() const { return "%DLQ%" + group; }
+  bool Selects(const v1::Delivery& letter) const {
+    return topic.empty() || letter.dead_letter_of().topic() == topic;
+  }
+};
+
+// Fails for an unknown group, so that a mistyped name does not pass for one without dead letters.
+absl::StatusOr<bool> HasDeadLetters(Client& client, const DlqArgs& args) {
+  v1::ListGroupsRequest request;
+  request.set_group(args.group);
+  bool found = false;
+  const auto look = [&](const v1::ListGroupsResponse& page) -> absl::StatusOr<bool> {
+    found = std::ranges::any_of(page.groups(), [&](const v1::GroupInfo& progress) {
+      return progress.topic() == args.dead_letter_topic() && progress.lag() > 0;
+    });
+    return !found;
+  };
+  ESCROW_RETURN_IF_ERROR(client.ForEachPage(&Admin::ListGroups, request, look));
+  return found;
+}
+
+// Hands over the letters that are dead now, a page at a time, while `visit` gives true. Those that
+// die meanwhile are left out, or a redrive to a failing consumer would never end.
+template <typename Visit>
+absl::Status ForEachPageOfLetters(Client& client, const DlqArgs& args, Visit visit) {
+  v1::ReadRequest request;
+  request.set_topic(args.dead_letter_topic());
+  request.set_owed_to(args.group);
+  request.set_max_messages(kLettersPerCall);
+  request.mutable_start()->set_offset(args.first_offset);
+  for (std::optional<std::uint64_t> end; !end || request.start().offset() < *end;) {
+    ESCROW_ASSIGN_OR_RETURN(auto page, client.Call(&Broker::Read, request));
+    if (!end) end = page.end_offset();
+    const auto drop_later = [&](auto& letters) {
+      while (!letters.empty() && letters.rbegin()->offset() >= *end) letters.RemoveLast();
+    };
+    drop_later(*page.mutable_deliveries());
+    drop_later(*page.mutable_damaged());
+    ESCROW_ASSIGN_OR_RETURN(const bool wants_more, visit(page));
+    if (!wants_more) break;
+    request.mutable_start()->set_offset(page.next_offset());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrintLetters(Context& context, const DlqArgs& args, ListPrinter& list) {
+  ESCROW_ASSIGN_OR_RETURN(const bool has_any, HasDeadLetters(context.client, args));
+  if (!has_any) return absl::OkStatus();
+  const std::uint64_t limit = args.limit == 0 ? UINT64_MAX : args.limit;
+  DamageTally damage;
+  std::optional<std::uint64_t> left_at;
+  const auto print_page = [&](const v1::ReadResponse& page) -> absl::StatusOr<bool> {
+    damage.Add(page.damaged());
+    Json rows = Json::array();
+    for (const v1::Delivery& letter : page.deliveries()) {
+      if (left_at || !args.Selects(letter)) continue;
+      if (list.count() + rows.size() < limit) {
+        rows.push_back(ToJson(letter));
+      } else {
+        left_at = letter.offset();
+      }
+    }
+    ESCROW_RETURN_IF_ERROR(list.Print(rows));
+    return !left_at;
+  };
+  ESCROW_RETURN_IF_ERROR(ForEachPageOfLetters(context.client, args, print_page));
+  if (left_at) Remark(absl::StrCat("There are more. Go on with --offset ", *left_at, "."));
+  return damage.status();
+}
+
+absl::Status ListLetters(Context& context, const DlqArgs& args) {
+  ListPrinter list(context.output, {{"OFFSET", "offset"},
+                                    {"DIED", "released_at_ms", AsTime},
+                                    {"FROM", "dead_letter_of", AsPlacement},
+                                    {"ID", "id"},
+                                    {"TAG", "tag"},
+                                    {"KEYS", "keys"},
+                                    {"BODY", "", args.full ? AsBody : AsBodyPreview}});
+  return list.Finish(PrintLetters(context, args, list), "There are no such dead letters.");
+}
+
+void AddDlqList(Command& noun) {
+  Command& verb = noun.Add("list", "List a group's dead letters, oldest first", R"(
+Example:
+  escrowctl dlq list billing --topic orders --limit 0 --json)");
+  DlqArgs& args = verb.Runs(ListLetters);
+  verb.Text("GROUP", args.group, "The consumer group").Required();
+  verb.Text("--topic", args.topic, "Only those that came from this topic");
+  verb.Number("--offset", args.first_offset, "Start at this offset");
+  verb.Number("--limit", args.limit, "Stop after this many; 0 lists all");
+  verb.Switch("--full", args.full, "Do not cut long bodies short; --json never does");
+}
+
+// The offsets that the flags select, sorted. Damaged letters are selected only to be discarded.
+absl::StatusOr<std::vector<std::uint64_t>> SelectLetters(Client& client, const DlqArgs& args,
+                                                         DamageTally& damage) {
+  ESCROW_ASSIGN_OR_RETURN(const bool has_any, HasDeadLetters(client, args));
+  if (!has_any) return std::vector<std::uint64_t>();
+  std::vector<std::uint64_t> offsets = args.offsets;
+  const auto gather = [&](const v1::ReadResponse& page) -> absl::StatusOr<bool> {
+    for (const v1::Delivery& letter : page.deliveries()) {
+      if (args.Selects(letter)) offsets.push_back(letter.offset());
+    }
+    if (args.discard && args.topic.empty()) {
+      for (const v1::DamagedMessage& letter : page.damaged()) offsets.push_back(letter.offset());
+    } else {
+      damage.Add(page.damaged());
+    }
+    return true;
+  };
+  if (offsets.empty()) ESCROW_RETURN_IF_ERROR(ForEachPageOfLetters(client, args, gather));
+  std::ranges::sort(offsets);
+  return offsets;
+}
+
+absl::Status AskBeforeDiscarding(const DlqArgs& args, std::size_t count) {
+  const std::string question =
+      absl::StrCat("Discard ", count, " of the dead letters of group ", args.group, "?");
+  if (Confirm(Report().Line("A discarded message never returns to its group."), question)) {
+    return absl::OkStatus();
+  }
+  return Refused("nothing was discarded. Answer y, or pass --yes.");
+}
+
+absl::Status SettleLetters(Context& context, const DlqArgs& args) {
+  DamageTally damage;
+  ESCROW_ASSIGN_OR_RETURN(const auto offsets, SelectLetters(context.client, args, damage));
+  if (args.discard && !args.yes && !offsets.empty()) {
+    ESCROW_RETURN_IF_ERROR(AskBeforeDiscarding(args, offsets.size()));
+  }
+  const char* const done = args.discard ? "discarded" : "redriven";
+  std::uint64_t count = 0;
+  for (std::span<const std::uint64_t> rest = offsets; !rest.empty();) {
+    const auto batch = rest.first(std::min<std::size_t>(rest.size(), kLettersPerCall));
+    rest = rest.subspan(batch.size());
+    v1::RedriveRequest request;
+    request.set_group(args.group);
+    request.set_discard(args.discard);
+    request.mutable_offsets()->Assign(batch.begin(), batch.end());
+    const auto reply = context.client.Change(&Admin::Redrive, request);
+    if (!reply.ok()) {
+      return Prefixed(reply.status(), "stopped with ", count, " of ", offsets.size(), " ", done);
+    }
+    count += reply->count();
+  }
+  ESCROW_RETURN_IF_ERROR(context.output.Print(
+      {{"group", args.group}, {done, count}},
+      Report().Line(absl::StrCat("Dead letters of group ", args.group, " ", done, ": ", count))));
+  if (count == 0 && !args.offsets.empty()) {
+    return Refused("no dead letter has such an offset. 'escrowctl dlq list' shows them.");
+  }
+  return damage.status();
+}
+
+DlqArgs& RunsOnLetters(Command& verb) {
+  DlqArgs& args = verb.Runs(SettleLetters);
+  verb.Text("GROUP", args.group, "The consumer group").Required();
+  verb.RepeatedNumber("--offset", args.offsets, "Only this one of 'dlq list'; may be repeated")
+      .Excludes(verb.Text("--topic", args.topic, "Only those that came from this topic"));
+  return args;
+}
+
+void AddDlqRedrive(Command& noun) {
+  RunsOnLetters(noun.Add("redrive", "Give dead letters back to their group", R"(
+Without a flag it takes all that are dead now. Each returns to this group alone, at its own topic
+and offset, with all its attempts anew.
+
+Examples:
+  escrowctl dlq redrive billing
+  escrowctl dlq redrive billing --offset 3 --offset 7)"));
+}
+
+void AddDlqDiscard(Command& noun) {
+  Command& verb = noun.Add("discard", "Give dead letters up for good", R"(
+Without a flag it takes all that are dead now.
+
+Example:
+  escrowctl dlq discard billing --topic orders --yes)");
+  DlqArgs& args = RunsOnLetters(verb);
+  args.discard = true;
+  verb.Switch("-y,--yes", args.yes, "Do not ask first");
+}
+
+}  // namespace
+
+void AddDlq(Command& program) {
+  Command& noun = program.Add("dlq", "List, redrive and discard dead letters", kDlqNotes);
+  AddDlqList(noun);
+  AddDlqRedrive(noun);
+  AddDlqDiscard(noun);
+}
+
+}  // namespace escrow::ctl
