@@ -14,11 +14,19 @@ escrow_library(escrowctl_offline
 target_link_libraries(escrowctl_offline PUBLIC escrow_core escrow_storage absl::time)
 target_compile_options(escrowctl_offline PRIVATE -Og)
 
+# Messages as CloudEvents JSON.
+escrow_library(escrowctl_events
+  events/cloud_event.cc events/event_file.cc events/json_text.cc events/message_limits.cc)
+target_link_libraries(escrowctl_events
+  PUBLIC escrow_common escrow_records
+  PRIVATE escrowctl_text absl::time nlohmann_json::nlohmann_json)
+target_compile_options(escrowctl_events PRIVATE -Og)
+
 escrow_executable(escrowctl
   backup.cc client.cc dlq.cc group.cc log.cc log_views.cc main.cc operator_name.cc output.cc
-  receive.cc send.cc status.cc topic.cc txn.cc views.cc)
+  receive.cc send.cc send_events.cc status.cc topic.cc txn.cc views.cc)
 target_link_libraries(escrowctl PRIVATE
-  escrowctl_command escrowctl_offline escrowctl_text escrow_common escrow_services absl::time
-  nlohmann_json::nlohmann_json)
+  escrowctl_command escrowctl_events escrowctl_offline escrowctl_text escrow_common escrow_services
+  absl::time nlohmann_json::nlohmann_json)
 # It mostly waits for the broker.
 target_compile_options(escrowctl PRIVATE -Og)

@@ -163,6 +163,10 @@ absl::Status PrintRaw(std::string_view bytes) {
   return ::isatty(STDOUT_FILENO) == 1 ? WriteOut(Printable(bytes) + "\n") : WriteOut(bytes);
 }
 
+absl::Status PrintLine(std::string_view bytes) {
+  return WriteOut((::isatty(STDOUT_FILENO) == 1 ? Printable(bytes) : std::string(bytes)) + "\n");
+}
+
 void Remark(std::string_view text) { std::cerr << Printable(text) + "\n"; }
 
 void Remark(const Report& report) { std::cerr << report.text(); }

@@ -77,6 +77,9 @@ class ListPrinter {
 // Writes the bytes as they are, unless standard output is a terminal.
 absl::Status PrintRaw(std::string_view bytes);
 
+// The same, and ends the line.
+absl::Status PrintLine(std::string_view bytes);
+
 // Both write to standard error.
 void Remark(std::string_view text);
 void Remark(const Report& report);

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/units.h"
+#include "tools/escrowctl/events/cloud_event.h"
 #include "tools/escrowctl/failure.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/start_flags.h"
@@ -23,6 +24,7 @@ Examples:
   escrowctl receive orders --group billing
   escrowctl receive orders --group billing --count 0 --wait 1h
   escrowctl receive orders --group europe --sql "region = 'eu' AND total > 100"
+  escrowctl receive payments --group export --count 0 --cloudevents > events.jsonl
   escrowctl receive images --group by-hand --raw > logo.png)";
 
 struct ReceiveArgs {
@@ -35,6 +37,7 @@ struct ReceiveArgs {
   std::chrono::milliseconds lease = std::chrono::seconds(30);
   bool no_ack = false;
   bool raw = false;
+  bool cloudevents = false;
   StartFlags start;
 };
 
@@ -57,7 +60,7 @@ class Receiver {
     status.Update(GiveBack(unwritten_, /*untried=*/true));
     status.Update(GiveBack(held_, /*untried=*/false));
     status.Update(damage_.status());
-    if (args_.raw && received_ > 0) return status;
+    if ((args_.raw || args_.cloudevents) && received_ > 0) return status;
     return list_.Finish(status, "No message came within " + FormatDuration(args_.wait) + ".");
   }
 
@@ -107,9 +110,13 @@ class Receiver {
   }
 
   absl::Status Write(const v1::PullResponse& pulled) {
-    if (!args_.raw) return list_.Print(ToJson(pulled.deliveries()));
+    if (!args_.raw && !args_.cloudevents) return list_.Print(ToJson(pulled.deliveries()));
     for (const v1::Delivery& delivery : pulled.deliveries()) {
-      ESCROW_RETURN_IF_ERROR(PrintRaw(delivery.stored().message().body()));
+      const v1::StoredMessage& stored = delivery.stored();
+      ESCROW_RETURN_IF_ERROR(args_.raw
+                                 ? PrintRaw(stored.message().body())
+                                 : PrintLine(WriteCloudEvent(
+                                       stored, MessageId(stored.transaction_id(), stored.part()))));
     }
     return absl::OkStatus();
   }
@@ -152,6 +159,7 @@ class Receiver {
 
 absl::Status Receive(Context& context, const ReceiveArgs& args) {
   if (args.raw && context.output.json()) return BadUsage("--raw excludes --json.");
+  if (args.cloudevents && context.output.json()) return BadUsage("--cloudevents excludes --json.");
   // A reader that has gone away must not end us before we have given its messages back.
   std::signal(SIGPIPE, SIG_IGN);
   return Receiver(context, args).Run();
@@ -172,7 +180,10 @@ void AddReceive(Command& program) {
   verb.Duration("--lease", args.lease, "How long the broker waits for each acknowledgement",
                 std::chrono::milliseconds(1), std::chrono::hours(12));
   verb.Switch("--no-ack", args.no_ack, "Give the messages back at the end, to be delivered again");
-  verb.Switch("--raw", args.raw, "Write only the bodies, byte for byte, with nothing between them");
+  const Flag raw = verb.Switch("--raw", args.raw,
+                               "Write only the bodies, byte for byte, with nothing between them");
+  verb.Switch("--cloudevents", args.cloudevents, "Write CloudEvents JSON, one event on each line")
+      .Excludes(raw);
   args.start.AddTo(verb, /*offer_end=*/true);
 }
 

@@ -1,22 +1,29 @@
-// escrowctl send: one message, plain or as a half. escrowctl recall: taking a delayed one back.
+// escrowctl send: a message or a file of events, plain or as a half.
+// escrowctl recall: taking a delayed one back.
 #include <cerrno>
 #include <cstdio>
+#include <span>
 #include <system_error>
 
 #include "absl/time/clock.h"
 #include "common/units.h"
+#include "tools/escrowctl/events/message_limits.h"
 #include "tools/escrowctl/failure.h"
 #include "tools/escrowctl/nouns.h"
+#include "tools/escrowctl/send_events.h"
 #include "tools/escrowctl/views.h"
 
 namespace escrow::ctl {
 namespace {
 
-constexpr std::uint64_t kLargestBody = 4 * kMiB;
+constexpr std::size_t kLargestEventFile = 256 * kMiB;
 
 constexpr const char* kSendNotes = R"(
 The body is BODY, or the content of --file, or else all of standard input: at most 4 MiB. Put --
 before a BODY that begins with a dash. Success means that the message is on the broker's disk.
+
+With --cloudevents that input is CloudEvents 1.0 in JSON: one event, an array or JSON Lines, of at
+most 256 MiB. All are checked before any is sent, and duplicates are listed.
 
 A half stays invisible until 'escrowctl txn commit'. Meanwhile the broker checks back with the
 producers of --group, so name a group whose service will not mistake the half for its own.
@@ -24,6 +31,7 @@ producers of --group, so name a group whose service will not mistake the half fo
 Examples:
   escrowctl send orders '{"order": 17}' --tag placed --key 17 --property region=eu
   escrowctl send images --file logo.png
+  escrowctl send payments --cloudevents --file events.jsonl
   date | escrowctl send ticks
   escrowctl send reminders 'call back' --delay 30m
   escrowctl send orders 'order 18' --half --group by-hand)";
@@ -39,38 +47,43 @@ struct SendArgs {
   std::chrono::milliseconds delay{0};
   std::optional<std::int64_t> deliver_at_ms;
   std::string retry_key;
+  bool cloudevents = false;
   bool half = false;
   std::string group;
   std::chrono::milliseconds check_after{0};
 };
 
 // Stops just past the limit, since the input may be endless.
-absl::StatusOr<std::string> ReadBody(std::FILE* input, const std::string& name) {
-  std::string body(kLargestBody + 1, '\0');
-  body.resize(std::fread(body.data(), 1, body.size(), input));
-  if (std::ferror(input) != 0) {
-    return BadUsage("cannot read ", name, ": ", std::generic_category().message(errno));
+absl::StatusOr<std::string> ReadInput(std::FILE* input, const std::string& name, bool events) {
+  const std::size_t limit = events ? kLargestEventFile : kLargestBody;
+  std::string bytes;
+  std::string piece(64 * kKiB, '\0');
+  while (bytes.size() <= limit && std::feof(input) == 0) {
+    bytes.append(piece, 0, std::fread(piece.data(), 1, piece.size(), input));
+    if (std::ferror(input) != 0) {
+      return BadUsage("cannot read ", name, ": ", std::generic_category().message(errno));
+    }
   }
-  if (body.size() > kLargestBody) {
-    return Refused(name, " is over the limit of ", FormatByteSize(kLargestBody),
-                   " for a body. Store the data elsewhere, and send a reference to it.");
-  }
-  return body;
+  if (bytes.size() <= limit) return bytes;
+  return Refused(name, " is over the limit of ", FormatByteSize(limit),
+                 events ? " for a file of events. Split it, and send each part."
+                        : " for a body. Store the data elsewhere, and send a reference to it.");
 }
 
-absl::StatusOr<std::string> BodyToSend(const SendArgs& args) {
+absl::StatusOr<std::string> InputToSend(const SendArgs& args) {
   if (args.body) return *args.body;
-  if (!args.file || args.file == "-") return ReadBody(stdin, "standard input");
+  if (!args.file || args.file == "-") return ReadInput(stdin, "standard input", args.cloudevents);
   std::FILE* file = std::fopen(args.file->c_str(), "rb");
   if (file == nullptr) {
     return BadUsage("cannot open ", *args.file, ": ", std::generic_category().message(errno));
   }
-  absl::StatusOr<std::string> body = ReadBody(file, *args.file);
+  absl::StatusOr<std::string> bytes = ReadInput(file, *args.file, args.cloudevents);
   std::fclose(file);
-  return body;
+  return bytes;
 }
 
-absl::StatusOr<v1::Message> MessageToSend(const SendArgs& args) {
+// All but the body.
+absl::StatusOr<v1::Message> MessageFromFlags(const SendArgs& args) {
   v1::Message message;
   message.set_topic(args.topic);
   message.set_tag(args.tag);
@@ -90,7 +103,6 @@ absl::StatusOr<v1::Message> MessageToSend(const SendArgs& args) {
       return BadUsage("--property: '", name, "' is given twice.");
     }
   }
-  ESCROW_ASSIGN_OR_RETURN(*message.mutable_body(), BodyToSend(args));
   return message;
 }
 
@@ -115,9 +127,14 @@ absl::Status SendPlain(Context& context, const SendArgs& args, v1::Message messa
                                                     AsPlacements(result["placements"]) + "."));
 }
 
-absl::Status SendHalf(Context& context, const SendArgs& args, v1::Message message) {
+absl::Status SendHalf(Context& context, const SendArgs& args,
+                      std::span<const v1::Message> messages) {
+  if (CountForOneSend(messages) < messages.size()) {
+    return Refused("a transaction takes at most ", kMessagesPerSend,
+                   " events and 8 MiB. Split the input, or leave --half out.");
+  }
   v1::PrepareRequest request;
-  *request.add_messages() = std::move(message);
+  request.mutable_messages()->Add(messages.begin(), messages.end());
   request.set_retry_key(args.retry_key);
   request.set_group(args.group);
   request.set_check_after_ms(static_cast<std::uint32_t>(args.check_after.count()));
@@ -136,8 +153,17 @@ absl::Status SendHalf(Context& context, const SendArgs& args, v1::Message messag
 }
 
 absl::Status Send(Context& context, const SendArgs& args) {
-  ESCROW_ASSIGN_OR_RETURN(v1::Message message, MessageToSend(args));
-  return (args.half ? SendHalf : SendPlain)(context, args, std::move(message));
+  ESCROW_ASSIGN_OR_RETURN(v1::Message message, MessageFromFlags(args));
+  ESCROW_ASSIGN_OR_RETURN(std::string input, InputToSend(args));
+  if (args.cloudevents) {
+    const auto file = ParseEventFile(std::move(input), message);
+    if (!file.ok()) return Refused("nothing was sent. See ", file.status().message(), ".");
+    return args.half ? SendHalf(context, args, file->messages)
+                     : SendEvents(context, args.topic, *file);
+  }
+  message.set_body(std::move(input));
+  return args.half ? SendHalf(context, args, {&message, 1})
+                   : SendPlain(context, args, std::move(message));
 }
 
 struct RecallArgs {
@@ -178,8 +204,8 @@ void AddSend(Command& program) {
                                    std::chrono::days(366));
   verb.Date("--deliver-at", args.deliver_at_ms, "Release it at a time (2030-01-31T09:00:00Z)")
       .Excludes(delay);
-  verb.Text("--retry-key", args.retry_key,
-            "A repeat with this key within 10 minutes sends nothing");
+  verb.Text("--retry-key", args.retry_key, "A repeat with this key within 10 minutes sends nothing")
+      .Excludes(verb.Switch("--cloudevents", args.cloudevents, "The input is CloudEvents JSON"));
   const Flag half = verb.Switch("--half", args.half, "Hold it until it is committed");
   half.Needs(
       verb.Text("-g,--group", args.group, "The producer group to check back with").Needs(half));

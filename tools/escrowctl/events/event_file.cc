@@ -1,0 +1,113 @@
+#include "tools/escrowctl/events/event_file.h"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "common/status_macros.h"
+#include "tools/escrowctl/events/cloud_event.h"
+#include "tools/escrowctl/events/json_text.h"
+#include "tools/escrowctl/events/message_limits.h"
+#include "tools/escrowctl/failure.h"
+
+namespace escrow::ctl {
+namespace {
+
+absl::StatusOr<std::string> FromUtf16(std::string bytes) {
+  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
+  if (converter == reinterpret_cast<iconv_t>(-1)) {
+    return Refused("this system cannot read UTF-16; save it as UTF-8");
+  }
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  ::iconv(converter, &in, &in_left, &out, &out_left);
+  ::iconv_close(converter);
+  text.resize(text.size() - out_left);
+  if (in_left == 0) return text;
+  return Refused("line ", std::ranges::count(text, '\n') + 1, ": it is not valid UTF-16");
+}
+
+class EventFileParser {
+ public:
+  EventFileParser(std::string_view text, const v1::Message& defaults)
+      : rest_(text), counted_(text.data()), defaults_(defaults) {}
+
+  absl::StatusOr<EventFile> Parse() && {
+    while (SkipBetweenEvents()) ESCROW_RETURN_IF_ERROR(Take('[') ? TakeArray() : TakeEvent());
+    return std::move(file_);
+  }
+
+ private:
+  // False at the end. Files that were joined have a byte order mark where each begins.
+  bool SkipBetweenEvents() {
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    for (SkipJsonSpace(rest_); rest_.starts_with(kByteOrderMark); SkipJsonSpace(rest_)) {
+      rest_.remove_prefix(kByteOrderMark.size());
+    }
+    return !rest_.empty();
+  }
+
+  bool Take(char token) {
+    SkipJsonSpace(rest_);
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  std::uint64_t Line() {
+    line_ += std::count(counted_, rest_.data(), '\n');
+    counted_ = rest_.data();
+    return line_;
+  }
+
+  absl::Status TakeArray() {
+    if (Take(']')) return absl::OkStatus();
+    do {
+      ESCROW_RETURN_IF_ERROR(TakeEvent());
+    } while (Take(','));
+    if (Take(']')) return absl::OkStatus();
+    return Refused("line ", Line(), ": the array of events lacks a ',' or its ']'");
+  }
+
+  absl::Status TakeEvent() {
+    SkipJsonSpace(rest_);
+    const std::uint64_t line = Line();
+    v1::Message message = defaults_;
+    const auto object = TakeJsonValue(rest_, kDeepestData + 1);
+    absl::Status status = object.ok() ? ReadCloudEvent(*object, message) : object.status();
+    if (status.ok()) status = CheckLimits(message);
+    if (status.ok()) {
+      file_.messages.push_back(std::move(message));
+      file_.lines.push_back(line);
+      return status;
+    }
+    std::string place = absl::StrCat("line ", line);
+    if (!file_.lines.empty() && file_.lines.back() == line) {
+      absl::StrAppend(&place, ", event ", std::ranges::count(file_.lines, line) + 1);
+    }
+    if (!object.ok() && Line() > line) absl::StrAppend(&place, " to line ", Line());
+    return Prefixed(status, place);
+  }
+
+  std::string_view rest_;
+  // `line_` is the line of this place.
+  const char* counted_;
+  std::uint64_t line_ = 1;
+  const v1::Message& defaults_;
+  EventFile file_;
+};
+
+}  // namespace
+
+absl::StatusOr<EventFile> ParseEventFile(std::string bytes, const v1::Message& defaults) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    ESCROW_ASSIGN_OR_RETURN(bytes, FromUtf16(std::move(bytes)));
+  }
+  return EventFileParser(bytes, defaults).Parse();
+}
+
+}  // namespace escrow::ctl
