@@ -2,6 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "escrow/producer.h"
 #include "tests/tools/ctl_fixture.h"
 
 namespace escrow::testing {
@@ -155,19 +156,24 @@ TEST_F(CtlEvents, WhatReceiveWritesSendReadsBackUnchanged) {
                                            std::string("1\0", 2),
                                            "\xff\xfe",
                                            std::string(129, '[') + std::string(129, ']')};
+  Import("from", CloudEvent("not JSON after all",
+                            R"("datacontenttype":"application/json","data_base64":"ew==")"));
+  Event careless = Event::Now("/shop", "paid");
+  careless.time = "yesterday";
+  ASSERT_TRUE(Producer::Connect({.brokers = {broker_.address()}, .group = "shop"})
+                  ->Send({.topic = "from", .event = careless})
+                  .ok());
   for (const std::string& body : bodies) {
     CtlText({"send", "from", "--tag", "t", "-k", "a,b", "-k", "\"", "--ordering-key", "é", "-p",
              "region=eu", "-p", "Trace-Id=7", "-p", "id=8", "-p", "empty="},
             body);
   }
-  Import("from", CloudEvent("not JSON after all",
-                            R"("datacontenttype":"application/json","data_base64":"ew==")"));
   const std::string exported = Export("from");
   for (const absl::string_view line : absl::StrSplit(exported, '\n', absl::SkipEmpty())) {
     EXPECT_EQ(Json::parse(line).at("specversion"), "1.0");
   }
   EXPECT_THAT(exported, HasSubstr(R"("data":{"a": 1.0}})"));
-  EXPECT_EQ(Import("to", exported).at("sent"), bodies.size() + 1);
+  EXPECT_EQ(Import("to", exported).at("sent"), bodies.size() + 2);
   EXPECT_EQ(Export("to"), exported);
 
   const auto content = [&](const std::string& topic) {

@@ -24,7 +24,7 @@ using EventObject = nlohmann::ordered_json;
 constexpr auto kOwnMembers = std::to_array<std::string_view>(
     {"specversion", "id", "source", "type", "subject", "time", "datacontenttype", "dataschema",
      "data", "data_base64", "partitionkey", "escrowtag", "escrowkeys", "escrowproperties",
-     "escrowcompressed"});
+     "escrowcompressed", "escrowtime"});
 
 bool IsOwnMember(const std::string& name) {
   return std::ranges::find(kOwnMembers, name) != kOwnMembers.end();
@@ -40,6 +40,11 @@ bool MeansJson(const std::string& content_type) {
   const std::string type = absl::AsciiStrToLower(
       absl::StripAsciiWhitespace(content_type.substr(0, content_type.find(';'))));
   return type.empty() || type.ends_with("/json") || type.ends_with("+json");
+}
+
+bool IsRfc3339(const std::string& text) {
+  absl::Time time;
+  return absl::ParseTime(absl::RFC3339_full, text, &time, nullptr);
 }
 
 std::string Unquoted(std::string_view value) {
@@ -97,10 +102,8 @@ class EventReader {
     ESCROW_RETURN_IF_ERROR(ReadText("datacontenttype", *event.mutable_data_content_type()));
     ESCROW_RETURN_IF_ERROR(ReadText("dataschema", *event.mutable_data_schema()));
     ESCROW_RETURN_IF_ERROR(ReadText("time", *event.mutable_time()));
-    absl::Time time;
-    if (event.time().empty() || absl::ParseTime(absl::RFC3339_full, event.time(), &time, nullptr)) {
-      return absl::OkStatus();
-    }
+    if (event.time().empty() || IsRfc3339(event.time()))
+      return ReadText("escrowtime", *event.mutable_time());
     return Refused("\"time\" is ", Named(event.time()), "; write it as 2030-01-31T09:00:00Z");
   }
 
@@ -195,7 +198,8 @@ EventObject AttributesOf(const v1::Event& event, const v1::Message& message) {
     if (!value.empty()) json[name] = value;
   };
   add("subject", event.subject());
-  add("time", event.time());
+  // The broker takes any text for a time, and CloudEvents does not.
+  add(IsRfc3339(event.time()) ? "time" : "escrowtime", event.time());
   add("datacontenttype", event.data_content_type());
   add("dataschema", event.data_schema());
   add("partitionkey", message.ordering_key());

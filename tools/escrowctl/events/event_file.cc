@@ -14,6 +14,8 @@
 namespace escrow::ctl {
 namespace {
 
+constexpr std::size_t kMostEvents = 1'000'000;
+
 absl::StatusOr<std::string> FromUtf16(std::string bytes) {
   iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
   if (converter == reinterpret_cast<iconv_t>(-1)) {
@@ -76,6 +78,9 @@ class EventFileParser {
   absl::Status TakeEvent() {
     SkipJsonSpace(rest_);
     const std::uint64_t line = Line();
+    if (file_.messages.size() == kMostEvents) {
+      return Refused("line ", line, ": a file may have ", kMostEvents, " events; split it");
+    }
     v1::Message message = defaults_;
     const auto object = TakeJsonValue(rest_, kDeepestData + 1);
     absl::Status status = object.ok() ? ReadCloudEvent(*object, message) : object.status();
