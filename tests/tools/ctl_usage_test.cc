@@ -42,6 +42,7 @@ TEST(EscrowctlUsage, EveryCommandHasHelpWithAnExample) {
                                       {"dlq", "redrive"},
                                       {"dlq", "discard"},
                                       {"recall"},
+                                      {"relay"},
                                       {"status"},
                                       {"pause"},
                                       {"resume"},

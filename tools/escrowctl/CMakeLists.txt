@@ -22,11 +22,19 @@ target_link_libraries(escrowctl_events
   PRIVATE escrowctl_text absl::time nlohmann_json::nlohmann_json)
 target_compile_options(escrowctl_events PRIVATE -Og)
 
+# An outbox table, in whichever databases this build supports.
+escrow_library(escrowctl_outbox relay/outbox.cc relay/row_event.cc)
+target_link_libraries(escrowctl_outbox PUBLIC escrowctl_events Escrow::databases PRIVATE escrowctl_text)
+target_compile_options(escrowctl_outbox PRIVATE -Og)
+
 escrow_executable(escrowctl
   backup.cc client.cc dlq.cc group.cc log.cc log_views.cc main.cc operator_name.cc output.cc
-  receive.cc send.cc send_events.cc status.cc topic.cc txn.cc views.cc)
+  receive.cc relay/relay.cc relay/row_mover.cc send.cc send_events.cc
+  status.cc topic.cc txn.cc views.cc)
 target_link_libraries(escrowctl PRIVATE
-  escrowctl_command escrowctl_events escrowctl_offline escrowctl_text escrow_common escrow_services
-  absl::time nlohmann_json::nlohmann_json)
+  escrowctl_command escrowctl_events escrowctl_offline escrowctl_outbox escrowctl_text
+  escrow_common escrow_services absl::time nlohmann_json::nlohmann_json)
+# As one unit, since each would parse gRPC's headers.
+set_target_properties(escrowctl PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # It mostly waits for the broker.
 target_compile_options(escrowctl PRIVATE -Og)

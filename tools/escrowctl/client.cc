@@ -1,5 +1,6 @@
 #include "tools/escrowctl/client.h"
 
+#include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "common/units.h"
 #include "grpc/support/log.h"
@@ -8,6 +9,8 @@
 
 namespace escrow::ctl {
 namespace {
+
+constexpr const char* kErrorTrailer = "escrow-error";
 
 bool IsHostAndPort(const std::string& address) {
   const std::size_t colon = address.rfind(':');
@@ -32,6 +35,13 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
 }
 
 }  // namespace
+
+v1::Error::Code RefusalCode(const absl::Status& status) {
+  v1::Error::Code code = v1::Error::CODE_UNSPECIFIED;
+  v1::Error::Code_Parse(std::string(status.GetPayload(kErrorTrailer).value_or(absl::Cord())),
+                        &code);
+  return code;
+}
 
 // Connecting apart from the first call tells "never sent" from "sent, and no reply".
 absl::Status Client::Connect() {
@@ -61,8 +71,12 @@ absl::Status Client::Connect() {
 
 absl::Status Client::Explain(const grpc::Status& status, const grpc::ClientContext& call,
                              const std::string& if_lost) const {
-  if (call.GetServerTrailingMetadata().contains("escrow-error")) {
-    return Refused(status.error_message());
+  const auto& trailers = call.GetServerTrailingMetadata();
+  if (const auto code = trailers.find(kErrorTrailer); code != trailers.end()) {
+    absl::Status refused = Refused(status.error_message());
+    refused.SetPayload(kErrorTrailer,
+                       absl::Cord(absl::string_view(code->second.data(), code->second.size())));
+    return refused;
   }
   const std::string broker = "the broker at " + options_.address;
   switch (status.error_code()) {

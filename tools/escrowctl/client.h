@@ -24,6 +24,9 @@ struct ClientOptions {
   std::chrono::milliseconds timeout = std::chrono::seconds(10);
 };
 
+// The broker's reason for a failure of `Client`, or CODE_UNSPECIFIED if it was no refusal.
+v1::Error::Code RefusalCode(const absl::Status& status);
+
 // Blocking calls to one broker, which is dialled at the first of them. Failures are those of
 // failure.h.
 class Client {
@@ -68,6 +71,8 @@ class Client {
     Stub stub(channel_);
     Response response;
     const grpc::Status status = (stub.*method)(&call, request, &response);
+    // The next call dials at once, where gRPC would back off for up to two minutes.
+    if (status.error_code() == grpc::UNAVAILABLE) channel_.reset();
     if (!status.ok()) return Explain(status, call, if_lost);
     return response;
   }

@@ -19,6 +19,7 @@ void AddSend(Command& program);
 void AddReceive(Command& program);
 void AddRecall(Command& program);
 void AddDlq(Command& program);
+void AddRelay(Command& program);
 void AddStatus(Command& program);
 void AddPause(Command& program);
 void AddBackup(Command& program);

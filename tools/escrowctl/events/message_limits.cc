@@ -23,11 +23,13 @@ absl::Status CheckLimit(const char* what, std::size_t count, const char* unit, s
 
 }  // namespace
 
+absl::Status BodyTooLarge() {
+  return Refused("its data is over the limit of ", FormatByteSize(kLargestBody),
+                 "; store it elsewhere and send a reference");
+}
+
 absl::Status CheckLimits(const v1::Message& message) {
-  if (message.body().size() > kLargestBody) {
-    return Refused("its data is over the limit of ", FormatByteSize(kLargestBody),
-                   "; store it elsewhere and send a reference");
-  }
+  if (message.body().size() > kLargestBody) return BodyTooLarge();
   ESCROW_RETURN_IF_ERROR(
       CheckLimit("its ordering key has", message.ordering_key().size(), "bytes", 256));
   ESCROW_RETURN_IF_ERROR(CheckLimit("it has", message.keys().size(), "keys", 128));

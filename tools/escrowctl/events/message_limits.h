@@ -13,6 +13,7 @@ namespace escrow::ctl {
 inline constexpr std::size_t kLargestBody = 4 * kMiB;
 inline constexpr std::size_t kMessagesPerSend = 1024;
 
+absl::Status BodyTooLarge();
 absl::Status CheckLimits(const v1::Message& message);
 
 // How many of the first messages fit in one request: at least one, if there is one.
