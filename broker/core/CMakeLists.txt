@@ -16,9 +16,11 @@ escrow_library(escrow_core
   reading.cc
   records.cc
   refusal.cc
+  registering.cc
   releasing.cc
   retaining.cc
   sending.cc
+  staging.cc
   topic_admin.cc
   transaction_views.cc
   validation.cc

@@ -87,6 +87,11 @@ Refusal Checking::CheckNow(const v1::CheckNowRequest& request, Call& call) {
     if (!outcome.ok()) return RefuseUnreadable(outcome.status());
     return *outcome ? RefuseDecided(id, DecisionOf(**outcome)) : RefuseUnknownTransaction(id);
   }
+  if (transaction->open) {
+    return Refuse(
+        v1::Error::INCOMPLETE, "transaction ", request.id(),
+        " is open, so there is nothing to ask; it is rolled back if its producer stays silent");
+  }
   // A question in flight is replaced, though its answer is still taken if it decides.
   TakeQuestion(transaction->last_asked, id);
   records::Record record;
@@ -201,7 +206,7 @@ void Checking::Ask(Team& team, Transaction& transaction) {
     checked.set_retry_ms(ToMillis(context_.config.check_interval));
     context_.Write(record);
   }
-  Transactions::Schedule(transaction, kNever, transaction.parked);
+  context_.state.transactions.Schedule(transaction, kNever, transaction.parked);
   transaction.last_asked = session;
   checkers_.at(session).questions.emplace(transaction.id, question);
   timeouts_.emplace(question.timeout, session, transaction.id);
@@ -230,8 +235,8 @@ void Checking::EndUndecided(SessionId session, TransactionId id, const std::stri
   Transaction* transaction = context_.state.transactions.Find(id);
   if (!question || transaction == nullptr) return;
   if (question->probe) {
-    Transactions::Schedule(*transaction, context_.now.steady + context_.config.check_interval,
-                           true);
+    context_.state.transactions.Schedule(
+        *transaction, context_.now.steady + context_.config.check_interval, true);
     return;
   }
   records::Record record;
@@ -245,17 +250,14 @@ void Checking::EndUndecided(SessionId session, TransactionId id, const std::stri
 
 void Checking::Exhaust(Transaction& transaction) {
   if (context_.config.roll_back_when_exhausted) {
-    v1::DecideResponse unused;
-    Settle(context_, transaction.id,
-           {v1::OUTCOME_ROLLBACK, v1::DECIDER_BROKER, "broker",
-            absl::StrCat("still unknown after ", transaction.checks, " checks")},
-           unused);
-    return;
+    return Abort(context_, transaction.id,
+                 absl::StrCat("still unknown after ", transaction.checks, " checks"));
   }
   records::Record record;
   context_.StartOp(record, transaction.id, "").mutable_parked();
   context_.Write(record);
-  Transactions::Schedule(transaction, context_.now.steady + context_.config.check_interval, true);
+  context_.state.transactions.Schedule(transaction,
+                                       context_.now.steady + context_.config.check_interval, true);
 }
 
 Millis Checking::IntervalAfter(std::uint32_t checks) const {

@@ -25,6 +25,9 @@ struct Config {
   std::size_t max_pending = 4'000'000;
   // Committed, and waiting for their time or their ordering key.
   std::size_t max_held = 4'000'000;
+  // Sends and acks: of one transaction, and of all undecided ones.
+  std::size_t max_operations = 100'000;
+  std::size_t max_pending_operations = 8'000'000;
   std::size_t max_topics = 100'000;
   // Pairs of consumer group and topic.
   std::size_t max_subscriptions = 100'000;
@@ -57,6 +60,7 @@ inline constexpr Millis kProducerIdle = std::chrono::hours(1);
 inline constexpr std::size_t kSequenceGaps = 1024;
 
 inline constexpr Millis kCheckWait = std::chrono::hours(24);
+inline constexpr Millis kDefaultOpenTimeout = std::chrono::minutes(1);
 inline constexpr std::uint32_t kChecksPerProducer = 1024;
 inline constexpr std::size_t kChecksPerGroup = 4096;
 // Of the messages shown with a check or to an operator.

@@ -8,6 +8,7 @@
 #include "broker/core/leasing.h"
 #include "broker/core/reading.h"
 #include "broker/core/releasing.h"
+#include "broker/core/staging.h"
 #include "broker/core/topic_admin.h"
 #include "broker/core/transaction_views.h"
 
@@ -40,6 +41,8 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return sending_.Send(*command.mutable_send(), call);
     case Command::kPrepare:
       return sending_.Prepare(*command.mutable_prepare(), call);
+    case Command::kStage:
+      return Stage(context_, sending_, *command.mutable_stage(), call);
     case Command::kDecide:
       return Decide(context_, command.decide(), call);
     case Command::kRecall:
@@ -49,7 +52,7 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
     case Command::kAnswer:
       return checking_.Answer(command.answer(), call);
     case Command::kPull:
-      return polling_.Pull(*command.mutable_pull(), call);
+      return Pull(*command.mutable_pull(), call);
     case Command::kAck:
       return Ack(context_, command.ack(), call, polling_.changed());
     case Command::kNack:
@@ -96,9 +99,24 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
 }
 
 Refusal Core::Register(const v1::RegisterRequest& request, Call& call) {
-  ESCROW_RETURN_IF_REFUSED(sending_.Register(request, call));
+  const auto instance =
+      context_.state.instances.find({request.group(), request.transactional_id()});
+  const std::optional<SessionId> previous =
+      instance == context_.state.instances.end()
+          ? std::nullopt
+          : context_.state.producers.at(instance->second).session;
+  ESCROW_RETURN_IF_REFUSED(registering_.Register(request, call));
+  // Or a fenced instance would take the messages that have just been given back.
+  if (previous) polling_.EndWaits(*previous);
   checking_.AddChecker(call.session, request);
   return kAccepted;
+}
+
+Refusal Core::Pull(v1::PullRequest& request, Call& call) {
+  if (const std::optional<ProducerId> producer = context_.sessions.Get(call.session).producer) {
+    ESCROW_RETURN_IF_REFUSED(CheckNotFenced(context_, *producer));
+  }
+  return polling_.Pull(request, call);
 }
 
 void Core::Answer(SessionId session, v1::Reply reply, Refusal refusal) {
@@ -113,7 +131,7 @@ void Core::EndInput(SessionId session) {
 
 void Core::CloseSession(SessionId session) {
   EndInput(session);
-  sending_.OnSessionClosed(session);
+  registering_.OnSessionClosed(session);
   context_.sessions.Close(session);
 }
 
@@ -125,13 +143,15 @@ void Core::OnUnreadable(const Effect& check, const absl::Status& cause) {
 }
 
 void Core::Tick() {
-  sending_.Tick();
+  registering_.Tick();
+  AbortOverdue(context_);
   ReleaseDue(context_);
   polling_.Tick();
 }
 
 Deadline Core::NextDeadline() const {
-  return std::min({sending_.NextDeadline(), NextRelease(context_), polling_.NextDeadline()});
+  return std::min({registering_.NextDeadline(), NextAbort(context_), NextRelease(context_),
+                   polling_.NextDeadline()});
 }
 
 void Core::Drain() {

@@ -7,6 +7,7 @@
 #include "broker/core/checking.h"
 #include "broker/core/context.h"
 #include "broker/core/polling.h"
+#include "broker/core/registering.h"
 #include "broker/core/retaining.h"
 #include "broker/core/sending.h"
 #include "broker/core/state/checkpoint.h"
@@ -68,8 +69,10 @@ class Core {
  private:
   Refusal Dispatch(v1::Command& command, Call& call);
   Refusal Register(const v1::RegisterRequest& request, Call& call);
+  Refusal Pull(v1::PullRequest& request, Call& call);
 
   Context context_;
+  Registering registering_{context_};
   Sending sending_{context_};
   Checking checking_{context_};
   Polling polling_{context_};

@@ -1,5 +1,6 @@
 #include "broker/core/deciding.h"
 
+#include "broker/core/registering.h"
 #include "broker/core/releasing.h"
 #include "broker/core/validation.h"
 
@@ -19,17 +20,29 @@ Refusal WriteDecision(Context& context, TransactionId id, const Transaction* tra
     decided.set_pending_ms(context.now.wall_ms - transaction->prepared_at_ms);
     decided.set_checks(transaction->checks);
     for (const Half& half : transaction->halves) half.SaveTo(*decided.add_messages());
+    if (transaction->acks) *decided.mutable_acks() = transaction->acks->by_subscription;
+    decided.set_keep_leases(verdict.keep_leases);
   } else {
     decided.set_group(context.state.producers.at(id.producer).group);
   }
-  if (verdict.outcome == v1::OUTCOME_COMMIT) {
-    ESCROW_RETURN_IF_REFUSED(Place(context, *decided.mutable_messages()));
-  }
+  ESCROW_RETURN_IF_REFUSED(
+      Place(context, *decided.mutable_messages(), verdict.outcome == v1::OUTCOME_COMMIT));
   if (transaction != nullptr && transaction->due == kNever)
     context.moot_checks.emplace_back(transaction->last_asked, id);
   context.Write(record);
   AddPlacements(context.state.topics, record, *response.mutable_placements());
   return kAccepted;
+}
+
+Refusal CheckComplete(const Transaction& transaction, const Verdict& verdict) {
+  if (verdict.outcome != v1::OUTCOME_COMMIT) return kAccepted;
+  if (verdict.operations && *verdict.operations != transaction.operations()) {
+    return RefuseIncomplete(transaction.id, transaction.operations(), *verdict.operations);
+  }
+  if (verdict.operations || !transaction.open) return kAccepted;
+  return Refuse(
+      v1::Error::INCOMPLETE, "transaction ", transaction.id.ToString(),
+      " is open, and only its producer knows whether it is complete; it can be rolled back");
 }
 
 // A producer's rollback can overtake its own prepare, which must then find the id barred.
@@ -56,6 +69,7 @@ v1::Error RecordConflict(Context& context, TransactionId id, const Verdict& refu
 Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
                v1::DecideResponse& response) {
   const Transaction* transaction = context.state.transactions.Find(id);
+  if (transaction != nullptr) ESCROW_RETURN_IF_REFUSED(CheckComplete(*transaction, verdict));
   if (transaction != nullptr || BarsUnusedId(context, id, verdict)) {
     return WriteDecision(context, id, transaction, verdict, response);
   }
@@ -63,11 +77,27 @@ Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
   if (!outcome.ok()) return RefuseUnreadable(outcome.status());
   if (!*outcome) return RefuseUnknownTransaction(id);
   if (IsCommit(**outcome) != (verdict.outcome == v1::OUTCOME_COMMIT)) {
+    if (verdict.decider == v1::DECIDER_PRODUCER &&
+        DecisionOf(**outcome).decider() == v1::DECIDER_BROKER) {
+      ESCROW_RETURN_IF_REFUSED(CheckNotFenced(context, id.producer));
+    }
     return RecordConflict(context, id, verdict, **outcome);
   }
   response.set_repeated(true);
   AddPlacements(context.state.topics, **outcome, *response.mutable_placements());
   return kAccepted;
+}
+
+void Abort(Context& context, TransactionId id, std::string reason) {
+  v1::DecideResponse unused;
+  Settle(context, id, {v1::OUTCOME_ROLLBACK, v1::DECIDER_BROKER, "broker", std::move(reason)},
+         unused);
+}
+
+v1::Error RefuseIncomplete(TransactionId id, std::size_t has, std::size_t expected) {
+  return Refuse(v1::Error::INCOMPLETE, "transaction ", id.ToString(), " has ", has,
+                " operations, and the request counts on ", expected,
+                "; repeat the missing ones first, or roll back");
 }
 
 Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call) {
@@ -80,8 +110,15 @@ Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call) {
       return RefuseUnknownTransaction(id);
   }
   const v1::Decider decider = request.answers_check() ? v1::DECIDER_CHECK : v1::DECIDER_PRODUCER;
-  return Settle(context, id, {request.outcome(), decider, context.sessions.Get(call.session).name},
-                *call.reply.mutable_decide());
+  return Settle(
+      context, id,
+      {.outcome = request.outcome(),
+       .decider = decider,
+       .by = context.sessions.Get(call.session).name,
+       .operations = request.has_operations() ? std::optional<std::size_t>(request.operations())
+                                              : std::nullopt,
+       .keep_leases = request.keep_leases()},
+      *call.reply.mutable_decide());
 }
 
 Refusal FindUndecided(Context& context, const v1::FindUndecidedRequest& request, Call& call) {

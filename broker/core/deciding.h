@@ -1,6 +1,7 @@
 // The rules for commit and rollback: one final answer, whoever gives it.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "broker/core/context.h"
@@ -12,11 +13,19 @@ struct Verdict {
   v1::Decider decider = v1::DECIDER_UNSPECIFIED;
   std::string by;
   std::string reason;
+  // How many a commit counts on.
+  std::optional<std::size_t> operations;
+  bool keep_leases = false;
 };
 
 // The first verdict wins. A repeat of it is accepted; the opposite is refused and recorded.
 Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
                v1::DecideResponse& response);
+
+// Rolls an undecided transaction back, in the broker's name.
+void Abort(Context& context, TransactionId id, std::string reason);
+
+v1::Error RefuseIncomplete(TransactionId id, std::size_t has, std::size_t expected);
 
 Refusal Decide(Context& context, const v1::DecideRequest& request, Call& call);
 Refusal FindUndecided(Context& context, const v1::FindUndecidedRequest& request, Call& call);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/functional/function_ref.h"
 #include "broker/core/dead_letters.h"
 #include "broker/core/handout.h"
 #include "broker/core/reading.h"
@@ -13,9 +12,36 @@ namespace escrow::core {
 namespace {
 
 using Receipts = google::protobuf::RepeatedPtrField<std::string>;
-using LeaseVisitor = absl::FunctionRef<void(Subscription&, std::uint64_t offset, Lease)>;
 
-// Visits the receipt's lease if it is still open. A receipt for an acknowledged message is fine.
+Refusal VisitLeases(Context& context, const Receipts& receipts, v1::ReceiptsResponse& response,
+                    LeaseVisitor visit, bool refuse_staged = true) {
+  if (receipts.empty()) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "the request has no receipt; give at least one");
+  }
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateCount("the number of receipts", receipts.size(), limits::kPullMessages));
+  for (int i = 0; i < receipts.size(); ++i) {
+    bool staged = false;
+    Refusal refusal = VisitLease(
+        context, receipts[i], [&](Subscription& subscription, std::uint64_t offset, Lease lease) {
+          staged = lease.staged;
+          if (!staged) visit(subscription, offset, lease);
+        });
+    if (staged && refuse_staged) {
+      refusal = Refuse(v1::Error::LEASE_LOST, "a transaction has staged the ack of receipt ",
+                       receipts[i], "; commit or roll back that one");
+    }
+    if (refusal) {
+      v1::ReceiptsResponse::Refusal& listed = *response.add_refusals();
+      listed.set_index(i);
+      *listed.mutable_error() = *std::move(refusal);
+    }
+  }
+  return kAccepted;
+}
+
+}  // namespace
+
 Refusal VisitLease(Context& context, const std::string& text, LeaseVisitor visit) {
   const std::optional<Receipt> receipt = Receipt::Parse(text);
   if (!receipt) {
@@ -37,25 +63,6 @@ Refusal VisitLease(Context& context, const std::string& text, LeaseVisitor visit
   visit(*subscription, receipt->offset, lease->second);
   return kAccepted;
 }
-
-Refusal VisitLeases(Context& context, const Receipts& receipts, v1::ReceiptsResponse& response,
-                    LeaseVisitor visit) {
-  if (receipts.empty()) {
-    return Refuse(v1::Error::INVALID_ARGUMENT, "the request has no receipt; give at least one");
-  }
-  ESCROW_RETURN_IF_REFUSED(
-      ValidateCount("the number of receipts", receipts.size(), limits::kPullMessages));
-  for (int i = 0; i < receipts.size(); ++i) {
-    if (Refusal refusal = VisitLease(context, receipts[i], visit)) {
-      v1::ReceiptsResponse::Refusal& listed = *response.add_refusals();
-      listed.set_index(i);
-      *listed.mutable_error() = *std::move(refusal);
-    }
-  }
-  return kAccepted;
-}
-
-}  // namespace
 
 Refusal Subscribe(Context& context, const std::string& group, const std::string& topic,
                   const v1::Start& start, bool may_create, Subscription*& subscription) {
@@ -140,15 +147,16 @@ Refusal Nack(Context& context, const v1::NackRequest& request, Call& call,
 Refusal Extend(Context& context, const v1::ExtendRequest& request, Call& call,
                std::vector<SubscriptionId>& changed) {
   ESCROW_RETURN_IF_REFUSED(ValidateDuration("the lease", request.lease_ms(), limits::kLease));
-  return VisitLeases(context, request.receipts(), *call.reply.mutable_extend(),
-                     [&](Subscription& subscription, std::uint64_t offset, Lease lease) {
-                       // A renewal that comes after its own nack must not undo it.
-                       if (lease.held_ms == 0) return;
-                       lease.until =
-                           context.now.steady + Millis(LeaseOrDefault(request.lease_ms()));
-                       context.state.subscriptions.SetLease(subscription, offset, lease);
-                       changed.push_back(subscription.id);
-                     });
+  return VisitLeases(
+      context, request.receipts(), *call.reply.mutable_extend(),
+      [&](Subscription& subscription, std::uint64_t offset, Lease lease) {
+        // A renewal that comes after its own nack must not undo it.
+        if (lease.held_ms == 0) return;
+        lease.until = context.now.steady + Millis(LeaseOrDefault(request.lease_ms()));
+        context.state.subscriptions.SetLease(subscription, offset, lease);
+        changed.push_back(subscription.id);
+      },
+      /*refuse_staged=*/false);
 }
 
 }  // namespace escrow::core

@@ -3,9 +3,15 @@
 
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "broker/core/context.h"
 
 namespace escrow::core {
+
+using LeaseVisitor = absl::FunctionRef<void(Subscription&, std::uint64_t offset, Lease)>;
+
+// Visits the receipt's lease if it is still open. A receipt for an acknowledged message is fine.
+Refusal VisitLease(Context& context, const std::string& text, LeaseVisitor visit);
 
 // Finds the group's subscription to the topic, or makes it.
 Refusal Subscribe(Context& context, const std::string& group, const std::string& topic,

@@ -85,7 +85,7 @@ void Polling::Tick() {
     for (const auto& [id, line] : lines_) changed_.push_back(id);
   }
   // Serving can make dead letters, for which others may be waiting.
-  for (AddGrownToChanged(); !changed_.empty(); AddGrownToChanged()) {
+  for (GatherChanged(); !changed_.empty(); GatherChanged()) {
     std::ranges::sort(changed_);
     changed_.erase(std::unique(changed_.begin(), changed_.end()), changed_.end());
     for (const SubscriptionId id : changed_) Serve(id);
@@ -95,7 +95,8 @@ void Polling::Tick() {
   while (!timeouts_.empty() && timeouts_.begin()->first <= now) TimeOut(timeouts_.begin()->second);
 }
 
-void Polling::AddGrownToChanged() {
+void Polling::GatherChanged() {
+  for (const SubscriptionId id : context_.state.subscriptions.TakeWoken()) changed_.push_back(id);
   for (const Topic* topic : context_.state.topics.TakeGrown()) {
     changed_.insert(changed_.end(), topic->subscriptions.begin(), topic->subscriptions.end());
   }

@@ -61,7 +61,7 @@ class Polling {
     Deadline wake = kNever;
   };
 
-  void AddGrownToChanged();
+  void GatherChanged();
   void Serve(SubscriptionId id);
   bool HasMoreToSift(const Waiter& waiter);
   Refusal StartSift(Ticket ticket);

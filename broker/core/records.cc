@@ -12,6 +12,12 @@ const Entries& MessagesOf(const records::Record& outcome) {
   return outcome.has_sent() ? outcome.sent().released() : outcome.op().decided().messages();
 }
 
+std::size_t CountAcks(const google::protobuf::RepeatedPtrField<records::Acked>& acks) {
+  std::size_t count = 0;
+  for (const records::Acked& acked : acks) count += acked.offsets_size();
+  return count;
+}
+
 v1::Decision DecisionOf(const records::Record& outcome) {
   v1::Decision decision;
   decision.set_outcome(IsCommit(outcome) ? v1::OUTCOME_COMMIT : v1::OUTCOME_ROLLBACK);

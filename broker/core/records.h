@@ -29,7 +29,7 @@ inline EventIdentity IdentityOf(const records::Entry& entry) {
   return {entry.identity_high(), entry.identity_low()};
 }
 
-// For an entry of a send or a commit.
+// For an entry that its outcome releases, now or later.
 inline bool HasOffset(const records::Entry& entry) { return !entry.held() && !entry.duplicate(); }
 
 inline void SetEntry(records::Entry& out, TopicId topic, std::uint64_t offset, Extent body) {
@@ -42,6 +42,11 @@ inline void SetEntry(records::Entry& out, TopicId topic, std::uint64_t offset, E
 // An *outcome* is the record that settled an id: a plain send, or an op that decided.
 bool IsCommit(const records::Record& outcome);
 const Entries& MessagesOf(const records::Record& outcome);
+// Whether the message is one for this outcome, and not for the opposite.
+inline bool TakesEffect(const records::Entry& entry, bool commit) {
+  return entry.on_rollback() != commit;
+}
+std::size_t CountAcks(const google::protobuf::RepeatedPtrField<records::Acked>& acks);
 v1::Decision DecisionOf(const records::Record& outcome);
 
 // A record of the op topic, as operators see it.

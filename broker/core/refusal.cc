@@ -13,7 +13,7 @@ std::string Author(const v1::Decision& decision) {
     case v1::DECIDER_OPERATOR:
       return absl::StrCat("operator ", Quote(decision.by()));
     case v1::DECIDER_BROKER:
-      return "the broker, after its last check,";
+      return absl::StrCat("the broker (", decision.reason(), ")");
     default:
       return absl::StrCat("producer ", Quote(decision.by()));
   }

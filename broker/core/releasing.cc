@@ -31,14 +31,17 @@ class NextOffsets {
   absl::flat_hash_map<TopicId, std::uint64_t> taken_;
 };
 
-Refusal MarkDuplicates(Context& context, Entries& entries) {
+Refusal MarkDuplicates(Context& context, Entries& entries, bool commit) {
   if (context.config.dedup_window == Millis(0)) return kAccepted;
   absl::btree_set<EventIdentity> seen;
   for (records::Entry& entry : entries) {
     const EventIdentity identity = IdentityOf(entry);
-    if (!identity.is_set()) continue;
+    if (!identity.is_set() || !TakesEffect(entry, commit)) continue;
     const auto taken_at_ms = context.history.FindIdentity(identity);
-    if (!taken_at_ms.ok()) return RefuseUnreadable(taken_at_ms.status());
+    if (!taken_at_ms.ok()) {
+      if (commit) return RefuseUnreadable(taken_at_ms.status());
+      continue;
+    }
     entry.set_duplicate(!seen.insert(identity).second ||
                         (*taken_at_ms && Millis(context.now.wall_ms - **taken_at_ms) <
                                              context.config.dedup_window));
@@ -86,8 +89,8 @@ Refusal AdmitToHolding(Context& context, const v1::Message& message) {
                 " messages that wait for their time or their ordering key; raise --max-held");
 }
 
-Refusal Place(Context& context, Entries& entries) {
-  ESCROW_RETURN_IF_REFUSED(MarkDuplicates(context, entries));
+Refusal Place(Context& context, Entries& entries, bool commit) {
+  ESCROW_RETURN_IF_REFUSED(MarkDuplicates(context, entries, commit));
   NextOffsets offsets(context.state.topics);
   absl::flat_hash_set<std::uint64_t> leaving_their_lines;
   for (records::Entry& entry : entries) {
@@ -95,7 +98,7 @@ Refusal Place(Context& context, Entries& entries) {
     const auto ahead = half.is_ordered() ? context.state.held.NextAhead(half) : std::nullopt;
     const bool is_first = !ahead || leaving_their_lines.contains(ahead->half_offset);
     if (is_first && half.is_ordered()) leaving_their_lines.insert(half.half_offset);
-    if (entry.duplicate()) {
+    if (entry.duplicate() || !TakesEffect(entry, commit)) {
       entry.clear_offset();
     } else if (is_first && half.deliver_at_ms <= context.now.wall_ms) {
       entry.set_offset(offsets.Take(half.topic));
@@ -109,10 +112,12 @@ Refusal Place(Context& context, Entries& entries) {
 
 void AddPlacements(Topics& topics, const records::Record& outcome,
                    google::protobuf::RepeatedPtrField<v1::Placement>& placements) {
-  if (!IsCommit(outcome)) return;
+  const bool commit = IsCommit(outcome);
+  if (!commit && std::ranges::none_of(MessagesOf(outcome), &records::Entry::on_rollback)) return;
   for (const records::Entry& entry : MessagesOf(outcome)) {
     v1::Placement& placement = *placements.Add();
     placement.set_topic(topics.Get(TopicId{entry.topic()}).name);
+    placement.set_dropped(!TakesEffect(entry, commit));
     if (HasOffset(entry)) placement.set_offset(entry.offset());
     placement.set_held(entry.held());
     placement.set_duplicate(entry.duplicate());

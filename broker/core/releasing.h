@@ -12,10 +12,10 @@ inline constexpr std::uint64_t kNoHalfOffset = ~std::uint64_t{0};
 // Refuses a message that would have to be held, if there is no room for that.
 Refusal AdmitToHolding(Context& context, const v1::Message& message);
 
-// Gives each entry, which comes with its half offset, the next offset of its topic, or marks it
-// as held or as a duplicate.
-Refusal Place(Context& context, Entries& entries);
-// Adds nothing for a rollback.
+// Each entry comes with its half offset. Those for this outcome get the next offset of their topic,
+// or are marked as held or as duplicates. Only a commit can be refused.
+Refusal Place(Context& context, Entries& entries, bool commit);
+// Adds nothing for a rollback that releases nothing.
 void AddPlacements(Topics& topics, const records::Record& outcome,
                    google::protobuf::RepeatedPtrField<v1::Placement>& placements);
 

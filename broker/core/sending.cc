@@ -1,14 +1,11 @@
 #include "broker/core/sending.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "broker/core/registering.h"
 #include "broker/core/releasing.h"
 
 namespace escrow::core {
 namespace {
-
-constexpr Millis kExpiryPeriod = std::chrono::minutes(10);
-// When producer ids run short, this is idle enough.
-constexpr Millis kBrieflyIdle = std::chrono::minutes(1);
 
 std::string ScopedKey(absl::string_view kind, const std::string& scope, const std::string& key) {
   return key.empty() ? "" : absl::StrCat(kind, " ", scope, " ", key);
@@ -19,11 +16,6 @@ EventIdentity IdentityOf(const v1::Message& message) {
   return EventIdentity::Of(message.topic(), message.event().source(), message.event().id());
 }
 
-v1::Error RefuseReuse(TransactionId id) {
-  return Refuse(v1::Error::INVALID_ARGUMENT, "the id ", id.ToString(),
-                " was used for another kind of request; give each request a new sequence number");
-}
-
 v1::Error RefuseStale(TransactionId id, absl::string_view cause) {
   return Refuse(v1::Error::STALE_ID, "the id ", id.ToString(), " ", cause,
                 "; register again and use a new id");
@@ -31,55 +23,18 @@ v1::Error RefuseStale(TransactionId id, absl::string_view cause) {
 
 }  // namespace
 
-Refusal Sending::Register(const v1::RegisterRequest& request, Call& call) {
-  ESCROW_RETURN_IF_REFUSED(ValidateName("producer group", request.group()));
-  ESCROW_RETURN_IF_REFUSED(
-      ValidateLength("the client name", request.client_name(), limits::kClientName));
-  ESCROW_RETURN_IF_REFUSED(ValidateCount("max_checks_in_flight", request.max_checks_in_flight(),
-                                         limits::kChecksPerProducer));
-  Session& session = context_.sessions.Get(call.session);
-  if (session.producer) {
-    return Refuse(v1::Error::INVALID_ARGUMENT,
-                  "this stream has a producer already; open a stream for each producer");
-  }
-  std::optional<ProducerId> id = ParseProducerId(request.producer_id());
-  const Producer* resumed = id ? context_.state.FindProducer(*id) : nullptr;
-  if ((!id && !request.producer_id().empty()) || (resumed && resumed->group != request.group())) {
-    return Refuse(v1::Error::INVALID_ARGUMENT, Quote(request.producer_id()),
-                  " is not a producer id of group ", request.group(),
-                  "; leave it empty to get a new one");
-  }
-  if (resumed == nullptr) {
-    const Producers& producers = context_.state.producers;
-    if (producers.size() >= context_.config.max_producers) ExpireProducersIdleFor(kBrieflyIdle);
-    if (producers.size() >= context_.config.max_producers) {
-      return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ",
-                    context_.config.max_producers,
-                    " producers; keep one for each process instead of one for each send");
-    }
-    id = IssueProducerId(request.group());
-  }
-  context_.state.producers.at(*id).session = call.session;
-  session.producer = id;
-  if (!request.client_name().empty()) session.name = request.client_name();
-  call.reply.mutable_register_producer()->set_producer_id(ToString(*id));
-  return kAccepted;
-}
-
-void Sending::OnSessionClosed(SessionId session) {
-  const std::optional<ProducerId> id = context_.sessions.Get(session).producer;
-  Producer* producer = id ? context_.state.FindProducer(*id) : nullptr;
-  if (producer == nullptr || producer->session != session) return;
-  producer->session.reset();
-  producer->last_active = context_.now.steady;
-  for (Transaction* orphan : context_.state.transactions.GuardedOf(*id)) {
-    if (orphan->due != kNever) Transactions::Schedule(*orphan, context_.now.steady, orphan->parked);
-  }
+v1::Error RefuseReuse(TransactionId id) {
+  return Refuse(v1::Error::INVALID_ARGUMENT, "the id ", id.ToString(),
+                " was used for another kind of request; give each request a new sequence number");
 }
 
 Refusal Sending::Send(v1::SendRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(ValidateMessages(request.messages()));
   ESCROW_RETURN_IF_REFUSED(ValidateLength("the retry key", request.retry_key(), limits::kRetryKey));
+  if (std::ranges::any_of(request.messages(), &v1::Message::on_rollback)) {
+    return Refuse(v1::Error::INVALID_ARGUMENT,
+                  "a plain send is never rolled back; send the message in a transaction");
+  }
   const std::string key = ScopedKey("send", request.messages(0).topic(), request.retry_key());
   Identity identity;
   ESCROW_RETURN_IF_REFUSED(Identify(request.id(), key, identity));
@@ -95,8 +50,8 @@ Refusal Sending::Send(v1::SendRequest& request, Call& call) {
     records::Sent& sent = *identity.outcome.emplace().mutable_sent();
     SetId(*sent.mutable_id(), *identity.id);
     if (!key.empty()) sent.set_retry_key(key);
-    WriteBodies(*identity.id, nullptr, *request.mutable_messages(), *sent.mutable_released());
-    ESCROW_RETURN_IF_REFUSED(Place(context_, *sent.mutable_released()));
+    WriteBodies({*identity.id}, *request.mutable_messages(), *sent.mutable_released());
+    ESCROW_RETURN_IF_REFUSED(Place(context_, *sent.mutable_released(), /*commit=*/true));
     context_.Write(*identity.outcome);
   }
   v1::SendResponse& response = *call.reply.mutable_send();
@@ -120,6 +75,7 @@ Refusal Sending::Prepare(v1::PrepareRequest& request, Call& call) {
   v1::PrepareResponse& response = *call.reply.mutable_prepare();
   response.set_state(v1::TRANSACTION_STATE_PENDING);
   if (identity.undecided != nullptr) {
+    if (identity.undecided->open) return RefuseReuse(*identity.id);
     if (identity.undecided->parked) response.set_state(v1::TRANSACTION_STATE_PARKED);
   } else if (identity.outcome) {
     if (identity.outcome->has_sent()) return RefuseReuse(*identity.id);
@@ -127,13 +83,13 @@ Refusal Sending::Prepare(v1::PrepareRequest& request, Call& call) {
       return RefuseDecided(*identity.id, DecisionOf(*identity.outcome));
     response.set_state(v1::TRANSACTION_STATE_COMMITTED);
   } else {
-    ESCROW_RETURN_IF_REFUSED(Stage(request, key, identity.id));
+    ESCROW_RETURN_IF_REFUSED(Begin(request, key, identity.id));
   }
   response.set_id(identity.id->ToString());
   return kAccepted;
 }
 
-Refusal Sending::Stage(v1::PrepareRequest& request, const std::string& retry_key,
+Refusal Sending::Begin(v1::PrepareRequest& request, const std::string& retry_key,
                        std::optional<TransactionId>& id) {
   const std::string& group = id ? context_.state.producers.at(id->producer).group : request.group();
   if (!request.group().empty() && request.group() != group) {
@@ -142,6 +98,7 @@ Refusal Sending::Stage(v1::PrepareRequest& request, const std::string& retry_key
   }
   ESCROW_RETURN_IF_REFUSED(AdmitMessages(request.messages()));
   ESCROW_RETURN_IF_REFUSED(AdmitTransaction(group));
+  ESCROW_RETURN_IF_REFUSED(AdmitOperations(0, request.messages_size()));
 
   records::Record record;
   records::Staged& staged = *record.mutable_staged();
@@ -154,9 +111,8 @@ Refusal Sending::Stage(v1::PrepareRequest& request, const std::string& retry_key
   staged.set_check_after_ms(request.check_after_ms() > 0 ? request.check_after_ms()
                                                          : ToMillis(context_.config.check_after));
   staged.set_guarded(!request.guard().empty());
-  WriteBodies(*id, &request, *request.mutable_messages(), *staged.mutable_halves());
-  std::uint64_t offset = context_.state.topics.Get(kHalfTopic).next_offset;
-  for (records::Entry& half : *staged.mutable_halves()) half.set_offset(offset++);
+  WriteHalves({.id = *id, .transactional = true, .guard = request.guard()},
+              *request.mutable_messages(), staged);
   context_.Write(record);
   if (const std::optional<ProducerId> first = ParseProducerId(request.ask_first())) {
     const Producer* producer = context_.state.FindProducer(*first);
@@ -176,7 +132,13 @@ Refusal Sending::Identify(const std::string& id, const std::string& retry_key, I
     const Producer* producer = context_.state.FindProducer(identity.id->producer);
     const bool is_new = producer != nullptr && !producer->group.empty() &&
                         producer->used.IsUnused(identity.id->sequence);
-    return is_new ? kAccepted : Recall(identity);
+    if (!is_new) ESCROW_RETURN_IF_REFUSED(Recall(identity));
+    // Even a fenced producer is told the truth about what it has prepared or committed.
+    if (producer == nullptr || !producer->fenced || identity.undecided ||
+        (identity.outcome && IsCommit(*identity.outcome))) {
+      return kAccepted;
+    }
+    return CheckNotFenced(context_, identity.id->producer);
   }
   if (retry_key.empty()) return kAccepted;
   const auto earlier = context_.history.FindRetryKey(retry_key);
@@ -226,29 +188,40 @@ Refusal Sending::AdmitTransaction(const std::string& group) const {
                 " undecided transactions; `escrowctl txn list` says why they wait");
 }
 
-ProducerId Sending::IssueProducerId(const std::string& group) {
-  const ProducerId id{context_.random()};
-  records::Record record;
-  record.mutable_producer_registered()->set_id(Raw(id));
-  record.mutable_producer_registered()->set_group(group);
-  context_.Write(record);
-  return id;
+Refusal Sending::AdmitOperations(std::size_t staged, std::size_t more) const {
+  const Config& config = context_.config;
+  if (staged + more > config.max_operations) {
+    return Refuse(v1::Error::LIMIT_REACHED, "a transaction may have at most ",
+                  config.max_operations,
+                  " sends and acks; commit sooner, or raise --max-operations");
+  }
+  if (more > 0 &&
+      context_.state.transactions.total_operations() + more > config.max_pending_operations) {
+    return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ",
+                  config.max_pending_operations,
+                  " undecided sends and acks; `escrowctl txn list` says why they wait");
+  }
+  return kAccepted;
 }
 
 TransactionId Sending::IssueId() {
   if (!own_producer_ || !context_.state.producers.contains(*own_producer_)) {
-    own_producer_ = IssueProducerId("");
+    own_producer_ = IssueProducerId(context_, {});
   }
   return {*own_producer_, context_.state.producers.at(*own_producer_).used.next()};
 }
 
-void Sending::WriteBodies(TransactionId id, const v1::PrepareRequest* prepare, Messages& messages,
-                          Entries& entries) {
-  stored_.set_transaction_id(id.ToString());
+void Sending::WriteHalves(const Envelope& envelope, Messages& messages, records::Staged& staged) {
+  WriteBodies(envelope, messages, *staged.mutable_halves());
+  std::uint64_t offset = context_.state.topics.Get(kHalfTopic).next_offset;
+  for (records::Entry& half : *staged.mutable_halves()) half.set_offset(offset++);
+}
+
+void Sending::WriteBodies(const Envelope& envelope, Messages& messages, Entries& entries) {
+  stored_.set_transaction_id(envelope.id.ToString());
   stored_.set_sent_at_ms(context_.now.wall_ms);
-  stored_.set_transactional(prepare != nullptr);
-  prepare != nullptr && !prepare->guard().empty() ? stored_.set_guard(prepare->guard())
-                                                  : stored_.clear_guard();
+  stored_.set_transactional(envelope.transactional);
+  stored_.set_guard(std::string(envelope.guard));
   for (v1::Message& message : messages) {
     const TopicId topic = context_.FindOrCreateTopic(message.topic()).id;
     // Fields from a newer client would escape the limits, and seem honoured when they are not.
@@ -256,10 +229,11 @@ void Sending::WriteBodies(TransactionId id, const v1::PrepareRequest* prepare, M
         !v1::Message::GetReflection()->GetUnknownFields(message).empty()) {
       message.DiscardUnknownFields();
     }
-    stored_.set_part(entries.size());
+    stored_.set_part(static_cast<std::uint32_t>(envelope.first_part + entries.size()));
     stored_.unsafe_arena_set_allocated_message(&message);
     const bool is_delayed = message.deliver_at_ms() > context_.now.wall_ms;
     Half{topic,
+         message.on_rollback(),
          kNoHalfOffset,
          context_.journal.WriteBody(stored_),
          HashOrderingKey(message.ordering_key()),
@@ -268,27 +242,6 @@ void Sending::WriteBodies(TransactionId id, const v1::PrepareRequest* prepare, M
         .SaveTo(*entries.Add());
     stored_.unsafe_arena_release_message();
   }
-}
-
-void Sending::Tick() {
-  if (context_.now.steady < next_expiry_) return;
-  next_expiry_ = context_.now.steady + kExpiryPeriod;
-  ExpireProducersIdleFor(limits::kProducerIdle);
-}
-
-Deadline Sending::NextDeadline() const {
-  return context_.state.producers.empty() ? kNever : next_expiry_;
-}
-
-void Sending::ExpireProducersIdleFor(Millis idle) {
-  records::Record record;
-  for (const auto& [id, producer] : context_.state.producers) {
-    if (!producer.session && producer.undecided == 0 &&
-        context_.now.steady - producer.last_active >= idle) {
-      record.mutable_producers_expired()->add_ids(Raw(id));
-    }
-  }
-  if (record.has_producers_expired()) context_.Write(record);
 }
 
 }  // namespace escrow::core

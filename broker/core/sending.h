@@ -1,4 +1,4 @@
-// The rules for producer ids, plain sends and halves: a retry makes no duplicate.
+// The rules for plain sends and halves: a retry makes no duplicate.
 #pragma once
 
 #include <optional>
@@ -11,17 +11,6 @@ namespace escrow::core {
 
 class Sending {
  public:
-  explicit Sending(Context& context) : context_(context) {}
-
-  Refusal Register(const v1::RegisterRequest& request, Call& call);
-  Refusal Send(v1::SendRequest& request, Call& call);
-  Refusal Prepare(v1::PrepareRequest& request, Call& call);
-  void OnSessionClosed(SessionId session);
-
-  void Tick();
-  Deadline NextDeadline() const;
-
- private:
   // What is known of the id or retry key that a request came with.
   struct Identity {
     // Unset if the broker is to make one.
@@ -31,26 +20,42 @@ class Sending {
     std::optional<records::Record> outcome;
   };
 
+  // What is stored with each message of a request.
+  struct Envelope {
+    TransactionId id;
+    bool transactional = false;
+    std::size_t first_part = 0;
+    absl::string_view guard;
+  };
+
+  explicit Sending(Context& context) : context_(context) {}
+
+  Refusal Send(v1::SendRequest& request, Call& call);
+  Refusal Prepare(v1::PrepareRequest& request, Call& call);
+
+  // The steps of those, which the staging of a transaction in parts takes too.
   Refusal Identify(const std::string& id, const std::string& retry_key, Identity& identity);
-  Refusal Recall(Identity& identity);
-  Refusal Stage(v1::PrepareRequest& request, const std::string& retry_key,
-                std::optional<TransactionId>& id);
   Refusal AdmitMessages(const Messages& messages);
   Refusal AdmitTransaction(const std::string& group) const;
-  ProducerId IssueProducerId(const std::string& group);
+  Refusal AdmitOperations(std::size_t staged, std::size_t more) const;
+  // Writes the messages to the log, and adds them to `staged` with their offsets on the half topic.
+  void WriteHalves(const Envelope& envelope, Messages& messages, records::Staged& staged);
+
+ private:
+  Refusal Recall(Identity& identity);
+  Refusal Begin(v1::PrepareRequest& request, const std::string& retry_key,
+                std::optional<TransactionId>& id);
   TransactionId IssueId();
-  // Writes the messages to the log, and adds an entry for each, still without an offset.
-  // `prepare` is null for a plain send.
-  void WriteBodies(TransactionId id, const v1::PrepareRequest* prepare, Messages& messages,
-                   Entries& entries);
-  void ExpireProducersIdleFor(Millis idle);
+  // Adds an entry for each, still without an offset.
+  void WriteBodies(const Envelope& envelope, Messages& messages, Entries& entries);
 
   Context& context_;
   // New at each start, so that its ids stay unique even if the data is restored from a backup.
   std::optional<ProducerId> own_producer_;
-  Deadline next_expiry_;
   // Borrows each message while it is written, to spare a copy.
   v1::StoredMessage stored_;
 };
+
+v1::Error RefuseReuse(TransactionId id);
 
 }  // namespace escrow::core

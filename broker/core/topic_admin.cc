@@ -22,7 +22,8 @@ void Describe(const Topic& topic, v1::TopicInfo& info) {
 void Describe(const Context& context, const Subscription& subscription, const Polling& polling,
               v1::GroupInfo& info) {
   const auto leased = std::ranges::count_if(subscription.unacked, [&](const auto& unacked) {
-    return unacked.second.held_ms > 0 && unacked.second.until > context.now.steady;
+    return (unacked.second.held_ms > 0 || unacked.second.staged) &&
+           unacked.second.until > context.now.steady;
   });
   info.set_group(subscription.group);
   info.set_topic(subscription.topic->name);

@@ -17,6 +17,11 @@ std::pair<v1::WaitReason, std::string> WhyWaiting(const Context& context,
   const std::string detail = transaction.detail ? ": " + *transaction.detail : "";
   const std::string nobody =
       absl::StrCat("no producer of group ", transaction.group->name, " is connected to ask");
+  if (transaction.open) {
+    return {v1::WAIT_REASON_OPEN,
+            "its producer may add to it; if that stays silent, it is rolled back in " +
+                FormatDuration(Millis(now.MillisUntil(transaction.due)))};
+  }
   if (transaction.damaged) return {v1::WAIT_REASON_DAMAGED, "a message cannot be read" + detail};
   if (context.state.paused.pause().checks()) {
     return {v1::WAIT_REASON_PAUSED, "check-backs are paused; see `escrowctl status`"};
@@ -61,7 +66,8 @@ void DescribeUndecided(Context& context, const Checking& checking, const Transac
       WhyWaiting(context, transaction, checking.CountCheckers(transaction.group->name) > 0);
   info.set_wait_reason(reason);
   info.set_why(std::move(why));
-  if (!transaction.parked && transaction.due != kNever) {
+  if (transaction.acks) info.set_acks(static_cast<std::uint32_t>(transaction.acks->count));
+  if (!transaction.open && !transaction.parked && transaction.due != kNever) {
     info.set_next_check_at_ms(context.now.wall_ms + context.now.MillisUntil(transaction.due));
   }
 }
@@ -74,7 +80,9 @@ void DescribeDecided(Context& context, TransactionId id, const records::Record& 
                                    : v1::TRANSACTION_STATE_ROLLED_BACK);
   info.set_group(decided.group());
   AddTopicsOnce(context.state.topics, MessagesOf(outcome), &records::Entry::topic, info);
-  if (info.messages() > 0) info.set_prepared_at_ms(outcome.at_ms() - decided.pending_ms());
+  info.set_acks(static_cast<std::uint32_t>(CountAcks(decided.acks())));
+  if (info.messages() + info.acks() > 0)
+    info.set_prepared_at_ms(outcome.at_ms() - decided.pending_ms());
   info.set_checks(decided.checks());
   *info.mutable_decision() = DecisionOf(outcome);
   AddPlacements(context.state.topics, outcome, *info.mutable_placements());
@@ -112,7 +120,8 @@ Refusal FindRetainedBodies(Context& context, const records::Record& outcome,
     const records::Entry& entry = MessagesOf(outcome)[part];
     const auto moved = context.history.ReadTopic(
         context.state.topics.Get(entry.held() ? kHalfTopic : TopicId{entry.topic()}),
-        entry.offset(), entry.offset() + 1, IsCommit(outcome) && !entry.duplicate() ? 1 : 0);
+        entry.offset(), entry.offset() + 1,
+        TakesEffect(entry, IsCommit(outcome)) && !entry.duplicate() ? 1 : 0);
     if (!moved.ok()) return RefuseUnreadable(moved.status());
     moved->empty() ? bodies.resize(part) : void(bodies[part] = moved->front().item);
   }
@@ -184,7 +193,7 @@ Refusal ListTransactions(Context& context, const Checking& checking,
       response.set_next_page_token(absl::StrCat(next->first));
       break;
     }
-    examined += next->second->halves.size();
+    examined += std::max<std::size_t>(next->second->halves.size(), 1);
     if (!Matches(*next->second, request, topic, context.now)) continue;
     v1::TransactionInfo& info = *response.add_transactions();
     DescribeUndecided(context, checking, *next->second, info);
@@ -217,7 +226,8 @@ Refusal GetTransaction(Context& context, const Checking& checking,
       if (held.empty()) return RefuseUnknownTransaction(id);
       // A long delay outlasts the record of the commit.
       info.set_id(id.ToString());
-      info.set_state(v1::TRANSACTION_STATE_COMMITTED);
+      info.set_state(held.front().half.on_rollback ? v1::TRANSACTION_STATE_ROLLED_BACK
+                                                   : v1::TRANSACTION_STATE_COMMITTED);
       AddTopicsOnce(
           context.state.topics, held, [](const HeldMessage& m) { return m.half.topic; }, info);
       call.to_load = ShownBodies(held, [](const HeldMessage& m) { return m.half.body; });
@@ -228,7 +238,7 @@ Refusal GetTransaction(Context& context, const Checking& checking,
     plain_send = (*outcome)->has_sent();
     if (!plain_send) ops->push_back(**outcome);
   }
-  if (info.messages() > 0) *response.add_history() = FirstEvent(info, plain_send);
+  if (info.prepared_at_ms() != 0) *response.add_history() = FirstEvent(info, plain_send);
   std::ranges::sort(*ops, {}, [](const records::Record& op) { return op.op().offset(); });
   for (const records::Record& op : *ops) *response.add_history() = EventOf(op);
   return kAccepted;

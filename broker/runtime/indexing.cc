@@ -30,6 +30,7 @@ class Indexer {
 
   void On(const records::Staged& staged) {
     for (const records::Entry& half : staged.halves()) Put(core::kHalfTopic, half);
+    if (staged.has_marker()) Put(core::kHalfTopic, staged.marker());
     PutRetryKey(staged.retry_key());
   }
 
@@ -54,8 +55,9 @@ class Indexer {
     }
   }
 
-  void PutAll(const core::Entries& entries) {
+  void PutAll(const core::Entries& entries, bool commit = true) {
     for (const records::Entry& entry : entries) {
+      if (!core::TakesEffect(entry, commit)) continue;
       if (core::HasOffset(entry)) Put(core::TopicId{entry.topic()}, entry);
       const core::EventIdentity identity = core::IdentityOf(entry);
       if (identity.is_set() && !entry.duplicate()) index_.PutKey(IdentityRow(identity), extent_);
@@ -73,7 +75,7 @@ class Indexer {
 
   void PutOutcome(const records::Id& id) {
     PutRecord(SeriesOf(core::ProducerId{id.producer()}), id.sequence());
-    if (core::IsCommit(record_)) PutAll(core::MessagesOf(record_));
+    PutAll(core::MessagesOf(record_), core::IsCommit(record_));
   }
 
   void PutRetryKey(const std::string& key) {

@@ -10,6 +10,7 @@ escrow_test(broker_test LABEL unit
     ordering_test.cc
     recovery_test.cc
     retention_test.cc
+    staging_test.cc
     test_broker.cc
     transaction_test.cc
   LINKS escrow_runtime escrow_inline_host)

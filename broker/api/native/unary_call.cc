@@ -22,6 +22,8 @@ grpc::StatusCode StatusCodeOf(v1::Error::Code code) {
     case v1::Error::STALE_ID:
     case v1::Error::LEASE_LOST:
     case v1::Error::TOO_LATE:
+    case v1::Error::INCOMPLETE:
+    case v1::Error::FENCED:
       return grpc::StatusCode::FAILED_PRECONDITION;
     case v1::Error::CONFLICT:
       return grpc::StatusCode::ABORTED;

@@ -43,6 +43,8 @@ bool Filter::Matches(const v1::Message& message) const {
   return sql::IsTrue(std::get<sql::Program>(test_),
                      [&](const std::string& name) -> const std::string* {
                        if (name == "TAGS" && !message.tag().empty()) return &message.tag();
+                       if (name == "EVENT_TYPE" && message.has_event())
+                         return &message.event().type();
                        const auto property = message.properties().find(name);
                        return property == message.properties().end() ? nullptr : &property->second;
                      });

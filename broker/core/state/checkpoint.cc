@@ -17,6 +17,8 @@ void Save(const Topic& topic, records::CheckpointHead::Topic& out) {
 void Save(ProducerId id, const Producer& producer, records::CheckpointHead::Producer& out) {
   out.mutable_registered()->set_id(Raw(id));
   out.mutable_registered()->set_group(producer.group);
+  out.mutable_registered()->set_transactional_id(producer.transactional_id);
+  out.set_fenced(producer.fenced);
   out.set_floor(producer.used.floor());
   for (const auto& [first, end] : producer.used.ranges()) {
     out.add_seen(first);
@@ -39,8 +41,9 @@ void Save(const Subscription& subscription, Moment now,
     saved.set_untried(lease.untried);
     saved.set_key(Raw(lease.key));
     saved.set_queued(lease.is_queued());
+    saved.set_staged(lease.staged);
     if (lease.is_queued()) continue;
-    saved.set_held(lease.held_ms > 0 && lease.until > now.steady);
+    saved.set_held(lease.staged || (lease.held_ms > 0 && lease.until > now.steady));
     saved.set_ms(saved.held() ? lease.held_ms : now.MillisUntil(lease.until));
   }
 }
@@ -54,6 +57,11 @@ void Save(const Transaction& transaction, const Producer& producer, Moment now,
   if (producer.group.empty()) staged.set_group(transaction.group->name);
   out.set_prepared_at_ms(transaction.prepared_at_ms);
   staged.set_guarded(transaction.guarded);
+  staged.set_open(transaction.open);
+  if (transaction.acks) *staged.mutable_acks() = transaction.acks->by_subscription;
+  if (transaction.halves.empty() || transaction.halves.front().half_offset != transaction.serial) {
+    staged.mutable_marker()->set_offset(transaction.serial);
+  }
   out.set_checks(transaction.checks);
   out.set_parked(transaction.parked);
   out.set_damaged(transaction.damaged);
@@ -99,7 +107,7 @@ records::Record Checkpoint::Next(State& state, Moment now) {
   for (; next != end && halves < kHalvesPerChunk; ++next) {
     const Transaction& transaction = *next->second;
     Save(transaction, state.producers.at(transaction.id.producer), now, *chunk.add_transactions());
-    halves += transaction.halves.size();
+    halves += std::max<std::size_t>(transaction.operations(), 1);
     next_serial_ = next->first + 1;
   }
   auto held = state.held.all().lower_bound(next_held_);

@@ -12,6 +12,7 @@ namespace escrow::core {
 struct Half {
   // The real one.
   TopicId topic{};
+  bool on_rollback = false;
   std::uint64_t half_offset = 0;
   Extent body;
   OrderingKey key = OrderingKey::kNone;
@@ -20,13 +21,14 @@ struct Half {
   EventIdentity identity;
 
   static Half From(const records::Entry& entry) {
-    return {TopicId{entry.topic()},   entry.offset(),        BodyOf(entry),
+    return {TopicId{entry.topic()},   entry.on_rollback(),   entry.offset(),   BodyOf(entry),
             OrderingKey{entry.key()}, entry.deliver_at_ms(), IdentityOf(entry)};
   }
 
   void SaveTo(records::Entry& entry) const {
     SetEntry(entry, topic, half_offset, body);
     entry.set_key(Raw(key));
+    entry.set_on_rollback(on_rollback);
     entry.set_deliver_at_ms(deliver_at_ms);
     entry.set_identity_high(identity.high);
     entry.set_identity_low(identity.low);

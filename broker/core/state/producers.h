@@ -13,6 +13,8 @@ namespace escrow::core {
 struct Producer {
   // Empty for the broker's own producer, which numbers the requests that come without an id.
   std::string group;
+  std::string transactional_id;
+  bool fenced = false;
   SequenceSet used;
   std::size_t undecided = 0;
 

@@ -2,6 +2,8 @@
 
 #include <glog/logging.h>
 
+#include "absl/functional/function_ref.h"
+
 namespace escrow::core {
 namespace {
 
@@ -14,15 +16,28 @@ class Applier {
     for (const records::Entry& entry : sent.released()) {
       if (entry.held()) state_.topics.Extend(kHalfTopic, entry.offset());
     }
-    ReleaseOrHold(IdOf(sent.id()), sent.released());
+    ReleaseOrHold(IdOf(sent.id()), sent.released(), true);
   }
 
   void On(const records::Staged& staged) {
     Use(IdOf(staged.id()));
+    if (staged.has_marker()) state_.topics.Extend(kHalfTopic, staged.marker().offset());
     for (const records::Entry& half : staged.halves()) {
       state_.topics.Extend(kHalfTopic, half.offset());
     }
-    Transactions::Schedule(Begin(staged, at_ms_), After(staged.check_after_ms()), false);
+    for (const records::Acked& acked : staged.acks()) {
+      ChangeLeases(acked, [](Lease& lease) {
+        lease.staged = true;
+        lease.until = kNever;
+      });
+    }
+    Transaction* transaction =
+        staged.continues() ? state_.transactions.Find(IdOf(staged.id())) : &Begin(staged, at_ms_);
+    // During recovery it may be one that a later chunk of the checkpoint brings.
+    if (transaction == nullptr) return;
+    AddOperations(*transaction, staged);
+    if (transaction->open && !staged.open()) state_.transactions.Close(*transaction);
+    state_.transactions.Schedule(*transaction, After(staged.check_after_ms()), false);
   }
 
   void On(const records::Op& op) {
@@ -32,9 +47,9 @@ class Applier {
     if (op.has_recalled()) EndHold(op.recalled().half_offset());
     if (!op.has_decided()) return;
     Use(IdOf(op.id()));
-    if (op.decided().outcome() == v1::OUTCOME_COMMIT) {
-      ReleaseOrHold(IdOf(op.id()), op.decided().messages());
-    }
+    ReleaseOrHold(IdOf(op.id()), op.decided().messages(),
+                  op.decided().outcome() == v1::OUTCOME_COMMIT);
+    SettleAcks(op.decided());
   }
 
   void On(const records::Released& released) {
@@ -97,13 +112,24 @@ class Applier {
     }
   }
 
-  Producer& On(const records::ProducerRegistered& registered) {
-    return state_.producers[ProducerId{registered.id()}] = {.group = registered.group(),
-                                                            .last_active = now_.steady};
+  Producer& On(const records::ProducerRegistered& registered, bool fenced = false) {
+    const ProducerId id{registered.id()};
+    if (!registered.transactional_id().empty() && !fenced) {
+      const auto [instance, is_first] =
+          state_.instances.try_emplace({registered.group(), registered.transactional_id()}, id);
+      if (!is_first) state_.producers.at(std::exchange(instance->second, id)).fenced = true;
+    }
+    return state_.producers[id] = {.group = registered.group(),
+                                   .transactional_id = registered.transactional_id(),
+                                   .fenced = fenced,
+                                   .last_active = now_.steady};
   }
 
   void On(const records::ProducersExpired& expired) {
-    for (const std::uint64_t id : expired.ids()) state_.producers.erase(ProducerId{id});
+    for (const std::uint64_t id : expired.ids()) {
+      const Producer gone = state_.producers.extract(ProducerId{id}).mapped();
+      if (!gone.fenced) state_.instances.erase({gone.group, gone.transactional_id});
+    }
   }
 
   Topic& On(const records::TopicCreated& created) {
@@ -123,7 +149,10 @@ class Applier {
   }
 
   void On(const records::Paused& paused) {
-    if (paused.receipt_salt() != 0) state_.subscriptions.ChangeIds(paused.receipt_salt());
+    if (paused.receipt_salt() != 0) {
+      state_.subscriptions.ChangeIds(paused.receipt_salt());
+      state_.transactions.ChangeSubscriptionIds(paused.receipt_salt());
+    }
     state_.paused = paused;
     state_.paused.clear_receipt_salt();
   }
@@ -164,10 +193,12 @@ class Applier {
     for (const auto& saved : chunk.transactions()) {
       if (state_.transactions.Find(IdOf(saved.staged().id())) != nullptr) continue;
       Transaction& transaction = Begin(saved.staged(), saved.prepared_at_ms());
+      AddOperations(transaction, saved.staged());
       transaction.checks = saved.checks();
       transaction.damaged = saved.damaged();
       state_.transactions.SetDetail(transaction, saved.detail());
-      Transactions::Schedule(transaction, After(saved.staged().check_after_ms()), saved.parked());
+      state_.transactions.Schedule(transaction, After(saved.staged().check_after_ms()),
+                                   saved.parked());
     }
     for (const auto& saved : chunk.held()) Hold({IdOf(saved.id()), saved.part()}, saved.entry());
   }
@@ -185,7 +216,7 @@ class Applier {
     state_.paused = head.paused();
     for (const records::GroupConfigured& configured : head.groups()) On(configured);
     for (const auto& saved : head.producers()) {
-      SequenceSet& used = On(saved.registered()).used = SequenceSet(saved.floor());
+      SequenceSet& used = On(saved.registered(), saved.fenced()).used = SequenceSet(saved.floor());
       for (int i = 0; i + 1 < saved.seen_size(); i += 2) used.Add(saved.seen(i), saved.seen(i + 1));
     }
     for (const auto& saved : head.subscriptions()) {
@@ -196,7 +227,8 @@ class Applier {
         state_.subscriptions.SetLease(
             subscription, lease.offset(),
             {lease.attempt(), lease.untried(), lease.held() ? lease.ms() : 0,
-             lease.queued() ? kNever : until, OrderingKey{lease.key()}});
+             lease.queued() || lease.staged() ? kNever : until, OrderingKey{lease.key()},
+             lease.staged()});
       }
     }
   }
@@ -209,20 +241,20 @@ class Applier {
         break;
       case records::Op::kChecked:
         transaction.checks = op.checked().attempt();
-        Transactions::Schedule(transaction, After(op.checked().retry_ms()), false);
+        state_.transactions.Schedule(transaction, After(op.checked().retry_ms()), false);
         break;
       case records::Op::kUnknown:
         state_.transactions.SetDetail(transaction, op.unknown().detail());
-        Transactions::Schedule(transaction, After(op.unknown().retry_ms()), false);
+        state_.transactions.Schedule(transaction, After(op.unknown().retry_ms()), false);
         break;
       case records::Op::kParked:
         transaction.damaged = !op.parked().damage().empty();
         if (transaction.damaged) state_.transactions.SetDetail(transaction, op.parked().damage());
-        Transactions::Schedule(transaction, now_.steady, true);
+        state_.transactions.Schedule(transaction, now_.steady, true);
         break;
       case records::Op::kCheckRequested:
         transaction.damaged = false;
-        Transactions::Schedule(transaction, now_.steady, false);
+        state_.transactions.Schedule(transaction, now_.steady, false);
         break;
       case records::Op::kRecalled:
       case records::Op::kConflict:
@@ -243,10 +275,10 @@ class Applier {
     state_.topics.Extend(TopicId{entry.topic()}, entry.offset());
   }
 
-  void ReleaseOrHold(TransactionId id, const Entries& entries) {
+  void ReleaseOrHold(TransactionId id, const Entries& entries, bool commit) {
     for (std::uint32_t part = 0; const records::Entry& entry : entries) {
       if (entry.held()) Hold({id, part}, entry);
-      if (HasOffset(entry)) Release(entry);
+      if (TakesEffect(entry, commit) && HasOffset(entry)) Release(entry);
       ++part;
     }
   }
@@ -264,13 +296,49 @@ class Applier {
     state_.held.Remove(half_offset);
   }
 
-  Transaction& Begin(const records::Staged& staged, std::int64_t prepared_at_ms) {
-    Transaction transaction{
-        .id = IdOf(staged.id()), .prepared_at_ms = prepared_at_ms, .guarded = staged.guarded()};
+  // Retention may have taken messages of a group that lets them expire.
+  void ChangeLeases(const records::Acked& acked, absl::FunctionRef<void(Lease&)> change) {
+    Subscription& subscription = SubscriptionOf(acked);
+    for (const std::uint64_t offset : acked.offsets()) {
+      const auto found = subscription.unacked.find(offset);
+      if (found == subscription.unacked.end()) continue;
+      Lease lease = found->second;
+      change(lease);
+      state_.subscriptions.SetLease(subscription, offset, lease);
+    }
+  }
+
+  void SettleAcks(const records::Op::Decided& decided) {
+    for (const records::Acked& acked : decided.acks()) {
+      state_.subscriptions.Wake(SubscriptionId{acked.subscription()});
+      if (decided.outcome() == v1::OUTCOME_COMMIT) {
+        On(acked);
+        continue;
+      }
+      ChangeLeases(acked, [&](Lease& lease) {
+        lease.staged = false;
+        if (!decided.keep_leases()) lease.held_ms = 0;
+        lease.until = LeaseEnd(lease.held_ms);
+      });
+    }
+  }
+
+  void AddOperations(Transaction& transaction, const records::Staged& staged) {
+    state_.transactions.AddOperations(transaction, staged);
     for (const records::Entry& half : staged.halves()) {
-      state_.held.JoinLine(transaction.halves.emplace_back(Half::From(half)), transaction.id);
+      state_.held.JoinLine(Half::From(half), transaction.id);
       ++state_.topics.Get(TopicId{half.topic()}).pending_halves;
     }
+  }
+
+  // Without its operations.
+  Transaction& Begin(const records::Staged& staged, std::int64_t prepared_at_ms) {
+    Transaction transaction{
+        .id = IdOf(staged.id()),
+        .serial = (staged.has_marker() ? staged.marker() : staged.halves(0)).offset(),
+        .prepared_at_ms = prepared_at_ms,
+        .guarded = staged.guarded(),
+        .open = staged.open()};
     Producer& producer = state_.producers.at(transaction.id.producer);
     ++producer.undecided;
     return state_.transactions.Add(std::move(transaction),

@@ -14,6 +14,8 @@ namespace escrow::core {
 struct State {
   Topics topics;
   Producers producers;
+  // The producers that are not fenced, by group and transactional id.
+  std::map<std::pair<std::string, std::string>, ProducerId> instances;
   Transactions transactions;
   Held held;
   Subscriptions subscriptions;

@@ -22,11 +22,14 @@ struct Lease {
   std::uint32_t untried = 0;
   // The length that it was pulled with; 0 once it has been given back.
   std::uint32_t held_ms = 0;
-  // When it may be delivered again. Never, while it is queued behind another with its key.
+  // When it may be delivered again. Never, while it is staged or behind another with its key.
   Deadline until;
   OrderingKey key = OrderingKey::kNone;
 
-  bool is_queued() const { return until == kNever; }
+  // A transaction has staged its ack.
+  bool staged = false;
+
+  bool is_queued() const { return until == kNever && !staged; }
   std::uint32_t tries() const { return attempt - untried; }
 };
 
@@ -76,6 +79,10 @@ class Subscriptions {
   void Enqueue(Subscription& subscription, std::uint64_t offset, OrderingKey key);
   void RemoveLease(Subscription& subscription, std::uint64_t offset);
 
+  // Notes that the subscription's waiting pulls may now get something.
+  void Wake(SubscriptionId id) { woken_.insert(id); }
+  absl::btree_set<SubscriptionId> TakeWoken() { return std::exchange(woken_, {}); }
+
   std::size_t total_unacked() const { return total_unacked_; }
   const absl::btree_map<std::string, Subscription*>& by_key() const { return by_key_; }
 
@@ -83,6 +90,7 @@ class Subscriptions {
   absl::node_hash_map<SubscriptionId, Subscription> by_id_;
   absl::btree_map<std::string, Subscription*> by_key_;
   std::size_t total_unacked_ = 0;
+  absl::btree_set<SubscriptionId> woken_;
 };
 
 }  // namespace escrow::core

@@ -8,8 +8,8 @@ Transaction& Transactions::Add(Transaction transaction, const std::string& group
   auto owned = std::make_unique<Transaction>(std::move(transaction));
   Transaction& added = *owned;
   CHECK(by_id_.emplace(added.id, &added).second) << added.id.ToString() << " began twice";
-  by_serial_.emplace_hint(by_serial_.end(), added.serial(), std::move(owned));
-  if (added.guarded) guarded_.insert(added.id);
+  by_serial_.emplace_hint(by_serial_.end(), added.serial, std::move(owned));
+  if (added.guarded || added.open) watched_.insert(added.id);
 
   added.group = &groups_[group];
   if (added.group->undecided++ == 0) added.group->name = group;
@@ -20,8 +20,36 @@ void Transactions::Remove(Transaction& transaction) {
   Schedule(transaction, kNever, transaction.parked);
   if (--transaction.group->undecided == 0) groups_.erase(groups_.find(transaction.group->name));
   by_id_.erase(transaction.id);
-  if (transaction.guarded) guarded_.erase(transaction.id);
-  by_serial_.erase(transaction.serial());
+  if (transaction.guarded || transaction.open) watched_.erase(transaction.id);
+  total_operations_ -= transaction.operations();
+  by_serial_.erase(std::uint64_t{transaction.serial});
+}
+
+void Transactions::AddOperations(Transaction& transaction, const records::Staged& staged) {
+  total_operations_ -= transaction.operations();
+  for (const records::Entry& half : staged.halves()) transaction.halves.push_back(Half::From(half));
+  for (const records::Acked& acked : staged.acks()) {
+    if (!transaction.acks) transaction.acks = std::make_unique<StagedAcks>();
+    auto& known = transaction.acks->by_subscription;
+    if (known.empty() || known.rbegin()->subscription() != acked.subscription()) known.Add();
+    known.rbegin()->MergeFrom(acked);
+    transaction.acks->count += acked.offsets_size();
+  }
+  total_operations_ += transaction.operations();
+}
+
+void Transactions::Close(Transaction& transaction) {
+  Schedule(transaction, kNever, false);
+  transaction.open = false;
+  watched_.erase(transaction.id);
+}
+
+void Transactions::ChangeSubscriptionIds(std::uint64_t salt) {
+  for (const auto& [serial, transaction] : by_serial_) {
+    if (!transaction->acks) continue;
+    for (records::Acked& acked : transaction->acks->by_subscription)
+      acked.set_subscription(acked.subscription() ^ salt);
+  }
 }
 
 Transaction* Transactions::Find(TransactionId id) const {
@@ -29,9 +57,9 @@ Transaction* Transactions::Find(TransactionId id) const {
   return found == by_id_.end() ? nullptr : found->second;
 }
 
-std::vector<Transaction*> Transactions::GuardedOf(ProducerId producer) const {
+std::vector<Transaction*> Transactions::WatchedOf(ProducerId producer) const {
   std::vector<Transaction*> found;
-  for (auto id = guarded_.lower_bound({producer}); id != guarded_.end() && id->producer == producer;
+  for (auto id = watched_.lower_bound({producer}); id != watched_.end() && id->producer == producer;
        ++id) {
     found.push_back(Find(*id));
   }
@@ -45,12 +73,13 @@ const ProducerGroup* Transactions::FindGroup(absl::string_view name) const {
 
 void Transactions::Schedule(Transaction& transaction, Deadline due, bool parked) {
   const auto queue = [&]() -> CheckQueue& {
+    if (transaction.open) return timeouts_;
     return transaction.parked ? transaction.group->probes : transaction.group->checks;
   };
-  if (transaction.due != kNever) queue().erase({transaction.due, transaction.serial()});
+  if (transaction.due != kNever) queue().erase({transaction.due, transaction.serial});
   transaction.due = due;
   transaction.parked = parked;
-  if (due != kNever) queue().emplace(due, transaction.serial());
+  if (due != kNever) queue().emplace(due, transaction.serial);
 }
 
 void Transactions::SetDetail(Transaction& transaction, const std::string& detail) {

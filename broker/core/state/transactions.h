@@ -19,7 +19,7 @@
 
 namespace escrow::core {
 
-// Transactions in order of when they are due, each named by its `serial()`.
+// Transactions in order of when they are due, each named by its `serial`.
 using CheckQueue = absl::btree_set<std::pair<Deadline, std::uint64_t>>;
 
 // Exists while it has undecided transactions.
@@ -30,14 +30,25 @@ struct ProducerGroup {
   CheckQueue probes;
 };
 
+struct StagedAcks {
+  google::protobuf::RepeatedPtrField<records::Acked> by_subscription;
+  std::size_t count = 0;
+};
+
 struct Transaction {
   TransactionId id;
+  // Its first offset on the half topic, so it grows with each transaction.
+  std::uint64_t serial = 0;
   absl::InlinedVector<Half, 1> halves;
+  // Null if it has none.
+  std::unique_ptr<StagedAcks> acks;
   std::int64_t prepared_at_ms = 0;
   std::uint32_t checks = 0;
   bool parked = false;
   bool damaged = false;
   bool guarded = false;
+  // Its producer may add to it, and when it is due it is rolled back instead of checked.
+  bool open = false;
   // How the last check ended. Shared, because an outage gives them all the same.
   std::shared_ptr<const std::string> detail;
 
@@ -47,8 +58,7 @@ struct Transaction {
   // Not durable. Before the first check, the one to ask first.
   SessionId last_asked{};
 
-  // Grows with each transaction.
-  std::uint64_t serial() const { return halves.front().half_offset; }
+  std::size_t operations() const { return halves.size() + (acks ? acks->count : 0); }
   Half& HalfAt(std::uint64_t half_offset) {
     return *std::ranges::lower_bound(halves, half_offset, {}, &Half::half_offset);
   }
@@ -64,16 +74,27 @@ class Transactions {
   Transaction* Find(TransactionId id) const;
   const ProducerGroup* FindGroup(absl::string_view name) const;
   const BySerial& by_serial() const { return by_serial_; }
-  std::vector<Transaction*> GuardedOf(ProducerId producer) const;
+  // Its open and guarded ones, for which the end of its stream matters.
+  std::vector<Transaction*> WatchedOf(ProducerId producer) const;
+  const CheckQueue& timeouts() const { return timeouts_; }
+  std::size_t total_operations() const { return total_operations_; }
 
-  // Puts it in its group's queue of checks or of probes, or with kNever in neither.
-  static void Schedule(Transaction& transaction, Deadline due, bool parked);
+  void AddOperations(Transaction& transaction, const records::Staged& staged);
+  // It will not be added to any more, and is due never.
+  void Close(Transaction& transaction);
+  // See Subscriptions::ChangeIds().
+  void ChangeSubscriptionIds(std::uint64_t salt);
+
+  // Puts it in the queue of time-outs, checks or probes, or with kNever in none.
+  void Schedule(Transaction& transaction, Deadline due, bool parked);
   void SetDetail(Transaction& transaction, const std::string& detail);
 
  private:
   BySerial by_serial_;
   absl::flat_hash_map<TransactionId, Transaction*> by_id_;
-  absl::btree_set<TransactionId> guarded_;
+  absl::btree_set<TransactionId> watched_;
+  CheckQueue timeouts_;
+  std::size_t total_operations_ = 0;
   absl::node_hash_map<std::string, ProducerGroup> groups_;
   std::shared_ptr<const std::string> last_detail_;
 };

@@ -1,0 +1,167 @@
+#include "broker/core/staging.h"
+
+#include <map>
+#include <set>
+
+#include "broker/core/deciding.h"
+#include "broker/core/leasing.h"
+#include "broker/core/releasing.h"
+
+namespace escrow::core {
+namespace {
+
+constexpr int kAbortsPerTick = 1024;
+
+std::size_t CountOperations(const v1::StageRequest& request) {
+  return request.messages_size() + request.receipts_size();
+}
+
+Refusal ValidateStage(const v1::StageRequest& request) {
+  TransactionId id;
+  ESCROW_RETURN_IF_REFUSED(ParseId(request.id(), id));
+  if (!request.messages().empty()) ESCROW_RETURN_IF_REFUSED(ValidateMessages(request.messages()));
+  ESCROW_RETURN_IF_REFUSED(
+      ValidateCount("the number of receipts", request.receipts_size(), limits::kPullMessages));
+  if (!v1::StageRequest::Then_IsValid(request.then())) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "`then` must be STAY_OPEN, PREPARE or COMMIT");
+  }
+  return ValidateDuration("the wait", request.wait_ms(), limits::kCheckWait);
+}
+
+Refusal AddAcks(Context& context, const v1::StageRequest& request, records::Staged& staged) {
+  std::map<SubscriptionId, std::set<std::uint64_t>> acks;
+  for (const std::string& receipt : request.receipts()) {
+    bool taken = false;
+    ESCROW_RETURN_IF_REFUSED(VisitLease(
+        context, receipt, [&](Subscription& subscription, std::uint64_t offset, Lease lease) {
+          taken = !lease.staged && acks[subscription.id].insert(offset).second;
+        }));
+    if (taken) continue;
+    return Refuse(v1::Error::LEASE_LOST, "the message of receipt ", receipt,
+                  " has been acknowledged, or its ack staged, already; roll back and pull again");
+  }
+  for (const auto& [subscription, offsets] : acks) {
+    records::Acked& acked = *staged.add_acks();
+    acked.set_subscription(Raw(subscription));
+    acked.mutable_offsets()->Add(offsets.begin(), offsets.end());
+  }
+  return kAccepted;
+}
+
+std::uint32_t WaitOf(const Context& context, const v1::StageRequest& request) {
+  if (request.wait_ms() > 0) return request.wait_ms();
+  return ToMillis(request.then() == v1::StageRequest::PREPARE ? context.config.check_after
+                                                              : limits::kDefaultOpenTimeout);
+}
+
+// `transaction` is null for the first request.
+Refusal Append(Context& context, Sending& sending, TransactionId id, const Transaction* transaction,
+               v1::StageRequest& request) {
+  records::Record record;
+  records::Staged& staged = *record.mutable_staged();
+  ESCROW_RETURN_IF_REFUSED(
+      sending.AdmitOperations(request.staged_before(), CountOperations(request)));
+  if (transaction == nullptr) {
+    ESCROW_RETURN_IF_REFUSED(
+        sending.AdmitTransaction(context.state.producers.at(id.producer).group));
+  }
+  // Acks alone finish work, so they are taken under any pressure.
+  if (!request.messages().empty())
+    ESCROW_RETURN_IF_REFUSED(sending.AdmitMessages(request.messages()));
+  ESCROW_RETURN_IF_REFUSED(AddAcks(context, request, staged));
+
+  SetId(*staged.mutable_id(), id);
+  staged.set_continues(transaction != nullptr);
+  staged.set_open(request.then() != v1::StageRequest::PREPARE);
+  staged.set_check_after_ms(WaitOf(context, request));
+  if (!request.messages().empty()) {
+    sending.WriteHalves({id, true, transaction != nullptr ? transaction->halves.size() : 0},
+                        *request.mutable_messages(), staged);
+  } else if (transaction == nullptr) {
+    v1::StoredMessage marker;
+    marker.set_transaction_id(request.id());
+    marker.set_sent_at_ms(context.now.wall_ms);
+    marker.set_transactional(true);
+    SetEntry(*staged.mutable_marker(), kHalfTopic, context.state.topics.Get(kHalfTopic).next_offset,
+             context.journal.WriteBody(marker));
+  }
+  context.Write(record);
+  return kAccepted;
+}
+
+Refusal AppendUnlessRepeated(Context& context, Sending& sending, const Sending::Identity& identity,
+                             v1::StageRequest& request) {
+  const Transaction* transaction = identity.undecided;
+  const std::size_t has = transaction != nullptr ? transaction->operations() : 0;
+  const std::size_t total = request.staged_before() + CountOperations(request);
+  const bool is_open = transaction == nullptr || transaction->open;
+  if (request.staged_before() == has && is_open)
+    return Append(context, sending, *identity.id, transaction, request);
+  const bool is_repeat =
+      request.then() == v1::StageRequest::STAY_OPEN ? total <= has : total == has;
+  if (!is_repeat) {
+    if (is_open) return RefuseIncomplete(*identity.id, has, request.staged_before());
+    return Refuse(v1::Error::INVALID_ARGUMENT, "transaction ", request.id(), " is prepared, with ",
+                  has, " operations; nothing can be added to it");
+  }
+  if (!is_open || request.then() != v1::StageRequest::PREPARE) return kAccepted;
+  // Its operations have arrived before, without the prepare.
+  request.set_staged_before(static_cast<std::uint32_t>(has));
+  request.clear_messages();
+  request.clear_receipts();
+  return Append(context, sending, *identity.id, transaction, request);
+}
+
+Refusal RepeatOutcome(Context& context, const Sending::Identity& identity,
+                      const v1::StageRequest& request, v1::StageResponse& response) {
+  const records::Record& outcome = *identity.outcome;
+  if (outcome.has_sent()) return RefuseReuse(*identity.id);
+  const std::size_t had = MessagesOf(outcome).size() + CountAcks(outcome.op().decided().acks());
+  if (!IsCommit(outcome) || request.staged_before() + CountOperations(request) > had) {
+    return RefuseDecided(*identity.id, DecisionOf(outcome));
+  }
+  response.set_state(v1::TRANSACTION_STATE_COMMITTED);
+  response.mutable_decided()->set_repeated(true);
+  AddPlacements(context.state.topics, outcome, *response.mutable_decided()->mutable_placements());
+  return kAccepted;
+}
+
+}  // namespace
+
+Refusal Stage(Context& context, Sending& sending, v1::StageRequest& request, Call& call) {
+  ESCROW_RETURN_IF_REFUSED(ValidateStage(request));
+  Sending::Identity identity;
+  ESCROW_RETURN_IF_REFUSED(sending.Identify(request.id(), "", identity));
+  v1::StageResponse& response = *call.reply.mutable_stage();
+  if (identity.outcome) return RepeatOutcome(context, identity, request, response);
+
+  const std::size_t total = request.staged_before() + CountOperations(request);
+  ESCROW_RETURN_IF_REFUSED(AppendUnlessRepeated(context, sending, identity, request));
+  if (request.then() != v1::StageRequest::COMMIT) {
+    const bool parked = identity.undecided != nullptr && identity.undecided->parked;
+    response.set_state(parked ? v1::TRANSACTION_STATE_PARKED : v1::TRANSACTION_STATE_PENDING);
+    return kAccepted;
+  }
+  response.set_state(v1::TRANSACTION_STATE_COMMITTED);
+  return Settle(context, *identity.id,
+                {.outcome = v1::OUTCOME_COMMIT,
+                 .decider = v1::DECIDER_PRODUCER,
+                 .by = context.sessions.Get(call.session).name,
+                 .operations = total},
+                *response.mutable_decided());
+}
+
+void AbortOverdue(Context& context) {
+  const Transactions& transactions = context.state.transactions;
+  for (int left = kAbortsPerTick; left > 0 && NextAbort(context) <= context.now.steady; --left) {
+    Abort(context, transactions.by_serial().at(transactions.timeouts().begin()->second)->id,
+          "it timed out");
+  }
+}
+
+Deadline NextAbort(const Context& context) {
+  const CheckQueue& timeouts = context.state.transactions.timeouts();
+  return timeouts.empty() ? kNever : timeouts.begin()->first;
+}
+
+}  // namespace escrow::core
