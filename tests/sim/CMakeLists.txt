@@ -3,6 +3,7 @@ escrow_executable(escrow-sim
   clients/consumer.cc
   clients/operator.cc
   clients/producer.cc
+  clients/transformer.cc
   host.cc
   main.cc
   model/groups.cc

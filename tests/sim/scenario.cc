@@ -48,6 +48,8 @@ Scenario Scenario::Draw(Random& random) {
   scenario.events = random.OneOf({0, 0, 40});
   scenario.buries = random.Percent(30);
   scenario.filters = random.Percent(30);
+  scenario.for_rollback = random.OneOf({0, 0, 25});
+  scenario.transformers = random.OneOf({0, 1, 2});
   return scenario;
 }
 

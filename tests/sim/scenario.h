@@ -40,9 +40,12 @@ struct Scenario {
   std::uint32_t delays = 0;
   std::uint32_t ordering_keys = 0;
   std::uint32_t events = 0;
+  std::uint32_t for_rollback = 0;
   // The first consumer group gives up on messages soon, and the last takes only `kWantedTag`.
   bool buries = false;
   bool filters = false;
+  // Instances of one transactional id, which fence each other.
+  int transformers = 0;
 };
 
 }  // namespace escrow::sim

@@ -9,6 +9,7 @@
 #include "tests/sim/clients/consumer.h"
 #include "tests/sim/clients/operator.h"
 #include "tests/sim/clients/producer.h"
+#include "tests/sim/clients/transformer.h"
 
 namespace escrow::sim {
 namespace {
@@ -40,6 +41,9 @@ class Simulation {
     for (const auto& [group, topic] : {std::pair(0, 0), {0, 0}, {0, 1}, {1, 0}}) {
       clients_.push_back(
           std::make_unique<Consumer>(world_, network_, kConsumerGroups[group], kTopics[topic]));
+    }
+    for (int i = 0; i < world_.scenario.transformers; ++i) {
+      clients_.push_back(std::make_unique<Transformer>(world_, network_, databases_));
     }
     for (const auto& client : clients_) client->Die(random().Percent(10) ? 4s : 1ms);
     operator_.Revive();
@@ -150,6 +154,7 @@ class Simulation {
       return lags ? "a group's lag stays: " + groups.ShortDebugString() : "";
     });
     model_.groups().RequireLossesCounted(groups);
+    model_.groups().RequireStagedAcksFinal();
   }
 
   void ShrinkTheLog() {

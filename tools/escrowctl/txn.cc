@@ -53,6 +53,7 @@ Report Summary(const Json& transaction) {
                                        {"Producer group", "group"},
                                        {"Topics", "topics"},
                                        {"Messages", "message_count"},
+                                       {"Acks", "ack_count", AsCountIfAny},
                                        {"Prepared", "prepared_at_ms", AsTime},
                                        {"Checks", "checks"},
                                        {"Next check", "next_check_at_ms", AsTime},

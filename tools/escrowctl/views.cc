@@ -81,6 +81,7 @@ Json ToJson(const v1::TransactionInfo& transaction) {
   json["group"] = transaction.group();
   json["topics"] = Strings(transaction.topics());
   json["message_count"] = transaction.messages();
+  json["ack_count"] = transaction.acks();
   json["prepared_at_ms"] = TimeOrNull(transaction.prepared_at_ms());
   json["checks"] = transaction.checks();
   json["wait_reason"] = EnumName(transaction.wait_reason(), "WAIT_REASON_");
@@ -116,9 +117,12 @@ Json ToJson(const v1::TransactionEvent& event) {
 Json ToJson(const v1::Placement& placement) {
   Json json;
   json["topic"] = placement.topic();
-  json["offset"] = placement.held() || placement.duplicate() ? Json() : Json(placement.offset());
+  json["offset"] = placement.held() || placement.duplicate() || placement.dropped()
+                       ? Json()
+                       : Json(placement.offset());
   if (placement.held()) json["held"] = true;
   if (placement.duplicate()) json["duplicate"] = true;
+  if (placement.dropped()) json["dropped"] = true;
   return json;
 }
 
@@ -135,6 +139,7 @@ Json ToJson(const v1::StoredMessage& stored) {
   json["properties"] =
       std::map<std::string, std::string>(message.properties().begin(), message.properties().end());
   json["ordering_key"] = message.ordering_key();
+  json["on_rollback"] = message.on_rollback();
   json["deliver_at_ms"] = TimeOrNull(message.deliver_at_ms());
   json["event"] = message.has_event() ? EventJson(message.event()) : Json();
   json["origin"] = message.has_origin() ? OriginJson(message.origin()) : Json();
@@ -251,6 +256,7 @@ std::string AsPlacement(const Json& placement) {
   const std::string topic = AsText(placement.at("topic"));
   if (placement.contains("held")) return topic + " (held for its time or its ordering key)";
   if (placement.contains("duplicate")) return topic + " (dropped as a duplicate event)";
+  if (placement.contains("dropped")) return topic + " (dropped: it was for the other outcome)";
   return topic + " at offset " + AsText(placement.at("offset"));
 }
 

@@ -333,13 +333,13 @@ class Applier {
 
   // Without its operations.
   Transaction& Begin(const records::Staged& staged, std::int64_t prepared_at_ms) {
-    Transaction transaction{
-        .id = IdOf(staged.id()),
-        .serial = (staged.has_marker() ? staged.marker() : staged.halves(0)).offset(),
-        .prepared_at_ms = prepared_at_ms,
-        .guarded = staged.guarded(),
-        .open = staged.open()};
-    Producer& producer = state_.producers.at(transaction.id.producer);
+    auto transaction = std::make_unique<Transaction>();
+    transaction->id = IdOf(staged.id());
+    transaction->serial = (staged.has_marker() ? staged.marker() : staged.halves(0)).offset();
+    transaction->prepared_at_ms = prepared_at_ms;
+    transaction->guarded = staged.guarded();
+    transaction->open = staged.open();
+    Producer& producer = state_.producers.at(transaction->id.producer);
     ++producer.undecided;
     return state_.transactions.Add(std::move(transaction),
                                    staged.group().empty() ? producer.group : staged.group());

@@ -4,8 +4,7 @@
 
 namespace escrow::core {
 
-Transaction& Transactions::Add(Transaction transaction, const std::string& group) {
-  auto owned = std::make_unique<Transaction>(std::move(transaction));
+Transaction& Transactions::Add(std::unique_ptr<Transaction> owned, const std::string& group) {
   Transaction& added = *owned;
   CHECK(by_id_.emplace(added.id, &added).second) << added.id.ToString() << " began twice";
   by_serial_.emplace_hint(by_serial_.end(), added.serial, std::move(owned));

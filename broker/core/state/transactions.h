@@ -68,7 +68,7 @@ class Transactions {
  public:
   using BySerial = absl::btree_map<std::uint64_t, std::unique_ptr<Transaction>>;
 
-  Transaction& Add(Transaction transaction, const std::string& group);
+  Transaction& Add(std::unique_ptr<Transaction> owned, const std::string& group);
   void Remove(Transaction& transaction);
 
   Transaction* Find(TransactionId id) const;

@@ -72,6 +72,10 @@ void Producer::BeginTransaction() {
   command.mutable_prepare()->set_id(id);
   if (random().Percent(30)) command.mutable_prepare()->set_guard(group_);
   Compose(id, *command.mutable_prepare()->mutable_messages());
+  for (v1::Message& message : *command.mutable_prepare()->mutable_messages()) {
+    message.set_on_rollback(!message.has_event() &&
+                            random().Percent(world().scenario.for_rollback));
+  }
   Call(std::move(command), [this, id](const v1::Reply& reply) {
     ReconnectIfStale(reply);
     const bool commits = !reply.has_error() && random().Percent(80);

@@ -13,6 +13,36 @@ void Groups::OnAck(const v1::AckRequest& request) {
   }
 }
 
+void Groups::OnStaged(const v1::StageRequest& request, const Work& work) {
+  for (const std::string& text : request.receipts()) {
+    const Receipt& receipt = receipts_.at(text);
+    receipt.delivered->holders.emplace_back(&work, receipt.attempt);
+  }
+}
+
+bool Groups::Delivered::MayBeAckedInTransaction() const {
+  return std::ranges::any_of(holders, [](const auto& holder) {
+    return holder.first->commit_asked != kNotYet && holder.first->outcome != v1::OUTCOME_ROLLBACK;
+  });
+}
+
+void Groups::RequireStagedAcksFinal() {
+  for (const auto& [key, reader] : readers_) {
+    for (const auto& [offset, delivered] : reader.by_offset) {
+      int commits = 0;
+      for (const auto& [work, attempt] : delivered.holders) {
+        if (work->outcome != v1::OUTCOME_COMMIT) continue;
+        world_.Count("committed ack");
+        world_.Require(++commits == 1, "promise 4: ", work->name,
+                       " consumed a message a second time");
+        world_.Require(
+            ledger_.releases().MayHaveBeenRedriven() || attempt == *delivered.attempts.rbegin(),
+            "promises 4 and 7: a message came again after ", work->name, " acknowledged it");
+      }
+    }
+  }
+}
+
 void Groups::OnConfigure(const v1::ConfigureGroupRequest& request) {
   if (request.settings().let_expire()) lenient_.insert(request.group());
 }
@@ -40,10 +70,10 @@ void Groups::OnPulled(const v1::PullRequest& request, const v1::PullResponse& re
     world_.Require(delivered.attempts.insert(delivery.attempt()).second,
                    "promise 1: ", request.group(), " got attempt ", delivery.attempt(), " of ",
                    work.name, " twice");
-    // An ack of a message that has expired is confirmed whatever its attempt.
+    // An ack of a message that has expired or is a dead letter is confirmed whatever its attempt.
     const bool predates_ack =
         delivered.acked > asked &&
-        (lenient_.contains(request.group()) || delivery.attempt() <= delivered.acked_attempt);
+        (buries || lenient_.contains(request.group()) || delivery.attempt() <= delivered.acked_attempt);
     world_.Require(delivered.acked == kNotYet || predates_ack, "promise 7: ", work.name,
                    " returned to ", request.group(), " after its ack");
   }
@@ -57,8 +87,9 @@ void Groups::RequireOneAtATime(const Reader& reader, const v1::Delivery& deliver
     if (other.ordering_key != key || offset == delivery.offset()) continue;
     world_.Count("ordered delivery");
     const Delivered& earlier = offset < delivery.offset() ? other : own;
-    world_.Require(reader.finished.contains(earlier.part), "a message went out before the ack of ",
-                   earlier.part.first, ", which has its ordering key");
+    world_.Require(reader.finished.contains(earlier.part) || earlier.MayBeAckedInTransaction(),
+                   "a message went out before the ack of ", earlier.part.first,
+                   ", which has its ordering key");
   }
 }
 
@@ -90,15 +121,23 @@ std::vector<Groups::Part> Groups::Unfinished(const std::string& topic, const Rea
   std::set<Part> owed;
   for (const auto& [offset, delivered] : reader.by_offset) owed.insert(delivered.part);
   for (const auto& [name, work] : ledger_.works()) {
-    if (work.outcome != v1::OUTCOME_COMMIT || work.commit_asked < reader.subscribed) continue;
+    const bool committed = work.outcome == v1::OUTCOME_COMMIT;
+    const bool rolled_back = work.outcome == v1::OUTCOME_ROLLBACK && work.was_pending;
+    if (!(committed || rolled_back) ||
+        (committed ? work.commit_asked : work.first_executed) < reader.subscribed)
+      continue;
     for (std::uint32_t part = 0; part < work.messages.size(); ++part) {
       const v1::Message& message = work.messages[part];
       const bool can_wait = message.deliver_at_ms() > 0 || !message.ordering_key().empty();
-      if (message.topic() == topic && (reader.tag.empty() || message.tag() == reader.tag) &&
+      if (message.topic() == topic && message.on_rollback() == rolled_back &&
+          (reader.tag.empty() || message.tag() == reader.tag) &&
           (debts == Debts::kAll || !can_wait) && !ledger_.releases().MayBeDropped({&work, part})) {
         owed.emplace(name, part);
       }
     }
+  }
+  for (const auto& [offset, delivered] : reader.by_offset) {
+    if (delivered.MayBeAckedInTransaction()) owed.erase(delivered.part);
   }
   std::vector<Part> unfinished;
   std::ranges::set_difference(owed, reader.finished, std::back_inserter(unfinished));

@@ -18,6 +18,7 @@ class Groups {
       : world_(world), ledger_(ledger), now_(now) {}
 
   void OnAck(const v1::AckRequest& request);
+  void OnStaged(const v1::StageRequest& request, const Work& work);
   void OnConfigure(const v1::ConfigureGroupRequest& request);
 
   // `asked` is when the command was executed.
@@ -30,6 +31,8 @@ class Groups {
   std::string FindDebt(Debts debts) const;
   // Once the groups have nothing left: what they missed must have been counted as expired.
   void RequireLossesCounted(const v1::ListGroupsResponse& response);
+  // A message whose ack was committed has no other committed ack, and never came again.
+  void RequireStagedAcksFinal();
 
  private:
   using Part = std::pair<std::string, std::uint32_t>;
@@ -40,6 +43,10 @@ class Groups {
     // The highest attempt that an ack has named, and when an ack was first confirmed.
     std::uint32_t acked_attempt = 0;
     Stamp acked = kNotYet;
+    // The transactions that have staged its ack, and of which attempt.
+    std::vector<std::pair<const Work*, std::uint32_t>> holders;
+
+    bool MayBeAckedInTransaction() const;
   };
   struct Reader {
     // What is committed from here on is owed to it.

@@ -50,6 +50,18 @@ bool Ledger::OnPrepare(const v1::PrepareRequest& request) {
   return true;
 }
 
+const Work* Ledger::OnStage(const v1::StageRequest& request) {
+  Work& work = Named(request.id());
+  work.transactional = true;
+  work.may_be_overruled = true;
+  work.first_executed = std::min(work.first_executed, now_);
+  AllowDecision(work, v1::OUTCOME_ROLLBACK);
+  if (request.staged_before() != work.operations.value_or(0)) return nullptr;
+  work.operations = request.staged_before() + request.messages_size() + request.receipts_size();
+  work.messages.insert(work.messages.end(), request.messages().begin(), request.messages().end());
+  return &work;
+}
+
 void Ledger::OnDecisionAsked(const std::string& id, v1::Outcome outcome, bool by_operator) {
   if (outcome == v1::OUTCOME_UNSPECIFIED) return;
   Work& work = Named(id);
@@ -78,6 +90,7 @@ void Ledger::OnState(const std::string& id, v1::TransactionState state, Stamp as
   Work& work = Named(id);
   world_.Require(work.transactional, "promise 5: ", id, " is pending, and was never prepared");
   world_.Require(work.decided > asked, "promises 1 and 3: ", id, " was decided, and is open again");
+  work.was_pending = true;
   work.arrived = std::min(work.arrived, now_);
 }
 
@@ -150,7 +163,7 @@ void Ledger::OnShown(const v1::GetTransactionResponse& response, Stamp asked) {
     return world_.Count("held message that outlived its commit");
   }
   world_.Require(response.damaged().empty() &&
-                     (response.transaction().has_decision() ||
+                     (response.transaction().has_decision() || work.operations ||
                       std::cmp_equal(response.messages_size(), work.messages.size())),
                  "promise 6: ", work.name, " has lost messages");
   const auto is_conflict = [](const v1::TransactionEvent& event) {
@@ -184,7 +197,8 @@ const Work& Ledger::OnVisible(const std::string& topic, const v1::Delivery& deli
   const v1::StoredMessage& stored = delivery.stored();
   Work& work = Named(stored.message().keys().empty() ? "?" : stored.message().keys(0));
   RequireIntact(work, stored);
-  OnOutcome(work.name, v1::OUTCOME_COMMIT);
+  if (stored.message().on_rollback()) world_.Count("release by a rollback");
+  OnOutcome(work.name, stored.message().on_rollback() ? v1::OUTCOME_ROLLBACK : v1::OUTCOME_COMMIT);
   if (delivery.has_dead_letter_of()) {
     world_.Count("dead letter");
     Place(work, stored.part(), delivery.dead_letter_of().topic(),
@@ -193,8 +207,8 @@ const Work& Ledger::OnVisible(const std::string& topic, const v1::Delivery& deli
   }
   Place(work, stored.part(), topic, delivery.offset());
   // A message that was due stays so, though the clock is set back.
-  world_.Require(delivery.released_at_ms() >= stored.message().deliver_at_ms() || world_.clock_travel() > world_.now() ||
-                     releases_.MayHaveBeenRedriven(),
+  world_.Require(delivery.released_at_ms() >= stored.message().deliver_at_ms() ||
+                     world_.clock_travel() > world_.now() || releases_.MayHaveBeenRedriven(),
                  work.name, " was released before its time");
   return work;
 }
@@ -211,6 +225,10 @@ void Ledger::Place(Work& work, const Placements& placements) {
                  " was released in part");
   for (int part = 0; part < placements.size(); ++part) {
     const v1::Placement& placement = placements[part];
+    if (world_.has_failed()) return;
+    world_.Require(placement.dropped() == work.messages[part].on_rollback(), work.name,
+                   " dropped the wrong message");
+    if (placement.dropped()) continue;
     releases_.OnPlaced({&work, part}, placement);
     if (!placement.held() && !placement.duplicate())
       Place(work, part, placement.topic(), placement.offset());

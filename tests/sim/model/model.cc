@@ -24,6 +24,10 @@ Subject SubjectOf(const Command& command) {
       return {command.prepare().id()};
     case Command::kDecide:
       return {command.decide().id(), command.decide().outcome()};
+    case Command::kStage:
+      return {command.stage().id(), command.stage().then() == v1::StageRequest::COMMIT
+                                        ? v1::OUTCOME_COMMIT
+                                        : v1::OUTCOME_UNSPECIFIED};
     case Command::kAnswer:
       return {command.answer().id(), command.answer().outcome()};
     case Command::kForceDecision:
@@ -41,19 +45,27 @@ Subject SubjectOf(const Command& command) {
 
 // The simulated clients make no mistakes, so any other refusal is the broker's.
 bool MayBeRefused(const Command& command, v1::Error::Code code) {
-  const bool starts_work = command.has_send() || command.has_prepare();
+  const bool starts_work =
+      command.has_send() || command.has_prepare() || !command.stage().messages().empty();
   switch (code) {
     case v1::Error::STORAGE_FULL:  // A pull may have to create its topic.
       return starts_work || command.has_pull();
     case v1::Error::RETRY_LATER:
       return starts_work || command.has_pull() || command.has_read_log();
     case v1::Error::LIMIT_REACHED:
-      return command.has_prepare() || command.has_redrive();
+      return command.has_prepare() || command.has_redrive() ||
+             (command.has_stage() && command.stage().staged_before() == 0);
+    case v1::Error::FENCED:
+      return command.has_stage() || command.has_pull() || command.has_register_producer();
+    case v1::Error::LEASE_LOST:
+      return !command.stage().receipts().empty();
+    case v1::Error::INCOMPLETE:
+      return command.has_force_decision() || command.has_check_now();
     case v1::Error::TOO_LATE:
     case v1::Error::INVALID_ARGUMENT:  // The operator recalls at random.
       return command.has_recall();
     case v1::Error::STALE_ID:
-      return starts_work;
+      return starts_work || command.has_stage();
     case v1::Error::CONFLICT:
     case v1::Error::TRANSACTION_NOT_FOUND:
       return !command.has_send() && !SubjectOf(command).id.empty();
@@ -97,6 +109,10 @@ void Model::OnCommand(SessionId session, const Command& command) {
   bool is_new_work = false;
   if (command.has_send()) is_new_work = ledger_.OnSend(command.send());
   if (command.has_prepare()) is_new_work = ledger_.OnPrepare(command.prepare());
+  if (const Work* grown = command.has_stage() ? ledger_.OnStage(command.stage()) : nullptr) {
+    groups_.OnStaged(command.stage(), *grown);
+    is_new_work = !command.stage().messages().empty();
+  }
   if (command.has_ack()) groups_.OnAck(command.ack());
   if (command.has_recall()) ledger_.releases().OnRecallAsked(command.recall().message_id());
   if (command.has_redrive()) ledger_.releases().OnRedriveAsked();
@@ -142,7 +158,11 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
   switch (command.request_case()) {
     case Command::kRegisterProducer:
       group_of_producer_[reply.register_producer().producer_id()] = group_of_session_[session];
+      if (!command.register_producer().transactional_id().empty())
+        OnInstance(reply.register_producer().producer_id(), asked);
       return;
+    case Command::kStage:
+      return OnStaged(execution, reply.stage());
     case Command::kSend:
       return ledger_.OnSent(command.send(), reply.send());
     case Command::kPrepare:
@@ -188,6 +208,23 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
   }
 }
 
+void Model::OnInstance(const std::string& producer, Stamp asked) {
+  if (!instances_.try_emplace(producer, Instance{.registered = asked}).second) return;
+  for (auto& [id, instance] : instances_) {
+    if (instance.registered < asked) instance.fenced = std::min(instance.fenced, now_);
+  }
+}
+
+void Model::OnStaged(const Execution& execution, const v1::StageResponse& response) {
+  const std::string& id = execution.command.stage().id();
+  const bool is_repeat = response.decided().repeated();
+  world_.Require(is_repeat || instances_[id.substr(0, id.find('-'))].fenced > execution.stamp,
+                 "a fenced producer added to ", id);
+  if (response.state() != v1::TRANSACTION_STATE_COMMITTED)
+    return ledger_.OnState(id, response.state(), execution.stamp);
+  ledger_.OnDecided(id, v1::OUTCOME_COMMIT, response.decided(), execution.stamp);
+}
+
 void Model::OnRefused(const Execution& execution, const v1::Error& error) {
   world_.Count(v1::Error::Code_Name(error.code()));
   if (!MayBeRefused(execution.command, error.code())) {
@@ -197,7 +234,9 @@ void Model::OnRefused(const Execution& execution, const v1::Error& error) {
   const auto [id, outcome] = SubjectOf(execution.command);
   if (error.code() == v1::Error::CONFLICT) {
     ledger_.OnDecision(id, error.decision());
-    if (outcome != v1::OUTCOME_UNSPECIFIED) ledger_.OnConflict(id, outcome, error.decision());
+    // A stage that comes too late is no decision, so it is no conflict.
+    if (outcome != v1::OUTCOME_UNSPECIFIED && !execution.command.has_stage())
+      ledger_.OnConflict(id, outcome, error.decision());
   } else if (error.code() == v1::Error::TRANSACTION_NOT_FOUND ||
              error.code() == v1::Error::STALE_ID) {
     ledger_.OnUnknown(id, execution.stamp);

@@ -33,6 +33,14 @@ class Model {
   Groups& groups() { return groups_; }
 
  private:
+  // A producer with the transactional id.
+  struct Instance {
+    Stamp registered = kNotYet;
+    Stamp fenced = kNotYet;
+  };
+
+  void OnInstance(const std::string& producer, Stamp asked);
+  void OnStaged(const Execution& execution, const v1::StageResponse& response);
   void OnAccepted(SessionId session, const Execution& execution, const v1::Reply& reply);
   void OnRefused(const Execution& execution, const v1::Error& error);
   void Note(SessionId session, absl::string_view direction,
@@ -48,6 +56,7 @@ class Model {
   std::map<std::pair<SessionId, std::uint64_t>, Execution> unanswered_;
   std::map<SessionId, std::string> group_of_session_;
   std::map<std::string, std::string> group_of_producer_;
+  std::map<std::string, Instance> instances_;
   std::optional<Millis> disk_short_since_;
   Stamp last_pause_command_ = 0;
   Stamp delivery_paused_ = kNotYet;

@@ -16,6 +16,8 @@ struct Work {
   std::vector<v1::Message> messages;
   bool transactional = false;
   Stamp first_executed = kNotYet;
+  // Set if it is staged in parts.
+  std::optional<std::size_t> operations;
 
   // What the broker has been asked for. A plain send counts as a commit.
   Stamp commit_asked = kNotYet;
@@ -31,6 +33,7 @@ struct Work {
   Stamp arrived = kNotYet;
   Stamp decided = kNotYet;
   Stamp conflicted = kNotYet;
+  bool was_pending = false;
   v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
   std::optional<v1::Decision> decision;
   bool had_first_decision = false;

@@ -15,13 +15,18 @@ void VisitSent(const records::Sent& sent, PlacementVisitor visit) {
   }
 }
 
+void VisitStaged(const records::Staged& staged, PlacementVisitor visit) {
+  if (staged.has_marker()) VisitHalf(staged.marker(), staged.id(), visit);
+  for (const records::Entry& half : staged.halves()) VisitHalf(half, staged.id(), visit);
+}
+
 void VisitOp(const records::Op& op, Extent extent, PlacementVisitor visit) {
   records::Entry own;
   core::SetEntry(own, core::kOpTopic, op.offset(), extent);
   visit(own, &op.id());
-  if (op.decided().outcome() != v1::OUTCOME_COMMIT) return;
+  const bool commit = op.decided().outcome() == v1::OUTCOME_COMMIT;
   for (const records::Entry& entry : op.decided().messages()) {
-    if (core::HasOffset(entry)) visit(entry, &op.id());
+    if (core::TakesEffect(entry, commit) && core::HasOffset(entry)) visit(entry, &op.id());
   }
 }
 
@@ -49,9 +54,7 @@ void VisitPlacements(const records::Record& record, Extent extent, PlacementVisi
     case Record::kOp:
       return VisitOp(record.op(), extent, visit);
     case Record::kStaged:
-      for (const auto& half : record.staged().halves())
-        VisitHalf(half, record.staged().id(), visit);
-      return;
+      return VisitStaged(record.staged(), visit);
     case Record::kReleased:
       for (const records::Entry& entry : record.released().entries()) visit(entry, nullptr);
       return;

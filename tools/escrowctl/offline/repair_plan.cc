@@ -52,17 +52,22 @@ class CutOffReader {
     });
     TakeTransactions(record);
     FollowReaders(record);
-    for (const records::Acked* acked : {&record.acked(), &record.redriven().acked()}) {
-      for (const std::uint64_t offset : acked->offsets()) {
-        cut_.acks[readers_[acked->subscription()]].Add(offset);
-      }
-    }
+    TakeAcks(record.acked());
+    TakeAcks(record.redriven().acked());
+    if (!core::IsCommit(record)) return;
+    for (const records::Acked& acked : record.op().decided().acks()) TakeAcks(acked);
   }
 
  private:
+  void TakeAcks(const records::Acked& acked) {
+    for (const std::uint64_t offset : acked.offsets())
+      cut_.acks[readers_[acked.subscription()]].Add(offset);
+  }
+
   void TakeTransactions(const records::Record& record) {
     const records::Op& op = record.op();
-    if (record.has_staged()) cut_.prepared.push_back(IdText(record.staged().id()));
+    if (record.has_staged() && !record.staged().open())
+      cut_.prepared.push_back(IdText(record.staged().id()));
     if (op.has_decided()) {
       (core::IsCommit(record) ? cut_.committed : cut_.rolled_back).push_back(IdText(op.id()));
     }
