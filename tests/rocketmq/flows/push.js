@@ -3,7 +3,8 @@
 
 const assert = require('node:assert/strict');
 const {
-  bodyOf, eventually, order, rocketmq, sendHalf, startProducer, startPushConsumer,
+  bodyOf, eventually, order, receive, rocketmq, sendHalf, startConsumer, startProducer,
+  startPushConsumer,
 } = require('../clients');
 
 const { SUCCESS, FAILURE } = rocketmq.ConsumeResult;
@@ -26,4 +27,21 @@ exports.GetsWhatIsCommittedAndAgainWhatFailed = async broker => {
   await half.transaction.commit();
   await eventually(async () => await lagOf(broker, 'billing') === 0);
   assert.deepEqual(seen.map(({ what }) => what), ['shaky 1', 'shaky 2', 'half 1']);
+};
+
+exports.LeavesADeadLetterAfterTheLastAttempt = async broker => {
+  await broker.start();
+  const namespace = 'live';
+  await broker.ctl('group', 'set', 'live.billing', '--max-attempts', '3', '--back-off', '10ms');
+  const { messageId } = await (await startProducer(broker, { namespace })).send(order('poison'));
+  const attempts = [];
+  await startPushConsumer(broker, message => {
+    attempts.push(message.deliveryAttempt);
+    return FAILURE;
+  }, { namespace });
+
+  const undertaker =
+    await startConsumer(broker, { namespace, topic: '%DLQ%billing', consumerGroup: 'audit' });
+  const [dead] = await receive(undertaker, 1);
+  assert.deepEqual([bodyOf(dead), dead.messageId, attempts], ['poison', messageId, [1, 2, 3]]);
 };
