@@ -2,10 +2,11 @@ escrow_library(escrow_consumer
   src/backlog.cc
   src/commands.cc
   src/consumer.cc
+  src/inbox.cc
   src/subscriber.cc
   src/subscription.cc)
 add_library(Escrow::consumer ALIAS escrow_consumer)
 target_include_directories(escrow_consumer PUBLIC include)
 target_link_libraries(escrow_consumer
-  PUBLIC escrow_sdk_common
-  PRIVATE escrow_common escrow_protos absl::flat_hash_map)
+  PUBLIC escrow_producer
+  PRIVATE escrow_sql PkgConfig::xxhash escrow_common escrow_protos absl::flat_hash_map)

@@ -1,5 +1,10 @@
 escrow_library(escrow_producer
   src/check_pool.cc
+  src/check_router.cc
+  src/guard/connection_pool.cc
+  src/guard/guard.cc
+  src/guard/guard_core.cc
+  src/guard/guard_table.cc
   src/prepared.cc
   src/producer.cc
   src/producer_core.cc
@@ -8,4 +13,4 @@ add_library(Escrow::producer ALIAS escrow_producer)
 target_include_directories(escrow_producer PUBLIC include)
 target_link_libraries(escrow_producer
   PUBLIC escrow_sdk_common
-  PRIVATE escrow_common escrow_protos absl::flat_hash_map absl::flat_hash_set)
+  PRIVATE escrow_sql escrow_common escrow_protos absl::flat_hash_map absl::flat_hash_set)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds Escrow and shows it at work: a broker, a producer with a SQLite table and a consumer take
+# Builds Escrow and shows it at work: a broker, a guarded producer on SQLite and a consumer take
 # three orders, one of them through a crash. Every claim is checked, and nothing is left running.
 #
 # Usage: tools/quickstart.sh [--no-install] [--bin-dir DIR]
@@ -82,7 +82,7 @@ reports() { grep -Eq "\"$1\": ?$2[,}]?(\$|\")" <<<"$(ctl --json "${@:3}")"; }
 in_table() { grep -q "^$1 " <<<"$("$bin/order-producer" list "$database")"; }
 not_in_table() { ! in_table "$1"; }
 deliveries_are() { [[ $(sed -n 's/^received order \([0-9]*\).*/\1/p' "$work/consumer.log" | xargs) == "$*" ]]; }
-transaction_of() { sed -n 's/^order .* is held as transaction //p' "$work/$1.log"; }
+transaction_of() { sed -n 's/^order .* is transaction //p' "$work/$1.log"; }
 
 # place ORDER ITEM QUANTITY
 place() {
@@ -95,7 +95,7 @@ place() {
 
 open_shop() {
   heading "Starting a broker, and a consumer in the group 'billing'."
-  start broker "$bin/escrow-broker" --data-dir "$work/data" --listen 127.0.0.1:0 --check-after 1s
+  start broker "$bin/escrow-broker" --data-dir "$work/data" --listen 127.0.0.1:0 --check-after 1m
   await "the broker starts" logged broker '^ready on .*:[0-9]'
   address=$(sed -n 's/^ready on \([^ ]*\).*/\1/p' "$work/broker.log")
   say "   broker   | ready on $address"
@@ -118,7 +118,7 @@ order_that_commits() {
 }
 
 order_that_rolls_back() {
-  heading "2. The database refuses an order for 0 kettles, so the message is never delivered."
+  heading "2. The database refuses an order for 0 kettles, so no message is ever delivered."
   place 1002 kettle 0
   confirm "order 1002 is not in the table" not_in_table 1002
   confirm "its transaction is rolled back" \
@@ -141,9 +141,9 @@ order_that_survives_a_crash() {
   confirm "its message is pending" reports state '"pending"' txn list
   confirm "the consumer has not seen it" deliveries_are 1001
 
-  heading "   The producer restarts. The broker checks back, and the database has the answer."
+  heading "   The producer restarts. The broker checks back, and the guard asks the database."
   start producer "$bin/order-producer" serve "$database" "$address"
-  await "the broker checks back" logged producer "^check-back for $id"
+  await "the producer starts" logged producer '^the guard is answering'
   quote "producer " "$work/producer.log"
   await_delivery 1003
   show_ctl txn show "$id"

@@ -1,2 +1,5 @@
 escrow_executable(order-consumer order_consumer.cc)
 target_link_libraries(order-consumer PRIVATE Escrow::consumer absl::strings)
+
+escrow_executable(bank bank.cc)
+target_link_libraries(bank PRIVATE Escrow::consumer Escrow::databases)

@@ -1,2 +1,4 @@
-escrow_executable(order-producer order_producer.cc orders_database.cc)
-target_link_libraries(order-producer PRIVATE Escrow::producer SQLite::SQLite3 absl::strings)
+if(TARGET Escrow::sqlite)
+  escrow_executable(order-producer order_producer.cc)
+  target_link_libraries(order-producer PRIVATE Escrow::producer Escrow::sqlite)
+endif()

@@ -2,14 +2,14 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <exception>
 #include <iostream>
 #include <string>
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "escrow/producer.h"
-#include "orders_database.h"
+#include "common/status_macros.h"
+#include "escrow/guard.h"
+#include "escrow/sqlite.h"
 
 namespace shop {
 namespace {
@@ -23,102 +23,111 @@ constexpr const char* kUsage = R"(Usage:
       Print the orders table.
 )";
 
+constexpr const char* kSchema = R"(CREATE TABLE IF NOT EXISTS orders (
+  number TEXT PRIMARY KEY, item TEXT NOT NULL, quantity INTEGER NOT NULL CHECK (quantity > 0)))";
+
+struct Order {
+  std::string number;
+  std::string item;
+  std::string quantity;
+};
+
 void Say(const std::string& line) { std::cout << line + "\n" << std::flush; }
 
-int Fail(const absl::Status& status) {
-  std::cerr << "order-producer: " << status.message() << '\n';
-  return 1;
+// The business transaction: any SQL, and any sends.
+absl::Status Save(escrow::Database& db, const Order& order, escrow::Transaction& txn) {
+  Say("order " + order.number + " is transaction " + txn.id());
+  ESCROW_RETURN_IF_ERROR(
+      db.Execute("INSERT INTO orders VALUES (?, ?, ?)", {order.number, order.item, order.quantity})
+          .status());
+  return txn.Send({.topic = "orders",
+                   .body = order.quantity + " x " + order.item,
+                   .tag = "placed",
+                   .keys = {order.number}});
 }
 
-// Every instance of the service answers for every other, since they share the database.
-absl::StatusOr<escrow::Producer> Connect(const std::string& database, const std::string& broker) {
-  // If this throws, the answer is "unknown", and the broker asks again later.
-  const auto on_check = [database](const escrow::Check& check) {
-    const bool saved = OrdersDatabase(database).SettleOutcome(check.id);
-    Say("check-back for " + check.id +
-        (saved ? ": saved, so commit" : ": not saved, so roll back"));
-    return saved ? escrow::Commit() : escrow::Rollback();
-  };
-  return escrow::Producer::Connect(
-      {.brokers = {broker}, .group = "order-service", .on_check = on_check});
+absl::Status Place(escrow::Guard& guard, escrow::Database& db, const Order& order) {
+  const escrow::Outcome placed = guard.Run(db, [&](auto& txn) { return Save(db, order, txn); });
+  if (placed.kind == escrow::Outcome::Kind::kUnknown) return placed.status;
+  if (!placed.committed()) {
+    Say("nothing was saved or sent: " + std::string(placed.status.message()));
+    return absl::OkStatus();
+  }
+  Say("the database committed it");
+  Say(placed.release.ok() ? "the broker released the message" : "the broker has yet to release it");
+  return absl::OkStatus();
 }
 
-int Place(const std::string& database, const std::string& broker, const Order& order, bool hang) {
-  absl::StatusOr<escrow::Producer> producer = Connect(database, broker);
-  if (!producer.ok()) return Fail(producer.status());
-
-  const escrow::Message message = {.topic = "orders",
-                                   .body = std::to_string(order.quantity) + " x " + order.item,
-                                   .tag = "placed",
-                                   .keys = {order.number}};
-
-  // Runs once the message is on the broker's disk, where no consumer can see it yet. If it throws,
-  // or the process dies, the check-back decides.
-  const auto save_order = [&](const std::string& transaction_id) {
-    Say("order " + order.number + " is held as transaction " + transaction_id);
-    OrdersDatabase orders(database);
-    if (!orders.Save(order, transaction_id)) {
-      Say("the database refused it: " + orders.refusal());
-      return escrow::Rollback();
-    }
-    Say("the database committed it");
-    if (hang) {
-      Say("hanging before the broker is told");
-      ::pause();
-    }
-    return escrow::Commit();
-  };
-
-  const absl::StatusOr<escrow::Decided> decided = producer->SendInTransaction(message, save_order);
-  if (!decided.ok()) return Fail(decided.status());
-  Say(decided->committed ? "the broker released the message" : "the broker discarded the message");
-  return 0;
+// The same in steps, as for a transaction that other code begins and ends.
+absl::Status PlaceAndHang(escrow::Guard& guard, escrow::Database& db, const Order& order) {
+  ESCROW_RETURN_IF_ERROR(db.Begin(escrow::Isolation::kDefault));
+  ESCROW_ASSIGN_OR_RETURN(const escrow::Joined joined,
+                          guard.Join(db, [&](auto& txn) { return Save(db, order, txn); }));
+  Say("the broker holds its message");
+  ESCROW_RETURN_IF_ERROR(db.Commit());
+  Say("the database committed it");
+  Say("hanging before the broker is told");
+  ::pause();
+  return guard.Settle(joined).status;
 }
 
-int Serve(const std::string& database, const std::string& broker) {
+absl::Status List(escrow::Database& db) {
+  ESCROW_ASSIGN_OR_RETURN(
+      const escrow::SqlResult orders,
+      db.Execute("SELECT number || ' ' || item || ' ' || quantity FROM orders ORDER BY number"));
+  for (const escrow::SqlResult::Row& order : orders.rows) Say(order[0].value_or(""));
+  return absl::OkStatus();
+}
+
+absl::Status Run(const std::vector<std::string>& args, bool hang) {
+  const auto connect = [&] { return escrow::SqliteDatabase::Open(args[1]); };
+  ESCROW_ASSIGN_OR_RETURN(const auto db, connect());
+  ESCROW_RETURN_IF_ERROR(db->Execute(kSchema).status());
+  if (args[0] == "list") return List(*db);
+
   // Blocked before the SDK starts its threads, so that only sigwait receives them.
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGINT);
   sigaddset(&stop_signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  if (args[0] == "serve") pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
 
-  absl::StatusOr<escrow::Producer> producer = Connect(database, broker);
-  if (!producer.ok()) return Fail(producer.status());
+  // With a guard, every instance of the service answers the check-backs of every other.
+  ESCROW_ASSIGN_OR_RETURN(
+      escrow::Producer producer,
+      escrow::Producer::Connect({.brokers = {args[2]}, .group = "order-service"}));
+  ESCROW_ASSIGN_OR_RETURN(
+      escrow::Guard guard,
+      escrow::Guard::Attach(producer, {.connect = connect, .create_table = true}));
+  if (args[0] == "place") {
+    const Order order = {.number = args[3], .item = args[4], .quantity = args[5]};
+    return hang ? PlaceAndHang(guard, *db, order) : Place(guard, *db, order);
+  }
+  Say("the guard is answering check-backs");
   int received = 0;
   sigwait(&stop_signals, &received);
-  const absl::Status closed = producer->Close();
-  return closed.ok() ? 0 : Fail(closed);
+  return producer.Close();
 }
 
-int List(const std::string& database) {
-  for (const Order& order : OrdersDatabase(database).List()) {
-    Say(order.number + " " + order.item + " " + std::to_string(order.quantity));
+bool IsUsable(const std::vector<std::string>& args) {
+  if (args.size() == 6 && args[0] == "place") {
+    int quantity = 0;
+    return absl::SimpleAtoi(args[5], &quantity);
   }
-  return 0;
-}
-
-int Run(std::vector<std::string> args) {
-  const bool hang = !args.empty() && args.back() == "--hang";
-  if (hang) args.pop_back();
-  int quantity = 0;
-  if (args.size() == 6 && args[0] == "place" && absl::SimpleAtoi(args[5], &quantity)) {
-    return Place(args[1], args[2], {.number = args[3], .item = args[4], .quantity = quantity},
-                 hang);
-  }
-  if (args.size() == 3 && args[0] == "serve") return Serve(args[1], args[2]);
-  if (args.size() == 2 && args[0] == "list") return List(args[1]);
-  std::cerr << kUsage;
-  return 2;
+  return (args.size() == 3 && args[0] == "serve") || (args.size() == 2 && args[0] == "list");
 }
 
 }  // namespace
 }  // namespace shop
 
 int main(int argc, char** argv) {
-  try {
-    return shop::Run({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    return shop::Fail(absl::UnknownError(error.what()));
+  std::vector<std::string> args(argv + 1, argv + argc);
+  const bool hang = std::erase(args, "--hang") > 0;
+  if (!shop::IsUsable(args)) {
+    std::cerr << shop::kUsage;
+    return 2;
   }
+  const absl::Status status = shop::Run(args, hang);
+  if (!status.ok()) std::cerr << "order-producer: " << status.message() << '\n';
+  return status.ok() ? 0 : 1;
 }

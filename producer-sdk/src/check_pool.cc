@@ -22,7 +22,6 @@ void CheckPool::Ask(Check check) {
 }
 
 const char* CheckPool::Enqueue(Check& check) {
-  if (!callback_) return "the producer has no check callback";
   if (OpenWork::InThisProcess().Contains(check.id)) return "its local work is still running";
 
   const std::lock_guard lock(mutex_);

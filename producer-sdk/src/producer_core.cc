@@ -33,7 +33,7 @@ v1::RegisterRequest RegistrationOf(const ProducerOptions& options) {
   v1::RegisterRequest registration;
   registration.set_group(options.group);
   registration.set_client_name(name.empty() ? HostAndPid() : name);
-  registration.set_max_checks_in_flight(options.on_check ? options.max_checks_in_flight : 0);
+  registration.set_max_checks_in_flight(options.max_checks_in_flight);
   return registration;
 }
 
@@ -47,7 +47,9 @@ v1::Outcome OutcomeOf(const Verdict& verdict) {
 ProducerCore::ProducerCore(ProducerOptions options)
     : registration_(RegistrationOf(options)),
       buffer_(options.max_buffered_requests, options.max_buffered_bytes),
-      checks_(std::move(options.on_check), options.max_checks_in_flight,
+      router_(std::move(options.on_check)),
+      checks_([this](const Check& check) { return router_.Answer(check); },
+              options.max_checks_in_flight,
               [this](const std::string& id, const Verdict& verdict) { Answer(id, verdict); }),
       session_(std::move(options.brokers), std::move(options.connection), SessionHooks()) {}
 
@@ -124,6 +126,54 @@ absl::Status ProducerCore::Recall(const std::string& message_id,
   return session_.Submit(Request(v1::Command::kRecall, recall, std::move(on_reply))).status();
 }
 
+absl::Status ProducerCore::AddGuard(const std::string& database_id, CheckCallback answer) {
+  const bool could_answer = router_.CanAnswer();
+  if (!router_.AddGuard(database_id, std::move(answer))) {
+    return Failure(ErrorKind::kInvalidArgument,
+                   "the producer has a guard on this database already; share that one");
+  }
+  if (!could_answer) session_.Regreet();
+  return absl::OkStatus();
+}
+
+void ProducerCore::RemoveGuard(const std::string& database_id) {
+  router_.RemoveGuard(database_id);
+  if (!router_.CanAnswer()) session_.Regreet();
+}
+
+absl::Status ProducerCore::PrepareGuarded(const std::string& id, const std::string& database_id,
+                                          std::span<Message> messages,
+                                          absl::AnyInvocable<void(absl::Status)> done) {
+  ESCROW_ASSIGN_OR_RETURN(const Admission admission, Admit(messages, WhenFull::kWait, id));
+  v1::PrepareRequest prepare;
+  prepare.set_id(id);
+  prepare.set_guard(database_id);
+  for (Message& message : messages) MoveToWire(std::move(message), *prepare.add_messages());
+
+  auto on_reply = [this, bytes = admission.bytes,
+                   done = std::move(done)](const absl::StatusOr<v1::Reply*>& reply) mutable {
+    buffer_.Release(bytes);
+    done(reply.status());
+  };
+  return SubmitAdmitted(Request(v1::Command::kPrepare, prepare, std::move(on_reply)),
+                        admission.bytes, admission.started_at);
+}
+
+absl::Status ProducerCore::FindUndecided(const std::vector<std::string>& ids,
+                                         Completion<std::vector<std::string>> done) {
+  v1::FindUndecidedRequest find;
+  for (const std::string& id : ids) {
+    ESCROW_RETURN_IF_ERROR(ValidateText("the transaction id", id, kMaxIdBytes));
+    find.add_ids(id);
+  }
+  auto on_reply = [done = std::move(done)](const absl::StatusOr<v1::Reply*>& reply) mutable {
+    if (!reply.ok()) return done(reply.status());
+    const auto& found = (*reply)->find_undecided().ids();
+    done(std::vector<std::string>(found.begin(), found.end()));
+  };
+  return session_.Submit(Request(v1::Command::kFindUndecided, find, std::move(on_reply))).status();
+}
+
 absl::Status ProducerCore::Close(std::chrono::milliseconds timeout) {
   ESCROW_RETURN_IF_ERROR(RefuseOnIoThread());
   if (checks_.OwnsThisThread()) {
@@ -137,7 +187,7 @@ absl::Status ProducerCore::Close(std::chrono::milliseconds timeout) {
 }
 
 absl::StatusOr<ProducerCore::Admission> ProducerCore::Admit(std::span<const Message> messages,
-                                                            WhenFull when_full) {
+                                                            WhenFull when_full, std::string id) {
   ESCROW_ASSIGN_OR_RETURN(const std::size_t bytes, ValidateMessages(messages));
   Clock::time_point started_at;
   if (when_full == WhenFull::kWait) {
@@ -147,7 +197,8 @@ absl::StatusOr<ProducerCore::Admission> ProducerCore::Admit(std::span<const Mess
     ESCROW_RETURN_IF_ERROR(buffer_.TryReserve(bytes));
   }
   // The id is taken last: the broker refuses one that has fallen too far behind its successors.
-  return Admission{.id = NextId(), .bytes = bytes, .started_at = started_at};
+  if (id.empty()) id = NextId();
+  return Admission{.id = std::move(id), .bytes = bytes, .started_at = started_at};
 }
 
 absl::Status ProducerCore::SubmitAdmitted(Request request, std::size_t bytes,
@@ -174,6 +225,7 @@ Session::Hooks ProducerCore::SessionHooks() {
 
 Request ProducerCore::Registration() {
   v1::RegisterRequest registration = registration_;
+  if (!router_.CanAnswer()) registration.set_max_checks_in_flight(0);
   const std::lock_guard lock(identity_mutex_);
   registration.set_producer_id(producer_id_);
   return {v1::Command::kRegisterProducer, registration};
@@ -191,6 +243,7 @@ void ProducerCore::TakeCheck(v1::Check& wire) {
               .attempt = wire.attempt(),
               .prepared_at = TimeFromWire(wire.prepared_at_ms())};
   for (v1::StoredMessage& message : *wire.mutable_messages()) {
+    check.database_id = message.guard();
     check.messages.push_back(TakeFromWire(message));
   }
   checks_.Ask(std::move(check));

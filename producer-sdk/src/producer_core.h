@@ -7,11 +7,13 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "escrow/producer.h"
 #include "producer-sdk/src/check_pool.h"
+#include "producer-sdk/src/check_router.h"
 #include "producer-sdk/src/send_buffer.h"
 #include "sdk-common/src/session.h"
 
@@ -35,6 +37,16 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
   absl::Status Decide(const std::string& id, bool commit, Completion<Decided> done);
   absl::Status Recall(const std::string& message_id, absl::AnyInvocable<void(absl::Status)> done);
 
+  // For guards. Each id that is taken must be prepared or rolled back.
+  absl::Status AddGuard(const std::string& database_id, CheckCallback answer);
+  void RemoveGuard(const std::string& database_id);
+  std::string NextId();
+  absl::Status PrepareGuarded(const std::string& id, const std::string& database_id,
+                              std::span<Message> messages,
+                              absl::AnyInvocable<void(absl::Status)> done);
+  absl::Status FindUndecided(const std::vector<std::string>& ids,
+                             Completion<std::vector<std::string>> done);
+
   absl::Status Close(std::chrono::milliseconds timeout);
 
  private:
@@ -45,9 +57,9 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
     Clock::time_point started_at;
   };
 
-  absl::StatusOr<Admission> Admit(std::span<const Message> messages, WhenFull when_full);
+  absl::StatusOr<Admission> Admit(std::span<const Message> messages, WhenFull when_full,
+                                  std::string id = {});
   absl::Status SubmitAdmitted(Request request, std::size_t bytes, Clock::time_point started_at);
-  std::string NextId();
 
   Session::Hooks SessionHooks();
   Request Registration();
@@ -64,6 +76,7 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
 
   std::mutex close_mutex_;
   SendBuffer buffer_;
+  CheckRouter router_;
   CheckPool checks_;
   // Last, so that its thread ends before anything that it calls is destroyed.
   Session session_;

@@ -62,6 +62,12 @@ void Session::Cancel(RequestId id) {
   WakeIfNeeded(std::move(lock));
 }
 
+void Session::Regreet() {
+  std::unique_lock lock(mutex_);
+  regreet_ = true;
+  WakeIfNeeded(std::move(lock));
+}
+
 absl::Status Session::Close(Clock::time_point deadline) {
   const std::lock_guard joining(join_mutex_);
   if (!io_thread_.joinable()) return absl::OkStatus();
@@ -79,7 +85,8 @@ bool Session::OnIoThread() { return on_io_thread; }
 
 void Session::WakeIfNeeded(std::unique_lock<std::mutex> lock) {
   if (!asleep_ || wake_pending_) return;
-  if (!could_write_ && close_by_ == kNever && requests_.next_tick() >= asleep_until_) return;
+  const bool urgent = close_by_ != kNever || regreet_;
+  if (!could_write_ && !urgent && requests_.next_tick() >= asleep_until_) return;
   wake_pending_ = true;
   lock.unlock();
   transport_->Wake();
@@ -118,6 +125,9 @@ std::optional<Clock::time_point> Session::Step() {
     return std::nullopt;
   }
 
+  if (std::exchange(regreet_, false) && transport_->has_stream()) {
+    transport_->Abort("the client is registering anew");
+  }
   const bool writable = greeted_ && transport_->writable();
   std::string frame = writable ? requests_.TakeFrame() : std::string();
   const Clock::time_point until = std::min({requests_.next_tick(), redial_at_, close_by_});

@@ -47,6 +47,9 @@ class Session {
   // Ends a waiting pull early. Its callback still runs.
   void Cancel(RequestId id);
 
+  // Replaces the stream, so that the greeting is sent anew. Unanswered requests are repeated.
+  void Regreet();
+
   // Ends waiting pulls, lets other requests finish until `deadline`, and joins the I/O thread.
   // Fails if any had to be abandoned. Not for the I/O thread.
   absl::Status Close(Clock::time_point deadline);
@@ -88,6 +91,7 @@ class Session {
   bool wake_pending_ = false;
   Clock::time_point close_by_ = kNever;
   bool closed_ = false;
+  bool regreet_ = false;
 
   // The I/O thread's own.
   std::size_t address_index_ = 0;

@@ -139,9 +139,14 @@ absl::Status ValidateConnection(std::span<const std::string> brokers,
   return ValidateText("client_name", options.client_name, kMaxClientNameBytes);
 }
 
+absl::Status ValidateBatchSize(std::size_t messages, std::size_t bytes) {
+  if (bytes > kMaxBytesPerRequest) {
+    return TooLarge("batch", bytes, kMaxBytesPerRequest, "split it into several");
+  }
+  return ValidateCount("the number of messages", messages, 1, kMaxMessagesPerRequest);
+}
+
 absl::StatusOr<std::size_t> ValidateMessages(std::span<const Message> messages) {
-  ESCROW_RETURN_IF_ERROR(
-      ValidateCount("the number of messages", messages.size(), 1, kMaxMessagesPerRequest));
   std::size_t bytes = 0;
   for (const Message& message : messages) {
     ESCROW_RETURN_IF_ERROR(ValidateName("the topic", message.topic));
@@ -152,9 +157,7 @@ absl::StatusOr<std::size_t> ValidateMessages(std::span<const Message> messages) 
     ESCROW_ASSIGN_OR_RETURN(const std::size_t label_bytes, ValidateLabels(message));
     bytes += message.body.size() + label_bytes;
   }
-  if (bytes > kMaxBytesPerRequest) {
-    return TooLarge("batch", bytes, kMaxBytesPerRequest, "split it into several");
-  }
+  ESCROW_RETURN_IF_ERROR(ValidateBatchSize(messages.size(), bytes));
   return bytes;
 }
 

@@ -31,6 +31,8 @@ absl::Status ValidateDuration(absl::string_view what, std::chrono::milliseconds 
 absl::Status ValidateConnection(std::span<const std::string> brokers,
                                 const ConnectionOptions& options);
 
+absl::Status ValidateBatchSize(std::size_t messages, std::size_t bytes);
+
 // The messages of one request. Returns their size in bytes.
 absl::StatusOr<std::size_t> ValidateMessages(std::span<const Message> messages);
 

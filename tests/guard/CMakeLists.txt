@@ -1,1 +1,17 @@
-escrow_test(database_test LABEL e2e ONE_PROCESS SOURCES database_test.cc LINKS escrow_test_databases)
+escrow_executable(guard-service service.cc)
+target_link_libraries(guard-service PRIVATE Escrow::producer Escrow::databases)
+target_compile_options(guard-service PRIVATE -O0)
+
+escrow_test(guard_test LABEL e2e ONE_PROCESS
+  SOURCES
+    ../sdk/fixture.cc
+    bank_test.cc
+    check_test.cc
+    database_test.cc
+    fixture.cc
+    inbox_test.cc
+    pause_test.cc
+    run_test.cc
+    server_test.cc
+  LINKS Escrow::consumer escrow_protos escrow_test_databases absl::flat_hash_map)
+add_dependencies(guard_test bank escrow-bench guard-service)

@@ -9,9 +9,11 @@
 namespace escrow::testing {
 
 SdkTest::SdkTest()
-    : broker({"--check-after", "1h", "--check-interval", "20ms", "--check-interval-max", "20ms",
-              "--check-timeout", "500ms", "--max-checks", "1000"}),
-      proxy(broker.address()) {}
+    : SdkTest({"--check-after", "1h", "--check-interval", "20ms", "--check-interval-max", "20ms",
+               "--check-timeout", "500ms", "--max-checks", "1000"}) {}
+
+SdkTest::SdkTest(std::vector<std::string> broker_flags)
+    : broker(std::move(broker_flags)), proxy(broker.address()) {}
 
 Producer SdkTest::NewProducer(ProducerOptions options) const {
   if (options.brokers.empty()) options.brokers = {broker.address()};
@@ -75,6 +77,11 @@ v1::GroupInfo SdkTest::Billing() const {
 
 v1::Reply SdkTest::Ask(v1::Command::RequestCase type,
                        const google::protobuf::MessageLite& request) const {
+  return TryAsk(type, request).value();
+}
+
+absl::StatusOr<v1::Reply> SdkTest::TryAsk(v1::Command::RequestCase type,
+                                          const google::protobuf::MessageLite& request) const {
   sdk::Session session({broker.address()}, {});
   EXPECT_THAT(session.Connect(), Succeeds());
   const auto submit = [&](auto done) {
@@ -84,7 +91,7 @@ v1::Reply SdkTest::Ask(v1::Command::RequestCase type,
     };
     return session.Submit(sdk::Request(type, request, copy)).status();
   };
-  return sdk::Await<absl::StatusOr<v1::Reply>>(submit).value();
+  return sdk::Await<absl::StatusOr<v1::Reply>>(submit);
 }
 
 }  // namespace escrow::testing

@@ -75,6 +75,7 @@ class SdkTest : public ::testing::Test {
   static constexpr PrepareOptions kCheckSoon{.check_after = std::chrono::milliseconds(1)};
 
   SdkTest();
+  explicit SdkTest(std::vector<std::string> broker_flags);
 
   static Message Order(std::string body) { return {.topic = "orders", .body = std::move(body)}; }
 
@@ -93,11 +94,13 @@ class SdkTest : public ::testing::Test {
   // The group "billing" on the topic "orders".
   v1::GroupInfo Billing() const;
 
+  // One command on a stream of its own. `Ask` throws if it is refused.
+  v1::Reply Ask(v1::Command::RequestCase type, const google::protobuf::MessageLite& request) const;
+  absl::StatusOr<v1::Reply> TryAsk(v1::Command::RequestCase type,
+                                   const google::protobuf::MessageLite& request) const;
+
   BrokerProcess broker;
   FaultProxy proxy;
-
- private:
-  v1::Reply Ask(v1::Command::RequestCase type, const google::protobuf::MessageLite& request) const;
 };
 
 }  // namespace escrow::testing

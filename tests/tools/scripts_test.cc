@@ -77,7 +77,7 @@ TEST_F(Quickstart, FailsAndCleansUpWhenAClaimDoesNotHold) {
   ExpectNothingLeft();
 }
 
-TEST(OrderProducer, RollsBackAHalfWhoseOrderWasNeverSaved) {
+TEST(OrderProducer, LeavesAHalfThatNoGuardSentUndecided) {
   const BrokerProcess broker;
   const TempDir dir;
   const ProcessResult sent =
@@ -86,7 +86,10 @@ TEST(OrderProducer, RollsBackAHalfWhoseOrderWasNeverSaved) {
   const std::string id = Json::parse(sent.out).at("id");
   const Process service(
       {BinaryPath("order-producer"), "serve", dir.path() / "db", broker.address()});
-  EXPECT_TRUE(service.WaitForOutput(id + ": not saved, so roll back")) << service.err();
+  EXPECT_TRUE(WaitUntil([&] {
+    const std::string shown = RunProcess(CtlCommand(broker.address(), {"txn", "show", id})).out;
+    return shown.find("not sent through a guard") != std::string::npos;
+  })) << service.err();
 }
 
 TEST(Scripts, NoInstallNamesOnlyWhatIsMissingAndNeeded) {

@@ -5,11 +5,12 @@ target_link_libraries(escrow_bench_lib
   PRIVATE Escrow::producer Escrow::consumer absl::str_format escrow_rocketmq_protos PkgConfig::grpc)
 
 escrow_library(escrow_bench_scale
+  failover.cc
   scale/broker_child.cc scale/load.cc scale/memory.cc scale/probe.cc scale/scale.cc scale/stage.cc
   scale/undecided.cc scale/volume.cc)
 target_link_libraries(escrow_bench_scale
   PUBLIC escrow_bench_lib
-  PRIVATE Escrow::producer Escrow::consumer escrow_services)
+  PRIVATE Escrow::producer Escrow::consumer Escrow::databases escrow_services)
 # The work is in the SDKs and the broker, and gRPC's headers take long to optimize.
 target_compile_options(escrow_bench_scale PRIVATE -Og)
 

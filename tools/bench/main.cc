@@ -7,6 +7,7 @@
 #include "common/units.h"
 #include "escrow/errors.h"
 #include "escrow/message.h"
+#include "tools/bench/failover.h"
 #include "tools/bench/report.h"
 #include "tools/bench/scale/scale.h"
 #include "tools/bench/txn.h"
@@ -122,6 +123,22 @@ CLI::App& AddScaleCommand(CLI::App& app, ScaleOptions& options) {
   return scale;
 }
 
+CLI::App& AddFailoverCommand(CLI::App& app, FailoverOptions& options) {
+  CLI::App& failover =
+      *app.add_subcommand("failover", "Kill guarded producers, and time a colleague's settling");
+  failover.add_option("--database", options.database, "Where to keep the table escrow_bench_guard")
+      ->type_name("URL")
+      ->default_str("a temporary SQLite file");
+  failover.add_option("--transactions", options.transactions, "Left committed by each, beside an open one")
+      ->check(CLI::Range(0, 10'000))
+      ->capture_default_str();
+  failover.add_option("--rounds", options.rounds, "How many to kill")
+      ->check(CLI::Range(1, 10'000))
+      ->capture_default_str();
+  failover.add_option("--victim-of", options.victim_of)->group("");
+  return failover;
+}
+
 int Present(const Report& report, bool json) {
   if (!report.figures.empty()) std::cout << (json ? report.ToJson() : report.ToTable());
   if (report.status.ok()) return 0;
@@ -143,6 +160,8 @@ int Main(int argc, char** argv) {
   AddTxnCommand(app, txn);
   ScaleOptions scale;
   const CLI::App& scale_command = AddScaleCommand(app, scale);
+  FailoverOptions failover;
+  const CLI::App& failover_command = AddFailoverCommand(app, failover);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -150,6 +169,7 @@ int Main(int argc, char** argv) {
   }
   // Debian's Abseil tracks the order of all locks, which slows gRPC down.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  if (failover_command.parsed()) return Present(RunFailover(failover), json);
   return Present(scale_command.parsed() ? RunScale(scale) : RunTxn(txn), json);
 }
 

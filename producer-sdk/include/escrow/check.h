@@ -39,6 +39,8 @@ struct Check {
   std::chrono::system_clock::time_point prepared_at;
   // The transaction's first messages: at least one, and no more than fit in 1 MiB.
   std::vector<StoredMessage> messages;
+  // The database whose guard must answer. Always empty for `on_check`.
+  std::string database_id;
 };
 
 // Runs on the producer's check threads, for several transactions at once, and may block. An

@@ -42,7 +42,8 @@ struct ProducerOptions {
   std::vector<std::string> brokers;
   // The instances of one service, which share a database and answer for each other's transactions.
   std::string group;
-  // Without one, this producer is never asked.
+  // Answers for halves that were not sent through a guard (escrow/guard.h). With neither this nor
+  // a guard, the producer is never asked.
   CheckCallback on_check;
   // How many checks run at once, each on a thread that is started when first needed. 1 to 1,024.
   std::uint32_t max_checks_in_flight = 8;
@@ -167,6 +168,8 @@ class Producer {
   absl::Status Close(std::chrono::milliseconds timeout = kDefaultCloseTimeout);
 
  private:
+  friend class Guard;
+
   explicit Producer(std::shared_ptr<sdk::ProducerCore> core);
 
   std::shared_ptr<sdk::ProducerCore> core_;

@@ -26,6 +26,8 @@ absl::Status SystemFailure(const std::string& what) {
   return absl::InternalError(absl::StrCat("cannot ", what, ": ", std::strerror(errno)));
 }
 
+}  // namespace
+
 pid_t Spawn(std::vector<std::string> args, int out, const fs::path& err) {
   std::vector<char*> pointers(args.size() + 1);
   for (std::size_t i = 0; i < args.size(); ++i) pointers[i] = args[i].data();
@@ -47,8 +49,6 @@ std::string ReadLine(int descriptor) {
   for (char next = 0; ::read(descriptor, &next, 1) == 1 && next != '\n';) line += next;
   return line;
 }
-
-}  // namespace
 
 BrokerChild::~BrokerChild() {
   Kill();

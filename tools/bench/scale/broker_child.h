@@ -12,6 +12,10 @@
 
 namespace escrow::bench {
 
+// Starts a program that dies with the calling thread. Its standard error is appended to `err`.
+pid_t Spawn(std::vector<std::string> args, int out, const std::filesystem::path& err);
+std::string ReadLine(int descriptor);
+
 class BrokerChild {
  public:
   BrokerChild() = default;
@@ -30,6 +34,7 @@ class BrokerChild {
   void Signal(int signal) const;
 
   const std::string& address() const { return address_; }
+  const std::filesystem::path& directory() const { return directory_; }
   std::uint64_t ResidentBytes() const { return MemoryFigure("VmRSS:"); }
   // Since it was last started.
   std::uint64_t PeakResidentBytes() const { return MemoryFigure("VmHWM:"); }

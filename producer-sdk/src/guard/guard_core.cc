@@ -1,0 +1,175 @@
+#include "producer-sdk/src/guard/guard_core.h"
+
+#include <future>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
+#include "sdk-common/src/blocking.h"
+#include "sdk-common/src/failure.h"
+#include "sdk-common/src/sql/sql_transaction.h"
+#include "sdk-common/src/validate.h"
+
+namespace escrow::sdk {
+namespace {
+
+// Keeps the messages until the work is over. By then it holds all its row locks, so transactions
+// that touch the same row reach the broker in the database's order.
+class GatheredSends final : public Transaction {
+ public:
+  explicit GatheredSends(std::string id) : id_(std::move(id)) {}
+
+  const std::string& id() const override { return id_; }
+
+  absl::Status Send(Message message) override {
+    if (status_.ok()) status_ = Add(std::move(message));
+    return status_;
+  }
+
+  const absl::Status& status() const { return status_; }
+  std::vector<Message>& messages() { return messages_; }
+
+ private:
+  absl::Status Add(Message message) {
+    ESCROW_ASSIGN_OR_RETURN(const std::size_t bytes, ValidateMessages({&message, 1}));
+    bytes_ += bytes;
+    ESCROW_RETURN_IF_ERROR(ValidateBatchSize(messages_.size() + 1, bytes_));
+    messages_.push_back(std::move(message));
+    return absl::OkStatus();
+  }
+
+  std::string id_;
+  std::vector<Message> messages_;
+  std::size_t bytes_ = 0;
+  absl::Status status_;
+};
+
+}  // namespace
+
+GuardCore::GuardCore(std::shared_ptr<ProducerCore> producer, const GuardOptions& options)
+    : producer_(std::move(producer)),
+      table_(std::make_shared<GuardTable>(options)),
+      release_wait_(options.release_wait) {}
+
+GuardCore::~GuardCore() {
+  if (attached_) producer_->RemoveGuard(table_->database_id());
+  table_->Close();
+}
+
+absl::Status GuardCore::Attach(bool create_table) {
+  ESCROW_RETURN_IF_ERROR(table_->Open(create_table));
+  const auto answer = [table = table_](const Check& check) {
+    return table->Judge(check.id, check.prepared_at);
+  };
+  ESCROW_RETURN_IF_ERROR(producer_->AddGuard(table_->database_id(), answer));
+  attached_ = true;
+  return absl::OkStatus();
+}
+
+Outcome GuardCore::RunOnce(Database& db, Isolation isolation, const Guard::Work& work) {
+  Joined transaction = NewTransaction();
+  Outcome outcome = TransactOnce(db, isolation, [&] { return Stage(db, work, transaction); });
+  if (outcome.kind == Outcome::Kind::kUnknown && !IsEndedByWork(outcome.status)) {
+    outcome = AskDatabase(transaction, "COMMIT was not confirmed, and ");
+  }
+  return TellBroker(transaction, std::move(outcome));
+}
+
+absl::StatusOr<Joined> GuardCore::Join(Database& db, const Guard::Work& work) {
+  if (!db.InTransaction()) {
+    return Failure(ErrorKind::kInvalidArgument,
+                   "the connection is in no transaction; begin one, or use Guard::Run");
+  }
+  Joined transaction = NewTransaction();
+  const absl::Status staged = CallWork([&] { return Stage(db, work, transaction); });
+  if (!transaction.prepared_) Abandon(transaction.id_);
+  if (!staged.ok()) return staged;
+  return transaction;
+}
+
+Outcome GuardCore::Settle(const Joined& joined) {
+  if (joined.database_id_ != table_->database_id()) {
+    return {.kind = Outcome::Kind::kUnknown,
+            .status = OutcomeUnknown("it was joined on another database; settle it with its guard"),
+            .id = joined.id_};
+  }
+  return TellBroker(joined, AskDatabase(joined, ""));
+}
+
+absl::StatusOr<std::uint64_t> GuardCore::Prune() {
+  return table_->Prune([this](const GuardTable::Ids& ids) {
+    return Await<absl::StatusOr<GuardTable::Ids>>(
+        [&](auto done) { return producer_->FindUndecided(ids, done); });
+  });
+}
+
+Joined GuardCore::NewTransaction() {
+  Joined transaction;
+  transaction.id_ = producer_->NextId();
+  transaction.database_id_ = table_->database_id();
+  transaction.began_at_ = std::chrono::system_clock::now();
+  return transaction;
+}
+
+absl::Status GuardCore::Stage(Database& db, const Guard::Work& work, Joined& transaction) {
+  GatheredSends sends(transaction.id_);
+  ESCROW_RETURN_IF_ERROR(table_->Enter(db, sends.id()));
+  ESCROW_RETURN_IF_ERROR(work(sends));
+  ESCROW_RETURN_IF_ERROR(sends.status());
+  ESCROW_RETURN_IF_ERROR(table_->Verify(db, sends.id()));
+  if (sends.messages().empty()) return absl::OkStatus();
+
+  const auto prepared = Await<absl::Status>([&](auto done) {
+    return producer_->PrepareGuarded(sends.id(), table_->database_id(), sends.messages(), done);
+  });
+  transaction.prepared_ = prepared.ok();
+  if (!IsOutcomeUnknown(prepared)) return prepared;
+  // Whether the halves arrived makes no difference, since the database will not commit.
+  return Failure(ErrorKind::kUnavailable,
+                 "the broker did not confirm the messages in time; it is safe to try again");
+}
+
+Outcome GuardCore::AskDatabase(const Joined& transaction, absl::string_view occasion) {
+  const Verdict verdict = table_->Judge(transaction.id_, transaction.began_at_);
+  if (verdict.kind == Verdict::Kind::kCommit) return {.kind = Outcome::Kind::kCommitted};
+  if (verdict.kind == Verdict::Kind::kRollback) {
+    return NotDone(absl::CancelledError(absl::StrCat(occasion, "the database has rolled back")));
+  }
+  return {
+      .kind = Outcome::Kind::kUnknown,
+      .status = OutcomeUnknown(absl::StrCat(
+          occasion, verdict.detail, ". The check-back will settle transaction ", transaction.id_))};
+}
+
+Outcome GuardCore::TellBroker(const Joined& transaction, Outcome outcome) {
+  outcome.id = transaction.id_;
+  if (!transaction.prepared_ || outcome.kind == Outcome::Kind::kNotDone) {
+    Abandon(transaction.id_);
+  } else if (outcome.committed()) {
+    absl::StatusOr<Decided> released = Release(transaction.id_);
+    outcome.release = released.status();
+    if (released.ok()) outcome.placements = std::move(released->placements);
+  }
+  return outcome;
+}
+
+absl::StatusOr<Decided> GuardCore::Release(const std::string& id) {
+  std::promise<absl::StatusOr<Decided>> promise;
+  std::future<absl::StatusOr<Decided>> reply = promise.get_future();
+  ESCROW_RETURN_IF_ERROR(producer_->Decide(
+      id, /*commit=*/true, [promise = std::move(promise)](absl::StatusOr<Decided> decided) mutable {
+        promise.set_value(std::move(decided));
+      }));
+  if (reply.wait_for(release_wait_) == std::future_status::ready) return reply.get();
+  return OutcomeUnknown("the broker has yet to confirm the release, which needs no further call");
+}
+
+// Also for an id that was never sent: the broker keeps track of only so many gaps in a sequence,
+// and would then refuse the ids of slow transactions. If this is lost, the check-back makes it
+// good.
+void GuardCore::Abandon(const std::string& id) {
+  producer_->Decide(id, /*commit=*/false, nullptr).IgnoreError();
+}
+
+}  // namespace escrow::sdk

@@ -1,0 +1,49 @@
+// The order of a guarded transaction:
+//
+//   BEGIN; insert the id; the user's SQL; verify the id; Prepare; COMMIT; Commit at the broker
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "escrow/guard.h"
+#include "producer-sdk/src/guard/guard_table.h"
+#include "producer-sdk/src/producer_core.h"
+
+namespace escrow::sdk {
+
+// Thread-safe after `Attach`.
+class GuardCore {
+ public:
+  // The options have been validated.
+  GuardCore(std::shared_ptr<ProducerCore> producer, const GuardOptions& options);
+  GuardCore(const GuardCore&) = delete;
+  GuardCore& operator=(const GuardCore&) = delete;
+  ~GuardCore();
+
+  absl::Status Attach(bool create_table);
+
+  Outcome RunOnce(Database& db, Isolation isolation, const Guard::Work& work);
+  absl::StatusOr<Joined> Join(Database& db, const Guard::Work& work);
+  Outcome Settle(const Joined& joined);
+  absl::StatusOr<std::uint64_t> Prune();
+
+ private:
+  Joined NewTransaction();
+  // Everything between BEGIN and COMMIT.
+  absl::Status Stage(Database& db, const Guard::Work& work, Joined& transaction);
+  Outcome AskDatabase(const Joined& transaction, absl::string_view occasion);
+  Outcome TellBroker(const Joined& transaction, Outcome outcome);
+  absl::StatusOr<Decided> Release(const std::string& id);
+  void Abandon(const std::string& id);
+
+  const std::shared_ptr<ProducerCore> producer_;
+  // Shared with the checks that are running.
+  const std::shared_ptr<GuardTable> table_;
+  const std::chrono::milliseconds release_wait_;
+  bool attached_ = false;
+};
+
+}  // namespace escrow::sdk
