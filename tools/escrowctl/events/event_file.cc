@@ -36,7 +36,7 @@ absl::StatusOr<std::string> FromUtf16(std::string bytes) {
 class EventFileParser {
  public:
   EventFileParser(std::string_view text, const v1::Message& defaults)
-      : rest_(text), counted_(text.data()), defaults_(defaults) {}
+      : rest_(text), uncounted_(text), defaults_(defaults) {}
 
   absl::StatusOr<EventFile> Parse() && {
     while (SkipBetweenEvents()) ESCROW_RETURN_IF_ERROR(Take('[') ? TakeArray() : TakeEvent());
@@ -61,8 +61,8 @@ class EventFileParser {
   }
 
   std::uint64_t Line() {
-    line_ += std::count(counted_, rest_.data(), '\n');
-    counted_ = rest_.data();
+    line_ += std::ranges::count(uncounted_.substr(0, uncounted_.size() - rest_.size()), '\n');
+    uncounted_ = rest_;
     return line_;
   }
 
@@ -99,8 +99,8 @@ class EventFileParser {
   }
 
   std::string_view rest_;
-  // `line_` is the line of this place.
-  const char* counted_;
+  // `line_` is the line on which this begins.
+  std::string_view uncounted_;
   std::uint64_t line_ = 1;
   const v1::Message& defaults_;
   EventFile file_;

@@ -78,7 +78,7 @@ absl::StatusOr<std::vector<std::string>> RowMover::SendRows(const std::vector<Ou
   for (std::size_t next = 0, most = messages.size(); next < messages.size();) {
     const auto rest = std::span(messages).subspan(next);
     const auto batch = rest.first(std::min(most, CountForOneSend(rest)));
-    const absl::Status status = Send(batch);
+    absl::Status status = Send(batch);
     if (status.ok()) {
       for (const std::size_t end = next + batch.size(); next < end; ++next)
         sent.push_back(good[next]->id);
