@@ -196,7 +196,7 @@ SessionId Checking::Choose(Team& team, const Transaction& transaction) {
 void Checking::Ask(Team& team, Transaction& transaction) {
   const SessionId session = Choose(team, transaction);
   const Question question{.timeout = context_.now.steady + checkers_.at(session).timeout,
-                          .probe = transaction.parked};
+                          .probe = transaction.parked || spare_the_disk_};
   if (!question.probe) {
     records::Record record;
     records::Op::Checked& checked =
@@ -235,8 +235,10 @@ void Checking::EndUndecided(SessionId session, TransactionId id, const std::stri
   Transaction* transaction = context_.state.transactions.Find(id);
   if (!question || transaction == nullptr) return;
   if (question->probe) {
-    context_.state.transactions.Schedule(
-        *transaction, context_.now.steady + context_.config.check_interval, true);
+    const Millis wait =
+        transaction->parked ? context_.config.check_interval : context_.config.check_interval_max;
+    context_.state.transactions.Schedule(*transaction, context_.now.steady + wait,
+                                         transaction->parked);
     return;
   }
   records::Record record;

@@ -30,6 +30,9 @@ class Checking {
   // Frees the checkers that were asked about transactions which others have decided.
   void ForgetMootChecks();
 
+  // While set, every check is a probe, so that an outage cannot use up the disk's reserve.
+  void SpareTheDisk(bool spare) { spare_the_disk_ = spare; }
+
   // Ends the checks that have timed out, and starts those that are due.
   void Run();
   // When Run() next has something to do.
@@ -40,7 +43,7 @@ class Checking {
  private:
   struct Question {
     Deadline timeout;
-    // A probe asks about a parked transaction, and is neither counted nor recorded.
+    // A probe, as of a parked transaction, is neither counted nor recorded.
     bool probe = false;
   };
   struct Team;
@@ -75,6 +78,7 @@ class Checking {
   Millis IntervalAfter(std::uint32_t checks) const;
 
   Context& context_;
+  bool spare_the_disk_ = false;
   std::map<SessionId, Checker> checkers_;
   std::map<std::string, Team> teams_;
   absl::btree_set<std::tuple<Deadline, SessionId, TransactionId>> timeouts_;

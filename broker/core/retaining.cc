@@ -8,6 +8,10 @@
 namespace escrow::core {
 namespace {
 
+// About what a body adds to a Moved record, and a waiting one to the checkpoint that has to follow.
+constexpr std::uint64_t kBytesPerMovedEntry = 48;
+constexpr std::uint64_t kBytesPerCheckpointEntry = 64;
+
 // The groups that a topic's messages are owed to.
 class Creditors {
  public:
@@ -100,6 +104,7 @@ absl::StatusOr<Survey> Retaining::TakeSurvey(const Stretch& stretch) {
   Survey survey;
   std::vector<TopicEntry> halves;
   absl::flat_hash_map<const Subscription*, std::uint64_t> owed;
+  absl::flat_hash_map<const Topic*, std::uint64_t> unread_bytes;
   const Topic* topic = nullptr;
   std::optional<Creditors> creditors;
   std::vector<std::uint64_t>* expiring = nullptr;
@@ -112,8 +117,10 @@ absl::StatusOr<Survey> Retaining::TakeSurvey(const Stretch& stretch) {
     }
     if (id == kHalfTopic) halves.push_back(entry);
     const Subscription* creditor = creditors->Find(entry.offset);
-    const bool young = !topic->hidden() && entry.released_at_ms >= stretch.young_since_ms &&
-                       entry.released_in >= stretch.young_from;
+    const bool recent = !topic->hidden() && entry.released_at_ms >= stretch.young_since_ms;
+    const bool unread = recent && stretch.keep_unread && topic->subscriptions.empty();
+    const bool young = unread || (recent && entry.released_in >= stretch.young_from);
+    if (unread) unread_bytes[topic] += entry.item.size;
     if (creditor != nullptr) owed[creditor] += entry.item.size;
     creditor != nullptr || young ? survey.live.push_back({id, entry})
                                  : expiring->push_back(entry.offset);
@@ -126,7 +133,13 @@ absl::StatusOr<Survey> Retaining::TakeSurvey(const Stretch& stretch) {
     survey.owed_bytes[absl::StrCat("consumer group ", subscription->group, " on topic ",
                                    subscription->topic->name)] = bytes;
   }
-  for (const LiveBody& body : survey.live) survey.live_bytes += body.entry.item.size;
+  for (const auto& [unread, bytes] : unread_bytes) {
+    survey.owed_bytes[absl::StrCat("topic ", unread->name, ", which no group has read")] = bytes;
+  }
+  for (const LiveBody& body : survey.live) {
+    survey.live_bytes += body.entry.item.size + kBytesPerMovedEntry +
+                         (body.topic == kHalfTopic ? kBytesPerCheckpointEntry : 0);
+  }
   std::ranges::stable_sort(survey.live, {},
                            [](const LiveBody& body) { return body.entry.item.position; });
   return survey;

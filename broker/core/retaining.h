@@ -19,6 +19,8 @@ struct Stretch {
   // owed to nobody. It would otherwise go early, for the age of its half.
   std::int64_t young_since_ms = 0;
   LogPosition young_from{};
+  // So is any message since that time on a topic that no group reads.
+  bool keep_unread = false;
 };
 
 struct LiveBody {
@@ -31,6 +33,7 @@ struct LiveBody {
 struct Survey {
   // What has to be written forward first, in the order of the log.
   std::vector<LiveBody> live;
+  // What that would write, with the records that go with it.
   std::uint64_t live_bytes = 0;
   // By the name, for people, of the group that they are owed to.
   std::map<std::string, std::uint64_t> owed_bytes;

@@ -2,7 +2,15 @@
 
 #include <google/protobuf/descriptor.h>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace escrow::host {
+namespace {
+
+// Each holds one of gRPC's threads, and some have to stay free for Check.
+constexpr int kMaxWatchers = 32;
+
+}  // namespace
 
 Health::Response Health::StatusOf(const Request& request) {
   const bool known =
@@ -24,6 +32,11 @@ grpc::Status Health::Check(grpc::ServerContext* /*context*/, const Request* requ
 
 grpc::Status Health::Watch(grpc::ServerContext* context, const Request* request,
                            grpc::ServerWriter<Response>* writer) {
+  const absl::Cleanup leave = [this] { --watchers_; };
+  if (++watchers_ > kMaxWatchers) {
+    return {grpc::StatusCode::RESOURCE_EXHAUSTED,
+            "the broker takes at most 32 health watchers; poll with Check"};
+  }
   const Response first = StatusOf(*request);
   writer->Write(first);
   for (std::unique_lock lock(mutex_); serving_ && !context->IsCancelled();) {

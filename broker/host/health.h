@@ -1,6 +1,7 @@
 // The gRPC health service. gRPC's own would start threads that take over the polling of sockets.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 
@@ -26,6 +27,7 @@ class Health final : public grpc::health::v1::Health::Service {
   std::mutex mutex_;
   std::condition_variable stopped_;
   bool serving_ = true;
+  std::atomic<int> watchers_ = 0;
 };
 
 }  // namespace escrow::host

@@ -73,5 +73,8 @@ int main(int argc, char** argv) {
   escrow::host::PrepareProcess(argv[0]);
   const absl::Status status = escrow::host::RunBroker(std::get<0>(std::move(parsed)));
   if (!status.ok()) std::cerr << "escrow-broker: " << status.message() << '\n';
+  if (absl::IsDataLoss(status))
+    std::cerr
+        << "`escrowctl log verify` lists the damage, and `escrowctl log repair` is the way on.\n";
   return status.ok() ? 0 : 1;
 }

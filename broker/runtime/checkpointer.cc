@@ -10,11 +10,13 @@ constexpr std::uint64_t kLogPerCheckpointByte = 5;
 
 }  // namespace
 
-void Checkpointer::Step(bool may_begin) {
+void Checkpointer::Step(bool may_begin, bool disk_is_short) {
   if (log_.is_writing()) return;
   if (!under_way_) {
     const std::uint64_t period = std::max(least_log_, bytes_ * kLogPerCheckpointByte);
-    if (!may_begin || (log_.written() - last_ < period && last_ >= needed_from_)) return;
+    const bool is_due =
+        last_ < needed_from_ || (!disk_is_short && log_.written() - last_ >= period);
+    if (!may_begin || !is_due) return;
     under_way_.emplace(log_.open_position());
     bytes_ = 0;
   }

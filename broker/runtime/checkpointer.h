@@ -15,8 +15,9 @@ class Checkpointer {
   Checkpointer(core::Core& core, const GroupCommit& log, std::uint64_t least_log, LogPosition last)
       : core_(core), log_(log), least_log_(least_log), last_(last) {}
 
-  // Writes the next part of a checkpoint, if one is under way or due.
-  void Step(bool may_begin);
+  // Writes the next part of a checkpoint, if one is under way or due. On a short disk, only one
+  // that is needed is due.
+  void Step(bool may_begin, bool disk_is_short);
   // Makes one due, unless the last begins at or after `position`.
   void NeedFrom(LogPosition position) { needed_from_ = std::max(needed_from_, position); }
 

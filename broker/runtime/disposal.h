@@ -24,6 +24,7 @@ class Disposal {
   void Step(LogPosition checkpoint, bool disk_is_short, core::Deadline now);
   core::Deadline NextDeadline() const { return held_from_ ? held_until_ : core::kNever; }
 
+  bool is_held() const { return held_from_.has_value(); }
   // Where the log begins, once the deletion under way is done.
   LogPosition start() const { return std::max(dropped_, log_.start()); }
   const absl::Status& log_failure() const { return log_failure_; }

@@ -29,10 +29,14 @@ Retention::Retention(Parts parts, const Options& options)
       mover_(parts.log, parts.commits, parts.executor, parts.core.retaining()),
       news_until_(parts.commits.written()) {}
 
-void Retention::Step(core::Moment now, std::uint64_t free_bytes) {
+void Retention::Step(core::Moment now, const DiskGauge& disk) {
   now_ = now;
+  const std::uint64_t margin = disk.reserve() / 4;
+  disk_is_short_ = disk.is_short();
+  disk_is_tight_ = disk.free_bytes() + (floor() - parts_.log.start()) < disk.reserve() + margin;
   if (yielding_) return;
-  const absl::Status status = Work(free_bytes);
+  // The last of the reserve is for decisions and acks alone.
+  const absl::Status status = Work(disk.free_bytes() - std::min(disk.free_bytes(), margin));
   if (status.ok()) return;
   LOG_EVERY_T(WARNING, 60) << "Retention has to wait: " << status.message();
   clear_until_ = floor();
@@ -42,7 +46,7 @@ void Retention::Step(core::Moment now, std::uint64_t free_bytes) {
 
 core::Deadline Retention::NextDeadline() const {
   if (yielding_ || mover_.is_busy()) return core::kNever;
-  const bool changed = IsOverTarget() && in_vain_at_ != parts_.commits.written();
+  const bool changed = IsPressed() && in_vain_at_ != parts_.commits.written();
   return changed && next_glance_ > now_.steady ? std::min(next_glance_, next_regular_look_)
                                                : next_regular_look_;
 }
@@ -61,10 +65,15 @@ absl::Status Retention::Work(std::uint64_t free_bytes) {
 
 bool Retention::IsLookDue() const {
   if (now_.steady >= next_regular_look_) return true;
-  if (!IsOverTarget()) return false;
+  if (!IsPressed()) return false;
   if (!in_vain_at_) return true;
   const std::uint64_t since = parts_.commits.written() - *in_vain_at_;
   return since >= segment_size_ || (since > 0 && now_.steady >= next_glance_);
+}
+
+LogPosition Retention::YoungFrom(LogPosition segment_end, bool aged) const {
+  if (!spare_young_) return LogPosition{std::numeric_limits<std::uint64_t>::max()};
+  return aged ? segment_end : segment_end + (IsOverSize() ? target_ : size()) / 2;
 }
 
 std::optional<core::Stretch> Retention::StretchAt(LogPosition from, bool whatever_its_age) const {
@@ -73,15 +82,15 @@ std::optional<core::Stretch> Retention::StretchAt(LogPosition from, bool whateve
   if (!next || from >= news_until_) return std::nullopt;
   const bool aged = next->created_at_ms <= young_since_ms;
   if (!aged && !whatever_its_age) return std::nullopt;
-  return core::Stretch{
-      .from = from,
-      .to = next->base,
-      .young_since_ms = spare_young_ ? young_since_ms : std::numeric_limits<std::int64_t>::max(),
-      .young_from = aged ? next->base : next->base + target_ / 2};
+  return core::Stretch{.from = from,
+                       .to = next->base,
+                       .young_since_ms = young_since_ms,
+                       .young_from = YoungFrom(next->base, aged),
+                       .keep_unread = !IsOverSize()};
 }
 
 absl::Status Retention::LookFurther() {
-  const std::optional<core::Stretch> stretch = StretchAt(look_->next, IsOverTarget());
+  const std::optional<core::Stretch> stretch = StretchAt(look_->next, IsPressed());
   if (!stretch || (look_->glance && look_->segments > 0)) {
     EndLookInVain();
     return absl::OkStatus();
@@ -104,15 +113,17 @@ absl::Status Retention::LookFurther() {
 
 void Retention::EndLookInVain() {
   const Look look = *std::exchange(look_, std::nullopt);
-  const bool at_limit = options_.size > 0 && size() >= options_.size;
-  if (at_limit && look.live_bytes > 0 && std::exchange(spare_young_, false)) {
+  if (IsAtLimit() && look.live_bytes > 0 && std::exchange(spare_young_, false)) {
     look_ = Look{.next = floor()};
     return Yield();
   }
   if (!look.glance) {
     const auto most = std::ranges::max_element(
         look.owed_bytes, [](const auto& a, const auto& b) { return a.second < b.second; });
-    const std::string held_by = most == look.owed_bytes.end() ? "" : most->first;
+    std::string held_by = most == look.owed_bytes.end() ? "" : most->first;
+    if (held_by.empty() && IsOverSize() && floor() >= news_until_) {
+      held_by = "the broker's own record of undecided transactions, topics and groups";
+    }
     if (!held_by.empty() && held_by != held_by_) {
       LOG_EVERY_T(WARNING, 10) << "Retention is held back by " << held_by;
     }
@@ -137,9 +148,13 @@ absl::Status Retention::Clear(const core::Stretch& stretch, const core::Survey& 
     return absl::OkStatus();
   }
   ESCROW_RETURN_IF_ERROR(parts_.core.retaining().Trim(stretch.to, survey));
+  if (disk_is_tight_ && !IsOverSize()) {
+    LOG_EVERY_T(WARNING, 60) << "The disk is nearly full, so messages that every group has "
+                                "acknowledged are deleted early";
+  }
   parts_.checkpointer.NeedFrom(stretch.to);
   parts_.disposal.Schedule(stretch.to, parts_.commits.written());
-  if (options_.size == 0 || size() < options_.size) {
+  if (!IsAtLimit()) {
     held_by_.clear();
     spare_young_ = true;
   }
@@ -149,7 +164,11 @@ absl::Status Retention::Clear(const core::Stretch& stretch, const core::Survey& 
 void Retention::CloseActiveSegmentIfDue() {
   const storage::Segment active = parts_.log.SegmentAt(parts_.commits.written());
   const bool old = Millis(now_.wall_ms - active.created_at_ms) >= options_.age / kSegmentsPerAge;
-  const bool full = IsOverTarget() && parts_.commits.written() - active.base >= segment_size_;
+  // On a small disk, the one segment may be all there is to give up.
+  const std::uint64_t used = parts_.commits.written() - active.base;
+  const bool full =
+      (IsOverSize() && used >= segment_size_) ||
+      (disk_is_tight_ && active.base == floor() && used >= std::min(segment_size_, kMiB));
   if (active.base >= news_until_ || !(old || full)) return;
   parts_.commits.RollSegment();
   // A segment begins with a batch, and this one will be needed anyway.

@@ -1,4 +1,4 @@
-// Gives up the head of the log, by age and by size, a segment at a time.
+// Gives up the head of the log, by age, by size and for want of disk, a segment at a time.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <string>
 
 #include "broker/runtime/checkpointer.h"
+#include "broker/runtime/disk_gauge.h"
 #include "broker/runtime/disposal.h"
 #include "broker/runtime/mover.h"
 #include "broker/runtime/options.h"
@@ -29,7 +30,7 @@ class Retention {
   Retention(Parts parts, const Options& options);
 
   // Does a bounded piece of work, and has a job wake the host if more is left.
-  void Step(core::Moment now, std::uint64_t free_bytes);
+  void Step(core::Moment now, const DiskGauge& disk);
   core::Deadline NextDeadline() const;
 
   // The core has written something for a client. Retention's own writes are no reason to go on.
@@ -51,8 +52,13 @@ class Retention {
   };
 
   LogPosition floor() const { return parts_.core.state().floor; }
-  bool IsOverTarget() const { return options_.size > 0 && size() > target_; }
+  bool IsOverSize() const { return options_.size > 0 && size() > target_; }
+  bool IsPressed() const { return IsOverSize() || disk_is_tight_; }
   bool IsLookDue() const;
+  LogPosition YoungFrom(LogPosition segment_end, bool aged) const;
+  bool IsAtLimit() const {
+    return disk_is_short_ || (options_.size > 0 && size() >= options_.size);
+  }
   std::optional<core::Stretch> StretchAt(LogPosition from, bool whatever_its_age) const;
 
   absl::Status Work(std::uint64_t free_bytes);
@@ -70,6 +76,9 @@ class Retention {
   Mover mover_;
 
   core::Moment now_;
+  // The disk nears its reserve, even without the files that are about to go.
+  bool disk_is_tight_ = false;
+  bool disk_is_short_ = false;
   LogPosition news_until_;
   std::optional<Look> look_;
   LogPosition clear_until_{};
@@ -81,7 +90,7 @@ class Retention {
   core::Deadline next_full_look_;
   core::Deadline next_regular_look_;
   std::string held_by_;
-  // At the size limit, what nobody is owed does not hold retention back, however young.
+  // At the limit, what nobody is owed does not hold retention back, however young.
   bool spare_young_ = true;
 };
 

@@ -62,8 +62,8 @@ void Runtime::SetTime(core::Moment now) {
 void Runtime::Step() {
   core_.Tick();
   sifter_.Step();
-  if (!draining_) retention_.Step(now_, disk_.free_bytes());
-  checkpointer_.Step(!draining_);
+  if (!draining_) retention_.Step(now_, disk_);
+  checkpointer_.Step(!draining_, disk_.is_short());
   commits_.Write(now_.wall_ms);
   draining_ ? index_writer_.Hurry()
             : disposal_.Step(checkpointer_.last(), disk_.is_short(), now_.steady);
@@ -83,7 +83,7 @@ Runtime::Pressure Runtime::FindPressure() const {
   if (const std::uint64_t limit = options_.retention.size; limit > 0) {
     if (retention_.size() >= limit && !retention_.held_by().empty()) return Pressure::kHeldAtLimit;
     if (commits_.written() - disposal_.start() >= limit + limit / 4) {
-      return Pressure::kRetentionBehind;
+      return disposal_.is_held() ? Pressure::kBackupBehind : Pressure::kRetentionBehind;
     }
   }
   return index_.unfrozen_entries() > kMaxUnwrittenIndexEntries ? Pressure::kIndexBehind
@@ -101,12 +101,16 @@ core::Refusal Runtime::RefusalFor(Pressure pressure) const {
       return core::Refuse(v1::Error::STORAGE_FULL, "the broker's disk is nearly full: the last ",
                           FormatByteSize(disk_.reserve()), " are kept for decisions and acks",
                           holder.empty() ? "" : ", and retention is held back by ", holder,
-                          "; free some space, or lower --retention or --retention-size");
+                          "; consume or settle the backlog, or free some space");
     case Pressure::kHeldAtLimit:
       return core::Refuse(v1::Error::STORAGE_FULL, "the broker's log is at its limit of ",
                           FormatByteSize(options_.retention.size), ", held by ", holder,
                           "; consume or settle that backlog, give it up with `escrowctl group set "
                           "GROUP --let-expire`, or raise --retention-size");
+    case Pressure::kBackupBehind:
+      return core::Refuse(v1::Error::RETRY_LATER,
+                          "the log is over its size because a backup is reading it; that ends "
+                          "with the backup, or a minute after its last read");
     case Pressure::kRetentionBehind:
       return core::Refuse(v1::Error::RETRY_LATER,
                           "retention has fallen behind; send less, or raise --retention-size");
@@ -128,6 +132,7 @@ void Runtime::UpdatePressure() {
   if (is_full(pressure_) != is_full(before) && !draining_)
     CommentOnFullness(is_full(pressure_), refusal);
   core_.RefuseNewWork(std::move(refusal));
+  core_.checking().SpareTheDisk(pressure_ == Pressure::kDiskFull);
 }
 
 void Runtime::Describe(v1::GetStatusResponse& status) const {

@@ -76,6 +76,7 @@ class Runtime final : public Service, private core::Journal {
     kDraining,
     kDiskFull,
     kHeldAtLimit,
+    kBackupBehind,
     kRetentionBehind,
     kIndexBehind
   };

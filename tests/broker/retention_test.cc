@@ -186,7 +186,6 @@ TEST_F(RetentionTest, ASegmentDeletedByHandIsNoticed) {
 }
 
 TEST_F(RetentionTest, NearAFullDiskSendsAreRefusedAndFinishingGoesOn) {
-  options.retention.age = 1h;
   options.retention.disk_reserve = 128 * kKiB;
   disk.set_capacity(512 * kKiB);
   KeepByAgeOnly();
@@ -196,10 +195,42 @@ TEST_F(RetentionTest, NearAFullDiskSendsAreRefusedAndFinishingGoesOn) {
   const std::size_t sent = SendUntilRefused("t");
 
   EXPECT_THAT(TrySend("t"), IsRefused(v1::Error::STORAGE_FULL, "disk is nearly full"));
+  EXPECT_THAT(TrySend("t"), IsRefused(v1::Error::STORAGE_FULL, "consumer group g on topic t"));
   EXPECT_THAT(Commit(pending), IsAccepted());
   EXPECT_THAT(Drain(), SizeIs(sent + 1));
-  Advance(2h);
+  Advance(5s);
   EXPECT_THAT(TrySend("t"), IsAccepted());
+}
+
+TEST_F(RetentionTest, AFullDiskTakesNothingEarlyThatNobodyHasReadAndChecksDoNotFillIt) {
+  options.retention.disk_reserve = 128 * kKiB;
+  disk.set_capacity(512 * kKiB);
+  KeepByAgeOnly();
+  Producer producer = Register("shop");
+  const std::string pending = Prepare(producer, "in doubt", "other");
+  const std::size_t sent = SendUntilRefused("t");
+  Advance(1min);
+  EXPECT_THAT(TrySend("t"), IsRefused(v1::Error::STORAGE_FULL, "topic t, which no group has read"));
+
+  const std::uint32_t checks = Info(pending).checks();
+  TakeChecks(producer);
+  Advance(10min);
+  EXPECT_GT(TakeChecks(producer).size(), 5);
+  EXPECT_EQ(Info(pending).checks(), checks);
+  EXPECT_THAT(Drain(), SizeIs(sent));
+}
+
+TEST_F(RetentionTest, ManyTinyHalvesAreNamedAtTheLimitAndAreNotCopiedInVain) {
+  Producer producer = Register("shop", 0);
+  v1::Reply last;
+  while (!last.has_error()) {
+    for (int i = 0; i < 50; ++i)
+      Post(admin, "prepare { id: '" + producer.NextId() + "' messages { topic: 't' } }");
+    Advance(300ms);
+    last = Call("prepare { id: '$0' messages { topic: 't' } }", producer.NextId());
+  }
+  EXPECT_THAT(last, IsRefused(v1::Error::STORAGE_FULL, "producer group shop"));
+  EXPECT_EQ(broker->state().floor, LogPosition{});
 }
 
 TEST_F(RetentionTest, AReadOfTheLogKeepsWhatFollowsItForAMinute) {

@@ -66,6 +66,8 @@ class World {
   const Scenario scenario;
   // Faults happen, and clients start new work, only while this is set.
   bool stormy = true;
+  // From then on, retention may have given up what was not owed at any age.
+  bool disk_was_tight = false;
 
  private:
   std::ostream* const trace_;

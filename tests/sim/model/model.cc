@@ -84,6 +84,7 @@ void Model::OnStart() {
 }
 
 void Model::OnFreeBytes(std::uint64_t free_bytes) {
+  world_.disk_was_tight |= free_bytes < 2 * world_.scenario.broker.retention.disk_reserve;
   if (free_bytes >= world_.scenario.broker.retention.disk_reserve) {
     disk_short_since_.reset();
   } else if (!disk_short_since_) {

@@ -43,8 +43,8 @@ struct Work {
   // Under a size limit, an outcome may go at any age.
   bool MayBeForgotten(const World& world) const {
     const runtime::RetentionOptions& retention = world.scenario.broker.retention;
-    return decidable_since &&
-           (retention.size > 0 || world.clock_travel() - *decidable_since >= retention.age);
+    return decidable_since && (retention.size > 0 || world.disk_was_tight ||
+                               world.clock_travel() - *decidable_since >= retention.age);
   }
 };
 
