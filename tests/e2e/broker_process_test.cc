@@ -120,6 +120,25 @@ TEST(BrokerProcessTest, ServesHealthAndReflection) {
       AllOf(HasSubstr("escrow.v1.Broker"), HasSubstr("escrow.v1.Admin")));
 }
 
+TEST(BrokerProcessTest, WatchersBeyondTheirLimitAreRefusedAndTheHealthCheckStillWorks) {
+  using grpc::health::v1::Health;
+  const BrokerProcess broker;
+  Health::Stub stub(ChannelTo(broker.address()));
+  std::array<grpc::ClientContext, 70> contexts;
+  std::vector<std::unique_ptr<grpc::ClientReader<grpc::health::v1::HealthCheckResponse>>> watchers;
+  for (grpc::ClientContext& context : contexts) {
+    auto watcher = stub.Watch(&context, {});
+    if (grpc::health::v1::HealthCheckResponse first; watcher->Read(&first)) {
+      watchers.push_back(std::move(watcher));
+    } else {
+      EXPECT_THAT(watcher->Finish().error_message(), HasSubstr("at most 32"));
+    }
+  }
+  EXPECT_EQ(watchers.size(), 32);
+  EXPECT_TRUE(CallUnary(broker.address(), &Health::Stub::Check, "").status.ok());
+  for (grpc::ClientContext& context : contexts) context.TryCancel();
+}
+
 TEST(BrokerProcessTest, ALockedDirectoryOrAPortInUseIsRefused) {
   const BrokerProcess broker;
   const ProcessResult locked = StartOn(broker.data_dir());
