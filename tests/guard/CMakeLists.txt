@@ -2,6 +2,9 @@ escrow_executable(guard-service service.cc)
 target_link_libraries(guard-service PRIVATE Escrow::producer Escrow::databases)
 target_compile_options(guard-service PRIVATE -O0)
 
+escrow_executable(sql-session sql_session.cc)
+target_link_libraries(sql-session PRIVATE Escrow::databases)
+
 escrow_test(guard_test LABEL e2e ONE_PROCESS
   SOURCES
     ../sdk/fixture.cc
@@ -11,7 +14,8 @@ escrow_test(guard_test LABEL e2e ONE_PROCESS
     fixture.cc
     inbox_test.cc
     pause_test.cc
+    recipe_test.cc
     run_test.cc
     server_test.cc
   LINKS Escrow::consumer escrow_protos escrow_test_databases absl::flat_hash_map)
-add_dependencies(guard_test bank escrow-bench guard-service)
+add_dependencies(guard_test bank escrow-bench escrowctl guard-service sql-session)

@@ -82,7 +82,7 @@ absl::StatusOr<Joined> GuardCore::Join(Database& db, const Guard::Work& work) {
                    "the connection is in no transaction; begin one, or use Guard::Run");
   }
   Joined transaction = NewTransaction();
-  const absl::Status staged = CallWork([&] { return Stage(db, work, transaction); });
+  absl::Status staged = CallWork([&] { return Stage(db, work, transaction); });
   if (!transaction.prepared_) Abandon(transaction.id_);
   if (!staged.ok()) return staged;
   return transaction;
@@ -120,7 +120,7 @@ absl::Status GuardCore::Stage(Database& db, const Guard::Work& work, Joined& tra
   ESCROW_RETURN_IF_ERROR(table_->Verify(db, sends.id()));
   if (sends.messages().empty()) return absl::OkStatus();
 
-  const auto prepared = Await<absl::Status>([&](auto done) {
+  auto prepared = Await<absl::Status>([&](auto done) {
     return producer_->PrepareGuarded(sends.id(), table_->database_id(), sends.messages(), done);
   });
   transaction.prepared_ = prepared.ok();
