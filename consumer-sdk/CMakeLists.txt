@@ -3,8 +3,12 @@ escrow_library(escrow_consumer
   src/commands.cc
   src/consumer.cc
   src/inbox.cc
+  src/pipeline.cc
+  src/processor.cc
   src/subscriber.cc
-  src/subscription.cc)
+  src/subscription.cc
+  src/tcc_participant.cc
+  src/transacted_session.cc)
 add_library(Escrow::consumer ALIAS escrow_consumer)
 target_include_directories(escrow_consumer PUBLIC include)
 target_link_libraries(escrow_consumer

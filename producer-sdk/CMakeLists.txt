@@ -8,7 +8,10 @@ escrow_library(escrow_producer
   src/prepared.cc
   src/producer.cc
   src/producer_core.cc
-  src/send_buffer.cc)
+  src/send_buffer.cc
+  src/staged_transaction.cc
+  src/stager.cc
+  src/tcc.cc)
 add_library(Escrow::producer ALIAS escrow_producer)
 target_include_directories(escrow_producer PUBLIC include)
 target_link_libraries(escrow_producer

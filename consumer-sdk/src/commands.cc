@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
 #include "sdk-common/src/failure.h"
 #include "sdk-common/src/wire.h"
 
@@ -71,6 +72,25 @@ std::vector<DamagedMessage> DamagedFromWire(const RepeatedPtrField<v1::DamagedMe
 }
 
 }  // namespace
+
+absl::Status ValidatePageSize(std::uint32_t max_messages, std::uint32_t max_bytes) {
+  ESCROW_RETURN_IF_ERROR(ValidateCount("max_messages", max_messages, 1, kMaxPullMessages));
+  return ValidateCount("max_bytes", max_bytes, 1, kMaxPullBytes);
+}
+
+absl::Status ValidateLease(std::chrono::milliseconds lease, std::chrono::milliseconds least) {
+  return ValidateDuration("the lease", lease, least, kMaxLease);
+}
+
+absl::Status ValidatePull(const std::string& group, const std::string& topic,
+                          const PullOptions& options) {
+  ESCROW_RETURN_IF_ERROR(ValidateName("the consumer group", group));
+  ESCROW_RETURN_IF_ERROR(ValidateName("the topic", topic));
+  ESCROW_RETURN_IF_ERROR(ValidatePageSize(options.max_messages, options.max_bytes));
+  ESCROW_RETURN_IF_ERROR(ValidateDuration("the wait", options.wait, {}, kMaxPullWait));
+  ESCROW_RETURN_IF_ERROR(ValidateLease(options.lease));
+  return ValidateText("the filter", options.filter.expression, kMaxFilterBytes);
+}
 
 Request PullCommand(const std::string& group, const std::string& topic,
                     const PullOptions& options) {

@@ -10,17 +10,23 @@
 #include "absl/status/status.h"
 #include "escrow/consumer.h"
 #include "sdk-common/src/request.h"
+#include "sdk-common/src/validate.h"
 
 namespace escrow::sdk {
 
 // The broker's limits on one request.
 inline constexpr std::uint32_t kMaxPullMessages = 4096;
 inline constexpr std::uint32_t kMaxPullBytes = std::uint32_t{4} << 20;
-inline constexpr std::size_t kMaxReceipts = 4096;
 inline constexpr std::size_t kMaxFilterBytes = 8 << 10;
 inline constexpr std::chrono::milliseconds kMaxPullWait = std::chrono::minutes(5);
 inline constexpr std::chrono::milliseconds kMaxLease = std::chrono::hours(12);
 inline constexpr std::chrono::milliseconds kMaxRetryDelay = std::chrono::hours(12);
+
+absl::Status ValidatePageSize(std::uint32_t max_messages, std::uint32_t max_bytes);
+absl::Status ValidateLease(std::chrono::milliseconds lease,
+                           std::chrono::milliseconds least = std::chrono::milliseconds(1));
+absl::Status ValidatePull(const std::string& group, const std::string& topic,
+                          const PullOptions& options);
 
 // The arguments are within those limits.
 Request PullCommand(const std::string& group, const std::string& topic, const PullOptions& options);

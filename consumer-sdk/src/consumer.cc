@@ -17,26 +17,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-absl::Status ValidateBatchSize(std::uint32_t max_messages, std::uint32_t max_bytes) {
-  ESCROW_RETURN_IF_ERROR(
-      sdk::ValidateCount("max_messages", max_messages, 1, sdk::kMaxPullMessages));
-  return sdk::ValidateCount("max_bytes", max_bytes, 1, sdk::kMaxPullBytes);
-}
-
-absl::Status ValidateLease(milliseconds lease, milliseconds least = milliseconds(1)) {
-  return sdk::ValidateDuration("the lease", lease, least, sdk::kMaxLease);
-}
-
-absl::Status ValidateReceipts(std::span<const Receipt> receipts) {
-  constexpr std::size_t kMaxReceiptBytes = 1024;
-  ESCROW_RETURN_IF_ERROR(
-      sdk::ValidateCount("the number of receipts", receipts.size(), 0, sdk::kMaxReceipts));
-  for (const Receipt& receipt : receipts) {
-    ESCROW_RETURN_IF_ERROR(sdk::ValidateText("a receipt", receipt.token, kMaxReceiptBytes));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status ValidateSubscription(const SubscribeOptions& options, const Handler& handler) {
   constexpr std::uint64_t kMaxConcurrency = 1024;
   constexpr milliseconds kShortestRenewableLease(100);
@@ -48,18 +28,7 @@ absl::Status ValidateSubscription(const SubscribeOptions& options, const Handler
       sdk::ValidateCount("max_prefetch", options.max_prefetch, 0, sdk::kMaxPullMessages));
   ESCROW_RETURN_IF_ERROR(sdk::ValidateCount("max_prefetch_bytes", options.max_prefetch_bytes, 1,
                                             std::numeric_limits<std::size_t>::max()));
-  return ValidateLease(options.lease, kShortestRenewableLease);
-}
-
-// Waits for the reply, and gives what `take` makes of it.
-template <typename Result, typename Take>
-Result Call(sdk::Session& session, sdk::Request request, Take take) {
-  return sdk::Await<Result>([&](auto done) {
-    request.done = [done, take](const absl::StatusOr<v1::Reply*>& reply) {
-      done(reply.ok() ? Result(take(**reply)) : Result(reply.status()));
-    };
-    return session.Submit(std::move(request)).status();
-  });
+  return sdk::ValidateLease(options.lease, kShortestRenewableLease);
 }
 
 }  // namespace
@@ -149,23 +118,17 @@ absl::StatusOr<Subscription> Consumer::Subscribe(const std::string& topic, Subsc
 }
 
 absl::StatusOr<Pulled> Consumer::Pull(const std::string& topic, const PullOptions& options) {
-  ESCROW_RETURN_IF_ERROR(sdk::ValidateName("the consumer group", state_->group));
-  ESCROW_RETURN_IF_ERROR(sdk::ValidateName("the topic", topic));
-  ESCROW_RETURN_IF_ERROR(ValidateBatchSize(options.max_messages, options.max_bytes));
-  ESCROW_RETURN_IF_ERROR(sdk::ValidateDuration("the wait", options.wait, {}, sdk::kMaxPullWait));
-  ESCROW_RETURN_IF_ERROR(ValidateLease(options.lease));
-  ESCROW_RETURN_IF_ERROR(
-      sdk::ValidateText("the filter", options.filter.expression, sdk::kMaxFilterBytes));
-  return Call<absl::StatusOr<Pulled>>(
+  ESCROW_RETURN_IF_ERROR(sdk::ValidatePull(state_->group, topic, options));
+  return sdk::Call<absl::StatusOr<Pulled>>(
       *state_->session, sdk::PullCommand(state_->group, topic, options), sdk::TakePulled);
 }
 
 absl::Status Consumer::Ack(const Receipt& receipt) { return Ack(std::span(&receipt, 1)); }
 
 absl::Status Consumer::Ack(std::span<const Receipt> receipts) {
-  ESCROW_RETURN_IF_ERROR(ValidateReceipts(receipts));
+  ESCROW_RETURN_IF_ERROR(sdk::ValidateReceipts(receipts));
   if (receipts.empty()) return absl::OkStatus();
-  return Call<absl::Status>(*state_->session, sdk::AckCommand(receipts), sdk::ReceiptsStatus);
+  return sdk::Call<absl::Status>(*state_->session, sdk::AckCommand(receipts), sdk::ReceiptsStatus);
 }
 
 absl::Status Consumer::Nack(const Receipt& receipt, std::optional<milliseconds> delay) {
@@ -173,20 +136,21 @@ absl::Status Consumer::Nack(const Receipt& receipt, std::optional<milliseconds> 
 }
 
 absl::Status Consumer::Nack(std::span<const Receipt> receipts, std::optional<milliseconds> delay) {
-  ESCROW_RETURN_IF_ERROR(ValidateReceipts(receipts));
+  ESCROW_RETURN_IF_ERROR(sdk::ValidateReceipts(receipts));
   ESCROW_RETURN_IF_ERROR(
       sdk::ValidateDuration("the delay", delay.value_or(milliseconds(0)), {}, sdk::kMaxRetryDelay));
   if (receipts.empty()) return absl::OkStatus();
-  return Call<absl::Status>(*state_->session, sdk::NackCommand(receipts, delay),
-                            sdk::ReceiptsStatus);
+  return sdk::Call<absl::Status>(*state_->session, sdk::NackCommand(receipts, delay),
+                                 sdk::ReceiptsStatus);
 }
 
 absl::Status Consumer::Reject(const Receipt& receipt) { return Reject(std::span(&receipt, 1)); }
 
 absl::Status Consumer::Reject(std::span<const Receipt> receipts) {
-  ESCROW_RETURN_IF_ERROR(ValidateReceipts(receipts));
+  ESCROW_RETURN_IF_ERROR(sdk::ValidateReceipts(receipts));
   if (receipts.empty()) return absl::OkStatus();
-  return Call<absl::Status>(*state_->session, sdk::RejectCommand(receipts), sdk::ReceiptsStatus);
+  return sdk::Call<absl::Status>(*state_->session, sdk::RejectCommand(receipts),
+                                 sdk::ReceiptsStatus);
 }
 
 absl::Status Consumer::Extend(const Receipt& receipt, milliseconds lease) {
@@ -194,18 +158,18 @@ absl::Status Consumer::Extend(const Receipt& receipt, milliseconds lease) {
 }
 
 absl::Status Consumer::Extend(std::span<const Receipt> receipts, milliseconds lease) {
-  ESCROW_RETURN_IF_ERROR(ValidateReceipts(receipts));
-  ESCROW_RETURN_IF_ERROR(ValidateLease(lease));
+  ESCROW_RETURN_IF_ERROR(sdk::ValidateReceipts(receipts));
+  ESCROW_RETURN_IF_ERROR(sdk::ValidateLease(lease));
   if (receipts.empty()) return absl::OkStatus();
-  return Call<absl::Status>(*state_->session, sdk::ExtendCommand(receipts, lease),
-                            sdk::ReceiptsStatus);
+  return sdk::Call<absl::Status>(*state_->session, sdk::ExtendCommand(receipts, lease),
+                                 sdk::ReceiptsStatus);
 }
 
 absl::StatusOr<Page> Consumer::Read(const std::string& topic, const ReadOptions& options) {
   ESCROW_RETURN_IF_ERROR(sdk::ValidateName("the topic", topic));
-  ESCROW_RETURN_IF_ERROR(ValidateBatchSize(options.max_messages, options.max_bytes));
-  return Call<absl::StatusOr<Page>>(*state_->session, sdk::ReadCommand(topic, options),
-                                    sdk::TakePage);
+  ESCROW_RETURN_IF_ERROR(sdk::ValidatePageSize(options.max_messages, options.max_bytes));
+  return sdk::Call<absl::StatusOr<Page>>(*state_->session, sdk::ReadCommand(topic, options),
+                                         sdk::TakePage);
 }
 
 absl::Status Consumer::Close(milliseconds timeout) { return state_->Close(timeout); }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "producer-sdk/src/producer_core.h"
+#include "producer-sdk/src/stager.h"
 #include "sdk-common/src/blocking.h"
 #include "sdk-common/src/failure.h"
 #include "sdk-common/src/validate.h"
@@ -20,6 +21,9 @@ absl::Status ValidateProducerOptions(const ProducerOptions& options) {
   constexpr std::uint64_t kAny = std::numeric_limits<std::size_t>::max();
   ESCROW_RETURN_IF_ERROR(sdk::ValidateConnection(options.brokers, options.connection));
   ESCROW_RETURN_IF_ERROR(sdk::ValidateName("the producer group", options.group));
+  if (!options.transactional_id.empty()) {
+    ESCROW_RETURN_IF_ERROR(sdk::ValidateName("the transactional id", options.transactional_id));
+  }
   ESCROW_RETURN_IF_ERROR(sdk::ValidateCount("max_checks_in_flight", options.max_checks_in_flight, 1,
                                             kMaxChecksInFlight));
   ESCROW_RETURN_IF_ERROR(
@@ -92,6 +96,10 @@ absl::StatusOr<Prepared> Producer::Prepare(Message message, const PrepareOptions
 absl::Status Producer::PrepareAsync(Message message, Completion<Prepared> done,
                                     const PrepareOptions& options) {
   return core_->Prepare({&message, 1}, options, WhenFull::kFail, std::move(done));
+}
+
+StagedTransaction Producer::Begin(const TransactionOptions& options) {
+  return StagedTransaction(std::make_unique<sdk::Stager>(core_, options));
 }
 
 absl::StatusOr<Decided> Producer::Commit(const std::string& transaction_id) {

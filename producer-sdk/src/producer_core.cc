@@ -20,7 +20,6 @@ namespace {
 constexpr std::size_t kMaxDetailBytes = 256;
 constexpr std::size_t kMaxIdBytes = 256;
 constexpr std::size_t kMaxHostBytes = 100;
-constexpr std::chrono::hours kMaxCheckAfter(24);
 
 std::string HostAndPid() {
   std::array<char, 256> host{};
@@ -32,6 +31,7 @@ v1::RegisterRequest RegistrationOf(const ProducerOptions& options) {
   const std::string& name = options.connection.client_name;
   v1::RegisterRequest registration;
   registration.set_group(options.group);
+  registration.set_transactional_id(options.transactional_id);
   registration.set_client_name(name.empty() ? HostAndPid() : name);
   registration.set_max_checks_in_flight(options.max_checks_in_flight);
   return registration;

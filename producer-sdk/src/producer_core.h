@@ -19,6 +19,8 @@
 
 namespace escrow::sdk {
 
+inline constexpr std::chrono::hours kMaxCheckAfter(24);
+
 enum class WhenFull : std::uint8_t { kFail, kWait };
 
 // Thread-safe. Its Producer keeps it alive until `Close` has ended all callbacks.
@@ -28,6 +30,7 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
   explicit ProducerCore(ProducerOptions options);
 
   absl::Status Connect() { return session_.Connect(); }
+  Session& session() { return session_; }
 
   // These move from the messages.
   absl::Status Send(std::span<Message> messages, WhenFull when_full, Completion<Sent> done);

@@ -41,6 +41,17 @@ Result Await(Start start) {
   return *std::move(result);
 }
 
+// Waits for the reply, and gives what `take` makes of it.
+template <typename Result, typename Take>
+Result Call(Session& session, Request request, Take take) {
+  return Await<Result>([&](auto done) {
+    request.done = [done, take](const absl::StatusOr<v1::Reply*>& reply) {
+      done(reply.ok() ? Result(take(**reply)) : Result(reply.status()));
+    };
+    return session.Submit(std::move(request)).status();
+  });
+}
+
 // When a Close with this time-out gives up.
 inline Clock::time_point CloseDeadline(std::chrono::milliseconds timeout) {
   return Clock::now() + std::clamp<std::chrono::milliseconds>(timeout, {}, std::chrono::hours(24));

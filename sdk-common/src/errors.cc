@@ -51,6 +51,8 @@ constexpr auto kKinds = std::to_array<KindRow>({
     {ErrorKind::kInvalidFilter, "invalid-filter", Code::kInvalidArgument,
      v1::Error::INVALID_FILTER},
     {ErrorKind::kTooLate, "too-late", Code::kFailedPrecondition, v1::Error::TOO_LATE},
+    {ErrorKind::kIncomplete, "incomplete", Code::kFailedPrecondition, v1::Error::INCOMPLETE},
+    {ErrorKind::kFenced, "fenced", Code::kFailedPrecondition, v1::Error::FENCED},
 });
 
 template <typename Value>

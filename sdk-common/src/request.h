@@ -26,8 +26,10 @@ struct Request {
           ReplyCallback on_reply = nullptr)
       : type(request_case), encoded(body.SerializeAsString()), done(std::move(on_reply)) {}
 
-  // Sends and prepares give way to everything else.
-  bool starts_work() const { return type == v1::Command::kSend || type == v1::Command::kPrepare; }
+  // Requests that carry messages give way to everything else.
+  bool starts_work() const {
+    return type == v1::Command::kSend || type == v1::Command::kPrepare || stages_messages;
+  }
 
   // The most that `AppendTo` adds.
   std::size_t frame_bytes() const { return encoded.size() + kMaxEnvelopeBytes; }
@@ -45,6 +47,7 @@ struct Request {
   Clock::time_point started_at;
   // How long the broker may sit on it, on top of the time-out.
   std::chrono::milliseconds wait{0};
+  bool stages_messages = false;
 };
 
 }  // namespace escrow::sdk

@@ -21,8 +21,10 @@ constexpr std::uint32_t kMaxPauseDoublings = 6;
 bool SettlesEarlierTries(v1::Command::RequestCase type, v1::Error::Code code) {
   // A pull whose reply was lost has only taken leases, which run out.
   if (type == v1::Command::kPull || type == v1::Command::kRead) return true;
-  return code == v1::Error::CONFLICT || code == v1::Error::INVALID_ARGUMENT ||
-         code == v1::Error::TOO_LARGE;
+  // The broker recognizes a repeat before it looks at receipts or fences.
+  if (type == v1::Command::kStage && code == v1::Error::LEASE_LOST) return true;
+  return code == v1::Error::CONFLICT || code == v1::Error::FENCED ||
+         code == v1::Error::INVALID_ARGUMENT || code == v1::Error::TOO_LARGE;
 }
 
 }  // namespace
@@ -38,7 +40,9 @@ RequestId RequestTable::Add(Request request, Clock::time_point now) {
   const Clock::time_point deadline = (started ? request.started_at : now) + timeout_;
   next_expiry_ = std::min(next_expiry_, deadline);
   QueueOf(request).push_back(id);
+  const bool barred = !fenced_.ok() && request.type == v1::Command::kPull;
   entries_.emplace(id, Entry{.request = std::move(request), .deadline = deadline});
+  if (barred) Cancel(id, now);
   return id;
 }
 
@@ -60,6 +64,14 @@ void RequestTable::CancelWaitingPulls(Clock::time_point now) {
     if (entry.request.wait.count() > 0) pulls.push_back(id);
   }
   for (const RequestId id : pulls) Cancel(id, now);
+}
+
+void RequestTable::Fence(absl::Status refusal, Clock::time_point now) {
+  fenced_ = std::move(refusal);
+  for (auto& [id, entry] : entries_) {
+    if (entry.request.type == v1::Command::kPull) entry.cancelled = true;
+  }
+  next_expiry_ = now;
 }
 
 void RequestTable::TimeOut(RequestId id) {
@@ -177,6 +189,7 @@ void RequestTable::Defer(Entry& entry, const v1::Error& refusal, Clock::time_poi
 }
 
 absl::Status RequestTable::Overdue(const Entry& entry, const std::string& trouble) const {
+  if (entry.cancelled && !fenced_.ok()) return fenced_;
   if (entry.cancelled) return Failure(ErrorKind::kClosed, "the pull was ended by Close");
   std::string cause = trouble;
   if (cause.empty()) {
@@ -192,7 +205,7 @@ absl::Status RequestTable::Overdue(const Entry& entry, const std::string& troubl
                  absl::StrCat("no broker took the request", within, "; it is safe to try again"));
 }
 
-absl::StatusOr<v1::Reply*> RequestTable::ResultOf(const Entry& entry, v1::Reply& reply) {
+absl::StatusOr<v1::Reply*> RequestTable::ResultOf(const Entry& entry, v1::Reply& reply) const {
   if (static_cast<int>(reply.response_case()) == entry.request.type) return &reply;
   if (!reply.has_error()) return OutcomeUnknown("the broker's reply does not match the request");
   if (entry.maybe_applied && !SettlesEarlierTries(entry.request.type, reply.error().code())) {
@@ -200,6 +213,8 @@ absl::StatusOr<v1::Reply*> RequestTable::ResultOf(const Entry& entry, v1::Reply&
         absl::StrCat("the reply to an earlier try was lost, and the repeat was refused: ",
                      reply.error().message()));
   }
+  // The broker forgets a fenced producer after a while.
+  if (!fenced_.ok() && reply.error().code() == v1::Error::STALE_ID) return fenced_;
   return Failure(reply.error());
 }
 

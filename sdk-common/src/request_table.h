@@ -32,6 +32,10 @@ class RequestTable {
   // Ends a waiting pull early: through the broker if it has the pull, else at the next `Tick`.
   void Cancel(RequestId id, Clock::time_point now);
   void CancelWaitingPulls(Clock::time_point now);
+  // A new stream's greeting was refused as FENCED, so the broker cannot tell whose pulls it
+  // carries: they fail here from now on. Other requests name their producer, and still get its true
+  // answer.
+  void Fence(absl::Status refusal, Clock::time_point now);
   // Has the next `Tick` find the request overdue.
   void TimeOut(RequestId id);
 
@@ -73,7 +77,7 @@ class RequestTable {
   void Requeue();
   void Defer(Entry& entry, const v1::Error& refusal, Clock::time_point now);
   absl::Status Overdue(const Entry& entry, const std::string& trouble) const;
-  static absl::StatusOr<v1::Reply*> ResultOf(const Entry& entry, v1::Reply& reply);
+  absl::StatusOr<v1::Reply*> ResultOf(const Entry& entry, v1::Reply& reply) const;
 
   std::chrono::milliseconds timeout_;
   std::uint64_t last_id_ = static_cast<std::uint64_t>(kGreetingId);
@@ -86,6 +90,7 @@ class RequestTable {
   // While this is set, deferred entries are in no queue, and `starting_` waits behind them.
   Clock::time_point resume_at_ = kNever;
   std::string last_deferral_;
+  absl::Status fenced_;
 };
 
 }  // namespace escrow::sdk

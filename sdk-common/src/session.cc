@@ -193,12 +193,16 @@ void Session::ReceiveFrame() {
 }
 
 void Session::TakeGreetingReply(const v1::Reply& reply) {
-  if (reply.has_error()) {
+  if (reply.has_error() && reply.error().code() == v1::Error::FENCED) {
+    const std::lock_guard lock(mutex_);
+    requests_.Fence(Failure(reply.error()), Clock::now());
+  } else if (reply.has_error()) {
     if (reply.error().code() != v1::Error::RETRY_LATER) ReportConnect(Failure(reply.error()));
     transport_->Abort(absl::StrCat("the broker refused: ", reply.error().message()));
     return;
+  } else if (hooks_.on_greeted) {
+    hooks_.on_greeted(reply);
   }
-  if (hooks_.on_greeted) hooks_.on_greeted(reply);
   greeted_ = true;
   failed_dials_ = 0;
   redial_at_ = kNever;
@@ -220,6 +224,7 @@ void Session::TakeStreamEnd() {
   if (std::exchange(greeted_, false)) {
     const std::lock_guard lock(mutex_);
     requests_.StreamEnded(now);
+    ++streams_lost_;
   } else {
     ++failed_dials_;
   }

@@ -1,8 +1,10 @@
 // A client's link to its broker: one stream, kept open by one I/O thread.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <future>
 #include <mutex>
@@ -58,6 +60,7 @@ class Session {
   static bool OnIoThread();
 
   std::chrono::milliseconds request_timeout() const { return options_.request_timeout; }
+  std::uint64_t streams_lost() const { return streams_lost_; }
 
  private:
   void WakeIfNeeded(std::unique_lock<std::mutex> lock);
@@ -80,6 +83,7 @@ class Session {
   const ConnectionOptions options_;
   const Hooks hooks_;
   const std::unique_ptr<Transport> transport_;
+  std::atomic<std::uint64_t> streams_lost_ = 0;
 
   std::mutex mutex_;
   RequestTable requests_;

@@ -18,7 +18,6 @@ constexpr std::size_t kMaxNameBytes = 127;
 constexpr std::size_t kMaxClientNameBytes = 128;
 constexpr std::size_t kMaxLabels = 128;
 constexpr std::size_t kMaxLabelBytes = 32 * kKiB;
-constexpr std::size_t kMaxMessagesPerRequest = 1024;
 constexpr std::size_t kMaxBytesPerRequest = 8 * kMiB;
 
 absl::Status TooLarge(absl::string_view what, std::size_t bytes, std::size_t limit,
@@ -115,6 +114,15 @@ absl::Status ValidateDuration(absl::string_view what, std::chrono::milliseconds 
   return Failure(ErrorKind::kInvalidArgument,
                  absl::StrCat(what, " is ", duration.count(), "ms; it must be from ",
                               FormatDuration(least), " to ", FormatDuration(most)));
+}
+
+absl::Status ValidateReceipts(std::span<const Receipt> receipts) {
+  constexpr std::size_t kMaxReceiptBytes = 1024;
+  ESCROW_RETURN_IF_ERROR(ValidateCount("the number of receipts", receipts.size(), 0, kMaxReceipts));
+  for (const Receipt& receipt : receipts) {
+    ESCROW_RETURN_IF_ERROR(ValidateText("a receipt", receipt.token, kMaxReceiptBytes));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ValidateConnection(std::span<const std::string> brokers,

@@ -16,6 +16,9 @@
 
 namespace escrow::sdk {
 
+inline constexpr std::size_t kMaxMessagesPerRequest = 1024;
+inline constexpr std::size_t kMaxReceipts = 4096;
+
 // UTF-8 of bounded length.
 absl::Status ValidateText(absl::string_view what, const std::string& text, std::size_t max_bytes);
 
@@ -27,6 +30,8 @@ absl::Status ValidateCount(absl::string_view what, std::uint64_t count, std::uin
 
 absl::Status ValidateDuration(absl::string_view what, std::chrono::milliseconds duration,
                               std::chrono::milliseconds least, std::chrono::milliseconds most);
+
+absl::Status ValidateReceipts(std::span<const Receipt> receipts);
 
 absl::Status ValidateConnection(std::span<const std::string> brokers,
                                 const ConnectionOptions& options);

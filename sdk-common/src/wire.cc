@@ -37,6 +37,7 @@ void MoveToWire(Message message, v1::Message& wire) {
   }
   if (!message.ordering_key.empty()) wire.set_ordering_key(std::move(message.ordering_key));
   if (message.event) MoveToWire(*std::move(message.event), *wire.mutable_event());
+  wire.set_on_rollback(message.on_rollback);
   if (message.deliver_at) {
     wire.set_deliver_at_ms(
         std::chrono::ceil<std::chrono::milliseconds>(message.deliver_at->time_since_epoch())
@@ -53,6 +54,7 @@ StoredMessage TakeFromWire(v1::StoredMessage& wire) {
   for (std::string& key : *content.mutable_keys()) stored.keys.push_back(std::move(key));
   for (const auto& [name, value] : content.properties()) stored.properties.emplace(name, value);
   stored.ordering_key = content.ordering_key();
+  stored.on_rollback = content.on_rollback();
   if (content.deliver_at_ms() != 0) stored.deliver_at = TimeFromWire(content.deliver_at_ms());
   if (content.has_event()) {
     const v1::Event& event = content.event();
@@ -79,7 +81,8 @@ std::vector<Placement> TakeFromWire(google::protobuf::RepeatedPtrField<v1::Place
     placements.push_back({.topic = std::move(*placement.mutable_topic()),
                           .offset = placement.offset(),
                           .held = placement.held(),
-                          .duplicate = placement.duplicate()});
+                          .duplicate = placement.duplicate(),
+                          .dropped = placement.dropped()});
   }
   return placements;
 }

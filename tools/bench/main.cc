@@ -7,6 +7,7 @@
 #include "common/units.h"
 #include "escrow/errors.h"
 #include "escrow/message.h"
+#include "tools/bench/batch.h"
 #include "tools/bench/failover.h"
 #include "tools/bench/report.h"
 #include "tools/bench/scale/scale.h"
@@ -78,6 +79,38 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
   txn.callback([&options] { ValidateTxnFlags(options); });
 }
 
+CLI::App& AddBatchCommand(CLI::App& app, BatchOptions& options) {
+  CLI::App& batch =
+      *app.add_subcommand("batch", "Compare transactions of many messages with plain sends");
+  batch
+      .add_option("--broker", options.brokers,
+                  "Where the broker listens; several are tried in turn")
+      ->type_name("HOST:PORT")
+      ->delimiter(',')
+      ->envname("ESCROW_BROKER")
+      ->default_str(options.brokers.front());
+  batch.add_option("--topic", options.topic, "The topic to fill")->capture_default_str();
+  batch.add_option("--messages", options.messages, "In each transaction")
+      ->check(CLI::Range(1, 100'000))
+      ->capture_default_str();
+  batch.add_option("--in-flight", options.in_flight, "Transactions under way at once")
+      ->check(CLI::Range(1, 256))
+      ->capture_default_str();
+  AddQuantity(batch, "--size", options.size, ParseByteSize, "Of each body")
+      ->type_name("BYTES")
+      ->default_str(FormatByteSize(options.size));
+  AddQuantity(batch, "--duration", options.duration, ParseDuration, "Of each of the four phases")
+      ->type_name("TIME")
+      ->default_str(FormatDuration(options.duration));
+  batch.callback([&options] {
+    const std::uint64_t messages = std::uint64_t{options.in_flight} * options.messages;
+    if (messages <= 100'000 && options.size <= kGiB / messages) return;
+    throw CLI::ValidationError("--in-flight",
+                               "times --messages may be 100,000 messages of 1GiB in all");
+  });
+  return batch;
+}
+
 void AddScaleSizes(CLI::App& scale, ScaleOptions& options) {
   const auto add_count = [&](const char* name, std::uint32_t& value, int most, const char* help) {
     scale.add_option(name, value, help)->check(CLI::Range(1, most))->capture_default_str();
@@ -129,7 +162,9 @@ CLI::App& AddFailoverCommand(CLI::App& app, FailoverOptions& options) {
   failover.add_option("--database", options.database, "Where to keep the table escrow_bench_guard")
       ->type_name("URL")
       ->default_str("a temporary SQLite file");
-  failover.add_option("--transactions", options.transactions, "Left committed by each, beside an open one")
+  failover
+      .add_option("--transactions", options.transactions,
+                  "Left committed by each, beside an open one")
       ->check(CLI::Range(0, 10'000))
       ->capture_default_str();
   failover.add_option("--rounds", options.rounds, "How many to kill")
@@ -158,6 +193,8 @@ int Main(int argc, char** argv) {
   app.add_flag("--json", json, "Print one JSON object");
   TxnOptions txn;
   AddTxnCommand(app, txn);
+  BatchOptions batch;
+  const CLI::App& batch_command = AddBatchCommand(app, batch);
   ScaleOptions scale;
   const CLI::App& scale_command = AddScaleCommand(app, scale);
   FailoverOptions failover;
@@ -169,6 +206,7 @@ int Main(int argc, char** argv) {
   }
   // Debian's Abseil tracks the order of all locks, which slows gRPC down.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  if (batch_command.parsed()) return Present(RunBatch(batch), json);
   if (failover_command.parsed()) return Present(RunFailover(failover), json);
   return Present(scale_command.parsed() ? RunScale(scale) : RunTxn(txn), json);
 }

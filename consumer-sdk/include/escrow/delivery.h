@@ -13,11 +13,6 @@
 
 namespace escrow {
 
-// Names one delivery in an ack, nack or extension: on any connection, and after a broker's restart.
-struct Receipt {
-  std::string token;
-};
-
 class Delivery {
  public:
   struct Fields {

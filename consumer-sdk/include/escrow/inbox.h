@@ -60,6 +60,8 @@ class Inbox {
   absl::StatusOr<std::uint64_t> Prune(const DatabaseRef& db) const;
 
  private:
+  friend class TccParticipant;
+
   absl::Status Validate() const;
   absl::StatusOr<std::string> KeyOf(const Delivery& delivery) const;
 

@@ -30,11 +30,13 @@
 #include "escrow/connection_options.h"
 #include "escrow/errors.h"
 #include "escrow/message.h"
+#include "escrow/transaction.h"
 
 namespace escrow {
 
 namespace sdk {
 class ProducerCore;
+class Stager;
 }  // namespace sdk
 
 struct ProducerOptions {
@@ -53,12 +55,26 @@ struct ProducerOptions {
   std::size_t max_buffered_requests = 16384;
   std::size_t max_buffered_bytes = std::size_t{64} << 20;
   ConnectionOptions connection;
+  // Names one instance of the service, across its restarts. Connecting rolls back the open
+  // transactions of the group's previous producer with this id, whose sends then fail as `kFenced`.
+  std::string transactional_id;
 };
 
 struct PrepareOptions {
   // How long the broker waits for a decision before its first check, up to 24 hours.
   // 0 means the broker's setting.
   std::chrono::milliseconds check_after{0};
+};
+
+struct TransactionOptions {
+  // From its first operation until it must be committed or prepared. 1 ms to 24 hours.
+  std::chrono::milliseconds timeout = std::chrono::minutes(1);
+};
+
+struct RollbackOptions {
+  // Leaves the acknowledged messages with this consumer, on renewed leases and with the same
+  // receipts, instead of giving them back to the group.
+  bool keep_leases = false;
 };
 
 // A confirmed plain send.
@@ -75,7 +91,7 @@ struct Decided {
   bool committed = false;
   // Whether the broker had this decision already: from a check, or a try whose reply was lost.
   bool repeated = false;
-  // After a commit, one for each message.
+  // One for each message: after a commit, or after a rollback if any was marked `on_rollback`.
   std::vector<Placement> placements;
 };
 
@@ -107,6 +123,7 @@ class Prepared {
 
  private:
   friend class sdk::ProducerCore;
+  friend class sdk::Stager;
 
   Prepared(std::shared_ptr<sdk::ProducerCore> core, std::string id);
   absl::Status DecideAsync(bool commit, Completion<Decided> done);
@@ -115,6 +132,51 @@ class Prepared {
   std::shared_ptr<sdk::ProducerCore> core_;
   std::string id_;
   bool holds_off_checks_ = true;
+};
+
+// Sends, to any topics, and acks that take effect together: up to 100,000 by the broker's default.
+//
+// They are gathered, and staged at the broker a mebibyte at a time, so a small transaction is one
+// round trip. It is *open* until it is committed or prepared. An open one is rolled back by its
+// first error, which later calls repeat; by its time-out or a lost connection, which the next call
+// reports as `kConflict`; and by dropping the handle. A handle is for one thread at a time, and may
+// outlive its producer. One that has been moved from may only be assigned to or destroyed.
+class StagedTransaction final : public Transaction {
+ public:
+  StagedTransaction(StagedTransaction&& other) noexcept;
+  StagedTransaction& operator=(StagedTransaction&& other) noexcept;
+  StagedTransaction(const StagedTransaction&) = delete;
+  StagedTransaction& operator=(const StagedTransaction&) = delete;
+  ~StagedTransaction() override;
+
+  const std::string& id() const override;
+
+  // A message marked `on_rollback` is staged at once.
+  absl::Status Send(Message message) override;
+
+  // Once it is staged, the message is held whatever its lease, and a rollback gives it back. If it
+  // has gone to another consumer by then, the transaction fails as `kLeaseLost`.
+  absl::Status Ack(const Receipt& receipt);
+
+  // Stages what has been gathered.
+  absl::Status Flush();
+
+  // After `kOutcomeUnknown`, this or `Rollback` finds out. Any other error means a rollback.
+  absl::StatusOr<Decided> Commit();
+
+  // Ends the time-out. From here it is settled like any half: by the handle or by one check-back.
+  absl::StatusOr<Prepared> Prepare(const PrepareOptions& options = {});
+
+  // OK too if it has been rolled back already.
+  absl::StatusOr<Decided> Rollback(const RollbackOptions& options = {});
+
+ private:
+  friend class Producer;
+  friend class Tcc;
+
+  explicit StagedTransaction(std::unique_ptr<sdk::Stager> stager);
+
+  std::unique_ptr<sdk::Stager> stager_;
 };
 
 // One connection and one I/O thread. Thread-safe: share one across the process.
@@ -147,6 +209,9 @@ class Producer {
   absl::Status PrepareAsync(Message message, Completion<Prepared> done,
                             const PrepareOptions& options = {});
 
+  // A transaction of many messages and acks. Any number may be open at once.
+  StagedTransaction Begin(const TransactionOptions& options = {});
+
   // Decide by id, as after `kOutcomeUnknown` or a restart.
   absl::StatusOr<Decided> Commit(const std::string& transaction_id);
   absl::StatusOr<Decided> Rollback(const std::string& transaction_id);
@@ -169,6 +234,7 @@ class Producer {
 
  private:
   friend class Guard;
+  friend class TransactedSession;
 
   explicit Producer(std::shared_ptr<sdk::ProducerCore> core);
 

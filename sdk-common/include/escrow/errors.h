@@ -50,6 +50,10 @@ enum class ErrorKind : std::uint8_t {
   kInvalidFilter,
   // The message has been released, so it cannot be recalled.
   kTooLate,
+  // The broker does not have exactly the operations that a commit counts on.
+  kIncomplete,
+  // A newer instance has connected with this one's transactional id. This one should stop.
+  kFenced,
 };
 
 // Who decided a transaction, how and when.

@@ -61,6 +61,8 @@ struct Message {
   // It is delivered no earlier than this, up to 366 days ahead, and can be recalled until then.
   std::optional<std::chrono::system_clock::time_point> deliver_at;
   std::optional<Event> event;
+  // In a transaction: it is released by a rollback, whoever decides that, and dropped by a commit.
+  bool on_rollback = false;
 };
 
 // A message with what the broker knows of its origin.
@@ -88,6 +90,13 @@ struct Placement {
   bool held = false;
   // It was dropped, since its event had been committed to this topic before.
   bool duplicate = false;
+  // It was dropped, since it was meant for the other outcome. See `Message::on_rollback`.
+  bool dropped = false;
+};
+
+// Names one delivery in an ack, nack or extension: on any connection, and after a broker's restart.
+struct Receipt {
+  std::string token;
 };
 
 }  // namespace escrow

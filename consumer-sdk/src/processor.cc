@@ -1,0 +1,107 @@
+#include "escrow/processor.h"
+
+#include <algorithm>
+#include <iostream>
+#include <iterator>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "common/status_macros.h"
+#include "consumer-sdk/src/commands.h"
+#include "sdk-common/src/failure.h"
+#include "sdk-common/src/validate.h"
+
+namespace escrow {
+namespace {
+
+// Even an unknown outcome is harmless: the inputs return exactly if their results were not
+// released.
+bool MayPass(const absl::Status& status) {
+  const ErrorKind kind = KindOf(status);
+  return kind == ErrorKind::kConflict || kind == ErrorKind::kLeaseLost ||
+         kind == ErrorKind::kUnavailable || kind == ErrorKind::kOutcomeUnknown ||
+         kind == ErrorKind::kStaleId;
+}
+
+}  // namespace
+
+absl::StatusOr<Processor> Processor::Connect(ProcessorOptions options, Transform transform) {
+  if (!transform)
+    return sdk::Failure(ErrorKind::kInvalidArgument, "`transform` is empty; pass a function");
+  ESCROW_RETURN_IF_ERROR(sdk::ValidatePull(options.session.group, options.input, options.pull));
+  ESCROW_ASSIGN_OR_RETURN(TransactedSession session, TransactedSession::Connect(options.session));
+  return Processor(std::move(session), std::move(options), std::move(transform));
+}
+
+Processor::Processor(TransactedSession session, ProcessorOptions options, Transform transform)
+    : session_(std::move(session)),
+      options_(std::move(options)),
+      transform_(std::move(transform)) {}
+
+absl::Status Processor::Run(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    absl::Status status = RunBatch().status();
+    if (status.ok()) continue;
+    if (!MayPass(status)) return status;
+    Report(status);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::size_t> Processor::RunBatch() {
+  absl::StatusOr<std::size_t> count = TryBatch();
+  if (!count.ok()) session_.Rollback().IgnoreError();
+  return count;
+}
+
+absl::StatusOr<std::size_t> Processor::TryBatch() {
+  ESCROW_ASSIGN_OR_RETURN(const Pulled pulled, session_.Receive(options_.input, options_.pull));
+  for (const DamagedMessage& damaged : pulled.damaged) {
+    Report(sdk::Failure(ErrorKind::kDamaged, damaged.detail));
+  }
+  std::vector<Receipt> done;
+  std::vector<Receipt> failed;
+  std::vector<Message> results;
+  for (const Delivery& delivery : pulled.deliveries) {
+    absl::StatusOr<std::vector<Message>> own = ResultsOf(delivery);
+    (own.ok() ? done : failed).push_back(delivery.receipt());
+    if (own.ok()) {
+      std::ranges::move(*own, std::back_inserter(results));
+    } else {
+      Report(sdk::WithId(own.status(), delivery.id()));
+    }
+  }
+  if (!failed.empty()) {
+    // A staged ack cannot be taken back, so the others move to a new transaction.
+    ESCROW_RETURN_IF_ERROR(session_.Rollback({.keep_leases = true}));
+    ESCROW_RETURN_IF_ERROR(session_.Ack(done));
+    ESCROW_RETURN_IF_ERROR(session_.Nack(failed));
+  }
+  if (done.empty()) return 0;
+  for (Message& result : results) ESCROW_RETURN_IF_ERROR(session_.Send(std::move(result)));
+  ESCROW_RETURN_IF_ERROR(session_.Commit().status());
+  return done.size();
+}
+
+absl::StatusOr<std::vector<Message>> Processor::ResultsOf(const Delivery& delivery) const {
+  try {
+    ESCROW_ASSIGN_OR_RETURN(std::vector<Message> results, transform_(delivery));
+    for (Message& result : results) {
+      ESCROW_RETURN_IF_ERROR(sdk::ValidateMessages({&result, 1}).status());
+      // A result is for the commit, even if it is a copy of an input that a rollback released.
+      result.on_rollback = false;
+    }
+    return results;
+  } catch (...) {
+    return sdk::Failure(ErrorKind::kOther, "the handler threw: " + sdk::CurrentExceptionText());
+  }
+}
+
+void Processor::Report(const absl::Status& trouble) const {
+  if (options_.on_error) return options_.on_error(trouble);
+  std::cerr << absl::StrCat("escrow: processing ", options_.input, ": ",
+                            absl::Utf8SafeCHexEscape(trouble.message()), "\n");
+}
+
+}  // namespace escrow
