@@ -67,7 +67,7 @@ absl::StatusOr<Pulled> TransactedSession::Receive(const std::string& topic,
   std::vector<Receipt> receipts;
   receipts.reserve(pulled.deliveries.size());
   for (const Delivery& delivery : pulled.deliveries) receipts.push_back(delivery.receipt());
-  const absl::Status held = Ack(receipts);
+  absl::Status held = Ack(receipts);
   if (held.ok()) return pulled;
   if (!receipts.empty()) state_->stream().Submit(sdk::GiveBackCommand(receipts)).IgnoreError();
   return held;
