@@ -65,6 +65,8 @@ inline constexpr std::uint32_t kChecksPerProducer = 1024;
 inline constexpr std::size_t kChecksPerGroup = 4096;
 // Of the messages shown with a check or to an operator.
 inline constexpr std::size_t kShownBytes = kMiB;
+// Of one reply, so that it fits in a frame whatever the topics' names.
+inline constexpr int kPlacements = 100'000;
 
 inline constexpr std::uint32_t kPullMessages = 4096;
 inline constexpr std::uint32_t kDefaultPullMessages = 32;

@@ -22,6 +22,11 @@ Refusal Polling::Pull(v1::PullRequest& request, Call& call) {
   if (stopped_) return Refuse(v1::Error::RETRY_LATER, "the broker is shutting down");
   Waiter waiter{.session = call.session, .request_id = call.reply.request_id()};
   ESCROW_RETURN_IF_REFUSED(Filter::Parse(request.filter(), waiter.filter));
+  if (waiter.filter && request.topic() == absl::StrCat(kDeadLetterPrefix, request.group())) {
+    return Refuse(
+        v1::Error::INVALID_FILTER,
+        "a filter would discard the dead letters that it skips; read them with another group");
+  }
   Subscription* subscription = nullptr;
   ESCROW_RETURN_IF_REFUSED(Subscribe(context_, request.group(), request.topic(), request.start(),
                                      context_.config.auto_create, subscription));

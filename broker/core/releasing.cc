@@ -115,6 +115,7 @@ void AddPlacements(Topics& topics, const records::Record& outcome,
   const bool commit = IsCommit(outcome);
   if (!commit && std::ranges::none_of(MessagesOf(outcome), &records::Entry::on_rollback)) return;
   for (const records::Entry& entry : MessagesOf(outcome)) {
+    if (placements.size() == limits::kPlacements) return;
     v1::Placement& placement = *placements.Add();
     placement.set_topic(topics.Get(TopicId{entry.topic()}).name);
     placement.set_dropped(!TakesEffect(entry, commit));

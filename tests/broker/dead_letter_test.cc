@@ -88,6 +88,8 @@ TEST_F(DeadLetterTest, ADiscardedLetterIsGoneForGood) {
 }
 
 TEST_F(DeadLetterTest, BadRequestsAreRefused) {
+  EXPECT_THAT(Call("pull { group: 'g' topic: '%DLQ%g' filter { tags: 'a' } }"),
+              IsRefused(v1::Error::INVALID_FILTER, "discard"));
   EXPECT_THAT(Call("send { messages { topic: '%DLQ%g' } }"),
               IsRefused(v1::Error::INVALID_ARGUMENT, "reserved"));
   EXPECT_THAT(Call("redrive { group: 'g' offsets: 0 }"),

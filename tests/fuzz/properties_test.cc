@@ -74,7 +74,9 @@ RC_GTEST_PROP(Receipt, SurvivesItsText,
               (Number subscription, Number offset, std::uint32_t attempt)) {
   const core::Receipt receipt{core::SubscriptionId{subscription}, offset, attempt};
   const auto parsed = core::Receipt::Parse(receipt.ToString());
-  RC_ASSERT(parsed.has_value());
+  // Attempt 0 is that of a message which has not been delivered, and so has no receipt.
+  RC_ASSERT(parsed.has_value() == (attempt > 0));
+  if (!parsed) return;
   RC_ASSERT(core::Raw(parsed->subscription) == subscription);
   RC_ASSERT(parsed->offset == offset);
   RC_ASSERT(parsed->attempt == attempt);

@@ -206,6 +206,15 @@ TEST_P(Relay, ABadRowIsNamedAndHoldsUpOnlyItsOwnKey) {
   for (int id = 2; id <= 30; ++id) EXPECT_EQ(bodies[id + 2], std::to_string(id));
 }
 
+TEST_P(Relay, ARowGoesThoughABadOneWithItsKeyFollowsIt) {
+  Sql(Insert(1, 1, "other"));
+  Sql(Insert(2, 3, "k"));
+  Sql("UPDATE outbox SET aggregatetype = 'no spaces' WHERE id = 1");
+  Sql("UPDATE outbox SET aggregatetype = NULL WHERE id = 3");
+  EXPECT_EQ(Ctl(RelayArgs({"--once"})).exit_code, 1);
+  EXPECT_THAT(Each(Read(), "body"), ElementsAre("2"));
+}
+
 TEST_P(Relay, AnIdThatIsNotUniqueStopsItBeforeARowIsLost) {
   Sql(Insert(1, 2));
   for (const char* batch : {"1", "2"}) {

@@ -58,8 +58,17 @@ void Checker::Receive(Effect effect) {
     command.mutable_status()->set_code(rmq::OK);
     auto& question = *command.mutable_recover_orphaned_transaction_command();
     question.set_transaction_id(check->id());
-    Export(caller_, topic_, *check->mutable_messages(0), *question.mutable_message());
-    return stream_.Ask(command, session_, effect.charged_bytes);
+    if (!check->messages().empty()) {
+      Export(caller_, topic_, *check->mutable_messages(0), *question.mutable_message());
+      if (!IsTooLargeFor(caller_, command))
+        return stream_.Ask(command, session_, effect.charged_bytes);
+    }
+    // It would break the stream, and with it the checks of other transactions. So it times out.
+    LOG_EVERY_T(WARNING, 10) << "RocketMQ producer " << caller_.DisplayName()
+                             << " cannot receive the check of " << check->id()
+                             << "; decide it with escrowctl";
+    reply_bytes_ += effect.charged_bytes;
+    return;
   }
   reply_bytes_ += effect.charged_bytes;
   if (!std::exchange(is_registering_, false)) return;

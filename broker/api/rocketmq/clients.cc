@@ -94,6 +94,15 @@ void Clients::TakeBack(const Caller& caller, const std::vector<std::string>& rec
   GiveBack(found == by_identity_.end() ? nullptr : &found->second, receipts);
 }
 
+void Clients::GiveUp(const Caller& caller, const std::string& receipt) {
+  const auto found = by_identity_.find(caller.Identity());
+  if (found != by_identity_.end()) found->second.held.erase(receipt);
+  v1::Command command;
+  command.mutable_nack()->set_dead_letter(true);
+  command.mutable_nack()->add_receipts(receipt);
+  ExecuteUnheard(command);
+}
+
 void Clients::GiveBack(Client* client, const std::vector<std::string>& receipts) {
   if (receipts.empty()) return;
   v1::Command command;

@@ -66,6 +66,8 @@ class Clients {
   void TakeBackIfRepeated(Client& client, const std::string& topic, const std::string& attempt_id);
   // Offers messages that never arrived again at once, without counting the attempt.
   void TakeBack(const Caller& caller, const std::vector<std::string>& receipts);
+  // Makes a dead letter of a message that the client cannot receive.
+  void GiveUp(const Caller& caller, const std::string& receipt);
 
   // Has the session's Resume() called once its client has had time to finish its start-up.
   core::Deadline WakeAfterStartUp(SessionId session);

@@ -21,4 +21,9 @@ void Export(const Caller& caller, const rmq::Resource& topic, v1::StoredMessage&
 void Export(const Caller& caller, const rmq::Resource& topic, v1::Delivery& delivery,
             rmq::Message& message);
 
+// Whether the client would fail the whole call on this response, as Node does over 4 MiB.
+inline bool IsTooLargeFor(const Caller& caller, const google::protobuf::MessageLite& response) {
+  return caller.is_node && response.ByteSizeLong() > (std::size_t{4} << 20);
+}
+
 }  // namespace escrow::api::rocketmq

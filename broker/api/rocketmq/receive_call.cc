@@ -119,18 +119,21 @@ class ReceiveCall final : public ClientCall {
   }
 
   void WriteNext() {
-    rmq::ReceiveMessageResponse response;
-    if (next_ == deliveries_.size()) {
-      is_complete_ = true;
-      *response.mutable_delivery_timestamp() = ToTimestamp(clients().Now().wall_ms);
-      return stream_.WriteAndFinish(ToBuffer(response), {}, grpc::Status::OK, WriteTag(finished_));
+    while (next_ < deliveries_.size()) {
+      v1::Delivery& delivery = deliveries_[next_++];
+      rmq::ReceiveMessageResponse response;
+      rmq::Message& message = *response.mutable_message();
+      Export(caller(), request_.message_queue().topic(), delivery, message);
+      message.mutable_system_properties()->set_receipt_handle(
+          Handle{delivery.receipt(), request_.auto_renew()}.ToString());
+      if (!IsTooLargeFor(caller(), response))
+        return stream_.Write(ToBuffer(response), WriteTag(written_));
+      clients().GiveUp(caller(), delivery.receipt());
     }
-    v1::Delivery& delivery = deliveries_[next_++];
-    rmq::Message& message = *response.mutable_message();
-    Export(caller(), request_.message_queue().topic(), delivery, message);
-    message.mutable_system_properties()->set_receipt_handle(
-        Handle{delivery.receipt(), request_.auto_renew()}.ToString());
-    stream_.Write(ToBuffer(response), WriteTag(written_));
+    is_complete_ = true;
+    rmq::ReceiveMessageResponse last;
+    *last.mutable_delivery_timestamp() = ToTimestamp(clients().Now().wall_ms);
+    stream_.WriteAndFinish(ToBuffer(last), {}, grpc::Status::OK, WriteTag(finished_));
   }
 
   void Fail(const grpc::Status& status) { stream_.Finish(status, WriteTag(finished_)); }

@@ -62,7 +62,14 @@ Outcome TransactOnce(Database& db, Isolation isolation, const SqlWork& work) {
                            "the connection is in a transaction; end it first, or use Guard::Join"));
   }
   Outcome outcome = NotDone(db.Begin(isolation));
-  if (outcome.status.ok()) outcome.status = CallWork(work);
+  if (outcome.status.ok()) {
+    outcome.status = CallWork(work);
+    // No error ends a transaction of PostgreSQL's on a live connection, so the work has done that.
+    if (!outcome.status.ok() && db.dialect() == Dialect::kPostgres && !db.InTransaction() &&
+        db.Execute("SELECT 1").ok()) {
+      outcome.status = EndedByWork();
+    }
+  }
   if (outcome.status.ok()) {
     outcome.status = db.Commit();
     if (outcome.status.ok()) return {.kind = Outcome::Kind::kCommitted};

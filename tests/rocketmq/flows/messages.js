@@ -38,6 +38,14 @@ exports.ABodyAtTheLimitArrivesThoughNodeTakesLess = async broker => {
   assert.ok((await receive(consumer, 1))[0].body.equals(body));
 };
 
+exports.ABodyThatNodeCannotTakeIsADeadLetterAndBlocksNothing = async broker => {
+  const [producer, consumer] = await startAll(broker);
+  await producer.send(order(randomBytes(4 << 20)));
+  await producer.send(order('next'));
+  assert.deepEqual((await receive(consumer, 1)).map(bodyOf), ['next']);
+  assert.equal((await broker.ctl('topic', 'show', '%DLQ%billing')).messages, 1);
+};
+
 exports.ReturnUntilAcknowledged = async broker => {
   const [producer, consumer] = await startAll(broker);
   await producer.send(order('again'));

@@ -2,8 +2,9 @@
 'use strict';
 
 const assert = require('node:assert/strict');
+const { randomBytes } = require('node:crypto');
 const {
-  HOUR_MS, Resolution, bodyOf, eventually, expectBodies, order, sendHalf, startConsumer,
+  HOUR_MS, Resolution, bodyOf, eventually, expectBodies, order, receive, sendHalf, startConsumer,
   startProducer,
 } = require('../clients');
 
@@ -137,4 +138,13 @@ exports.SurviveAKilledBroker = async broker => {
   await expectBodies(consumer, ['early', 'late', 'forgotten']);
   assert.deepEqual([...new Set(producer.asked.map(bodyOf))], ['forgotten']);
   assert.equal((await broker.ctl('group', 'show', 'billing')).lag, 3);
+};
+
+exports.AHalfThatNodeCannotTakeDoesNotSpoilTheChecksOfOthers = async broker => {
+  await broker.start(CHECK_SOON);
+  const producer = await startProducer(broker, { answer: () => Resolution.COMMIT });
+  await sendHalf(producer, order(randomBytes(4 << 20)));
+  await sendHalf(producer, order('small'));
+  assert.deepEqual((await receive(await startConsumer(broker), 1)).map(bodyOf), ['small']);
+  assert.deepEqual(producer.asked.map(bodyOf), ['small']);
 };

@@ -38,7 +38,8 @@ absl::Status RefuseUnnamedMark(const Names& columns) {
   for (const std::string& column : columns) {
     const std::string name = absl::AsciiStrToLower(column);
     for (const char* word :
-         {"sent", "published", "processed", "dispatched", "delivered", "status"}) {
+         {"sent", "published", "processed", "dispatched", "delivered", "relayed", "forwarded",
+          "emitted", "handled", "completed", "done", "state", "status"}) {
       if (!name.starts_with(word) && !name.ends_with(word)) continue;
       return Refused("the column ", column,
                      " seems to mark sent rows. Name a mark with --sent-at-column or "

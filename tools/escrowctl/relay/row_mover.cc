@@ -20,6 +20,17 @@ bool BlamesAMessage(const absl::Status& status) {
          code == v1::Error::TOPIC_NOT_FOUND;
 }
 
+// Takes out the row at `first`, and the later ones with its key.
+void DropWithFollowers(std::size_t first, std::vector<const OutboxRow*>& rows,
+                       std::vector<v1::Message>& messages) {
+  const std::string key = rows[first]->key.value_or("");
+  for (std::size_t at = rows.size(); at-- > first;) {
+    if (at != first && (key.empty() || rows[at]->key != key)) continue;
+    rows.erase(rows.begin() + static_cast<std::ptrdiff_t>(at));
+    messages.erase(messages.begin() + static_cast<std::ptrdiff_t>(at));
+  }
+}
+
 // Keeps a lost database from passing for an unreachable broker.
 absl::Status FromDatabase(const absl::Status& status) {
   return absl::IsDataLoss(status) ? status : AsRefusal(status);
@@ -94,9 +105,8 @@ absl::StatusOr<std::vector<std::string>> RowMover::SendRows(const std::vector<Ou
       // The broker does not say which one.
       most = batch.size() / 2;
     } else {
-      // The next batch goes on from here, without the rows of this one's key.
       ESCROW_RETURN_IF_ERROR(SetAside(*good[next], status));
-      break;
+      DropWithFollowers(next, good, messages);
     }
   }
   return sent;
