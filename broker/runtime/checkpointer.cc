@@ -7,11 +7,13 @@ namespace {
 
 // Regular checkpoints take at most one part in this many of the log.
 constexpr std::uint64_t kLogPerCheckpointByte = 5;
+// A large part is followed by a rest, or every round trip of a client would wait for several.
+constexpr std::uint64_t kBytesPerMilliOfRest = 16 * kKiB;
 
 }  // namespace
 
-void Checkpointer::Step(bool may_begin, bool disk_is_short) {
-  if (log_.is_writing()) return;
+void Checkpointer::Step(bool may_begin, bool disk_is_short, core::Deadline now) {
+  if (log_.is_writing() || (under_way_ && now < next_part_)) return;
   if (!under_way_) {
     const std::uint64_t period = std::max(least_log_, bytes_ * kLogPerCheckpointByte);
     const bool is_due =
@@ -22,7 +24,9 @@ void Checkpointer::Step(bool may_begin, bool disk_is_short) {
   }
   const LogPosition before = log_.written();
   core_.Continue(*under_way_);
-  bytes_ += log_.written() - before;
+  const std::uint64_t part = log_.written() - before;
+  bytes_ += part;
+  next_part_ = now + core::Millis(std::min<std::uint64_t>(part / kBytesPerMilliOfRest, 20));
   if (!under_way_->done()) return;
   last_ = under_way_->position();
   under_way_.reset();

@@ -17,7 +17,10 @@ class Checkpointer {
 
   // Writes the next part of a checkpoint, if one is under way or due. On a short disk, only one
   // that is needed is due.
-  void Step(bool may_begin, bool disk_is_short);
+  void Step(bool may_begin, bool disk_is_short, core::Deadline now);
+  core::Deadline NextDeadline() const {
+    return under_way_ && !log_.is_writing() ? next_part_ : core::kNever;
+  }
   // Makes one due, unless the last begins at or after `position`.
   void NeedFrom(LogPosition position) { needed_from_ = std::max(needed_from_, position); }
 
@@ -31,6 +34,7 @@ class Checkpointer {
   LogPosition needed_from_{};
   std::uint64_t bytes_ = 0;
   std::optional<core::Checkpoint> under_way_;
+  core::Deadline next_part_;
 };
 
 }  // namespace escrow::runtime

@@ -63,7 +63,7 @@ void Runtime::Step() {
   core_.Tick();
   sifter_.Step();
   if (!draining_) retention_.Step(now_, disk_);
-  checkpointer_.Step(!draining_, disk_.is_short());
+  checkpointer_.Step(!draining_, disk_.is_short(), now_.steady);
   commits_.Write(now_.wall_ms);
   draining_ ? index_writer_.Hurry()
             : disposal_.Step(checkpointer_.last(), disk_.is_short(), now_.steady);
@@ -73,7 +73,8 @@ void Runtime::Step() {
 }
 
 core::Deadline Runtime::NextDeadline() const {
-  const core::Deadline next = std::min(core_.NextDeadline(), index_writer_.NextDeadline());
+  const core::Deadline next =
+      std::min({core_.NextDeadline(), index_writer_.NextDeadline(), checkpointer_.NextDeadline()});
   return draining_ ? next : std::min({next, retention_.NextDeadline(), disposal_.NextDeadline()});
 }
 

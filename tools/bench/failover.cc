@@ -62,7 +62,8 @@ absl::Status PlayVictim(const FailoverOptions& options) {
 
 absl::Status ReceiveCommitted(Consumer& consumer, std::size_t count) {
   while (count > 0) {
-    ESCROW_ASSIGN_OR_RETURN(const Pulled pulled, consumer.Pull(kFailoverName, {.max_messages = 4096}));
+    ESCROW_ASSIGN_OR_RETURN(const Pulled pulled,
+                            consumer.Pull(kFailoverName, {.max_messages = 4096}));
     if (pulled.deliveries.empty()) return absl::InternalError("the transactions did not settle");
     std::vector<Receipt> receipts;
     for (const Delivery& delivery : pulled.deliveries) {
@@ -82,10 +83,10 @@ absl::StatusOr<std::chrono::nanoseconds> KillOne(const FailoverOptions& options,
                                                  Consumer& consumer) {
   std::array<int, 2> output{};
   if (::pipe2(output.data(), O_CLOEXEC) != 0) return absl::InternalError("cannot make a pipe");
-  const pid_t victim = Spawn({"/proc/self/exe", "failover", "--victim-of", broker.address(),
-                              "--database", options.database, "--transactions",
-                              absl::StrCat(options.transactions)},
-                             output[1], broker.directory() / "stderr");
+  const pid_t victim =
+      Spawn({"/proc/self/exe", "failover", "--victim-of", broker.address(), "--database",
+             options.database, "--transactions", absl::StrCat(options.transactions)},
+            output[1], broker.directory() / "stderr");
   ::close(output[1]);
   const bool ready = ReadLine(output[0]) == "ready";
   ::close(output[0]);
@@ -107,14 +108,16 @@ absl::StatusOr<std::chrono::nanoseconds> KillOne(const FailoverOptions& options,
 absl::Status MeasureFailover(FailoverOptions options, Report& report) {
   BrokerChild broker;
   // No check comes by the clock, so none can have a head start.
-  ESCROW_RETURN_IF_ERROR(broker.Start(std::filesystem::temp_directory_path(), {"--check-after", "1h"}));
+  ESCROW_RETURN_IF_ERROR(
+      broker.Start(std::filesystem::temp_directory_path(), {"--check-after", "1h"}));
   if (options.database.empty()) options.database = "sqlite:" + (broker.directory() / "db").string();
   ESCROW_ASSIGN_OR_RETURN(Instance colleague, Instance::Start(broker.address(), options.database));
-  ESCROW_ASSIGN_OR_RETURN(Consumer consumer,
-                          Consumer::Connect({.brokers = {broker.address()}, .group = kFailoverName}));
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, Consumer::Connect({.brokers = {broker.address()},
+                                                                .group = kFailoverName}));
   Histogram times;
   for (std::uint32_t round = 0; round < options.rounds; ++round) {
-    ESCROW_ASSIGN_OR_RETURN(const auto time, KillOne(options, broker, colleague.producer, consumer));
+    ESCROW_ASSIGN_OR_RETURN(const auto time,
+                            KillOne(options, broker, colleague.producer, consumer));
     times.Record(time);
   }
   report.figures = {{"kills", std::uint64_t{options.rounds}},
@@ -127,7 +130,8 @@ absl::Status MeasureFailover(FailoverOptions options, Report& report) {
 
 Report RunFailover(const FailoverOptions& options) {
   Report report;
-  report.status = options.victim_of.empty() ? MeasureFailover(options, report) : PlayVictim(options);
+  report.status =
+      options.victim_of.empty() ? MeasureFailover(options, report) : PlayVictim(options);
   return report;
 }
 

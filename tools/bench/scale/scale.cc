@@ -22,6 +22,7 @@ constexpr auto kScenarios = std::to_array<Scenario>({
     {"idle", Idle},
     {"pending", Pending},
     {"parked", Parked},
+    {"delayed", Delayed},
     {"topics", Topics},
     {"backlog", Backlog},
     {"fast-producer", FastProducer},

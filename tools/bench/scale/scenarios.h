@@ -10,6 +10,7 @@ namespace escrow::bench {
 // undecided.cc
 absl::Status Pending(Stage& stage);
 absl::Status Parked(Stage& stage);
+absl::Status Delayed(Stage& stage);
 
 // volume.cc
 absl::Status Topics(Stage& stage);

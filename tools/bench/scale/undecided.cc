@@ -1,4 +1,4 @@
-// Scenarios with many undecided transactions.
+// Scenarios with many undecided transactions, or many messages that wait for their time.
 #include "tools/bench/scale/scenarios.h"
 
 namespace escrow::bench {
@@ -83,6 +83,36 @@ absl::Status Parked(Stage& stage) {
   stage.Note("settle_seconds", SecondsSince(start));
   stage.NotePeakMemory();
   return ExpectCount("messages", stage.probe().CountMessages("orders"), (halves + 1) / 2);
+}
+
+absl::Status Delayed(Stage& stage) {
+  const std::uint64_t waiting = stage.options().pending;
+  ESCROW_RETURN_IF_ERROR(stage.Start());
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
+  const auto due_in = [&](const std::string& topic, std::chrono::milliseconds least) {
+    return [least, reminder = stage.MessagesTo(topic)](std::uint64_t number) {
+      Message message = reminder(number);
+      message.deliver_at = std::chrono::system_clock::now() + least +
+                           std::chrono::milliseconds(number * 7919 % 1000);
+      return message;
+    };
+  };
+  const Load later{.action = Action::kSend,
+                   .message = due_in("later", std::chrono::days(30)),
+                   .in_flight = 1024,
+                   .count = waiting};
+  ESCROW_RETURN_IF_ERROR(Apply(later, producer).status());
+  stage.Note("waiting", waiting);
+  stage.NoteMegabytes("rss_mb", stage.broker().ResidentBytes());
+
+  const Load soon{
+      .action = Action::kSend, .message = due_in("soon", {}), .duration = stage.options().duration};
+  ESCROW_ASSIGN_OR_RETURN(const Outcome beside, Apply(soon, producer));
+  stage.NoteSpeed("send", beside);
+  ESCROW_RETURN_IF_ERROR(
+      AwaitCount("released", [&] { return stage.probe().CountMessages("soon"); }, beside.done));
+  ESCROW_RETURN_IF_ERROR(stage.CrashAndRestart());
+  return ExpectCount("released early", stage.probe().CountMessages("later"), 0);
 }
 
 }  // namespace escrow::bench
