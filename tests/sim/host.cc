@@ -11,7 +11,7 @@ void Host::Start() {
   if (world_.stormy && world_.random.Percent(25)) disk_.FailAfter(world_.random.Between(0, 10));
   runtime::Options options = world_.scenario.broker;
   options.log.seed = world_.random.Next();
-  process_.emplace();
+  process_ = Process{};
   auto runtime = runtime::Runtime::Recover({disk_, index_, *this, *this}, options, world_.moment());
   if (!runtime.ok()) {
     world_.Count("crash in recovery");

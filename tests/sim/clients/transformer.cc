@@ -45,7 +45,7 @@ void Transformer::Stage(v1::StageRequest request) {
   *command.mutable_stage() = request;
   Call(std::move(command), [=, this](const v1::Reply& reply) {
     if (!Survives(reply)) return;
-    if (request.then() == v1::StageRequest::COMMIT && !reply.has_error()) return Rest();
+    if (request.then() != v1::StageRequest::STAY_OPEN && !reply.has_error()) return Rest();
     if (reply.has_error() || Lapses()) return RollBack(request.id());
     After(random().UpTo(Lapses() ? 2s : 10ms), [=, this] { Continue(request); });
   });
@@ -62,7 +62,12 @@ void Transformer::Continue(const v1::StageRequest& staged) {
     message.add_keys(staged.id());
     message.mutable_body()->assign(random().Between(0, world().scenario.body_size), 't');
   }
-  if (random().Percent(60)) request.set_then(v1::StageRequest::COMMIT);
+  request.set_then(random().OneOf({v1::StageRequest::STAY_OPEN, v1::StageRequest::COMMIT,
+                                   v1::StageRequest::COMMIT, v1::StageRequest::PREPARE}));
+  // Its group's producers are left to settle it.
+  if (request.then() == v1::StageRequest::PREPARE) {
+    databases_.rows[request.id()] = random().OneOf({v1::OUTCOME_COMMIT, v1::OUTCOME_ROLLBACK});
+  }
   Stage(std::move(request));
 }
 

@@ -26,6 +26,12 @@ bool Groups::Delivered::MayBeAckedInTransaction() const {
   });
 }
 
+bool Groups::Delivered::MayAwaitACheck() const {
+  return std::ranges::any_of(holders, [](const auto& holder) {
+    return holder.first->prepare_asked != kNotYet && holder.first->decided == kNotYet;
+  });
+}
+
 void Groups::RequireStagedAcksFinal() {
   for (const auto& [key, reader] : readers_) {
     for (const auto& [offset, delivered] : reader.by_offset) {
@@ -72,8 +78,8 @@ void Groups::OnPulled(const v1::PullRequest& request, const v1::PullResponse& re
                    work.name, " twice");
     // An ack of a message that has expired or is a dead letter is confirmed whatever its attempt.
     const bool predates_ack =
-        delivered.acked > asked &&
-        (buries || lenient_.contains(request.group()) || delivery.attempt() <= delivered.acked_attempt);
+        delivered.acked > asked && (buries || lenient_.contains(request.group()) ||
+                                    delivery.attempt() <= delivered.acked_attempt);
     world_.Require(delivered.acked == kNotYet || predates_ack, "promise 7: ", work.name,
                    " returned to ", request.group(), " after its ack");
   }
@@ -116,6 +122,21 @@ void Groups::OnListed(const v1::ListGroupsResponse& response) {
   }
 }
 
+// A prepared transaction keeps the messages that it would acknowledge, and so their ordering keys
+// and their share of the limit on unacknowledged messages.
+void Groups::ExcuseWhatAwaitsChecks(const Reader& reader, std::set<Part>& owed) const {
+  const bool may_be_full = world_.scenario.broker.core.max_unacked_per_subscription < owed.size();
+  for (const auto& [offset, held] : reader.by_offset) {
+    if (!held.MayAwaitACheck()) continue;
+    if (may_be_full) return owed.clear();
+    owed.erase(held.part);
+    if (held.ordering_key.empty()) continue;
+    for (const auto& [other_offset, other] : reader.by_offset) {
+      if (other.ordering_key == held.ordering_key) owed.erase(other.part);
+    }
+  }
+}
+
 std::vector<Groups::Part> Groups::Unfinished(const std::string& topic, const Reader& reader,
                                              Debts debts) const {
   std::set<Part> owed;
@@ -139,6 +160,7 @@ std::vector<Groups::Part> Groups::Unfinished(const std::string& topic, const Rea
   for (const auto& [offset, delivered] : reader.by_offset) {
     if (delivered.MayBeAckedInTransaction()) owed.erase(delivered.part);
   }
+  if (debts != Debts::kAll) ExcuseWhatAwaitsChecks(reader, owed);
   std::vector<Part> unfinished;
   std::ranges::set_difference(owed, reader.finished, std::back_inserter(unfinished));
   return unfinished;

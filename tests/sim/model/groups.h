@@ -47,6 +47,7 @@ class Groups {
     std::vector<std::pair<const Work*, std::uint32_t>> holders;
 
     bool MayBeAckedInTransaction() const;
+    bool MayAwaitACheck() const;
   };
   struct Reader {
     // What is committed from here on is owed to it.
@@ -62,6 +63,7 @@ class Groups {
     std::uint32_t attempt = 0;
   };
 
+  void ExcuseWhatAwaitsChecks(const Reader& reader, std::set<Part>& owed) const;
   std::vector<Part> Unfinished(const std::string& topic, const Reader& reader, Debts debts) const;
   void RequireOneAtATime(const Reader& reader, const v1::Delivery& delivery);
 

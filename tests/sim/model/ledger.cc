@@ -56,6 +56,9 @@ const Work* Ledger::OnStage(const v1::StageRequest& request) {
   work.may_be_overruled = true;
   work.first_executed = std::min(work.first_executed, now_);
   AllowDecision(work, v1::OUTCOME_ROLLBACK);
+  if (request.then() == v1::StageRequest::PREPARE) {
+    work.prepare_asked = std::min(work.prepare_asked, now_);
+  }
   if (request.staged_before() != work.operations.value_or(0)) return nullptr;
   work.operations = request.staged_before() + request.messages_size() + request.receipts_size();
   work.messages.insert(work.messages.end(), request.messages().begin(), request.messages().end());
@@ -189,7 +192,8 @@ void Ledger::OnListed(const v1::ListTransactionsResponse& response, Stamp asked)
 // A check that was on its way may follow the decision, but not into the next process.
 void Ledger::OnChecked(const v1::Check& check, Stamp broker_started) {
   OnState(check.id(), v1::TRANSACTION_STATE_PENDING, broker_started);
-  world_.Require(!check.messages().empty(), "the check of ", check.id(), " has no message");
+  world_.Require(check.messages().empty() == Named(check.id()).messages.empty(), "the check of ",
+                 check.id(), " has no message");
   for (const v1::StoredMessage& stored : check.messages()) RequireIntact(Named(check.id()), stored);
 }
 

@@ -218,9 +218,11 @@ void Model::OnInstance(const std::string& producer, Stamp asked) {
 
 void Model::OnStaged(const Execution& execution, const v1::StageResponse& response) {
   const std::string& id = execution.command.stage().id();
-  const bool is_repeat = response.decided().repeated();
-  world_.Require(is_repeat || instances_[id.substr(0, id.find('-'))].fenced > execution.stamp,
-                 "a fenced producer added to ", id);
+  const Stamp fenced = instances_[id.substr(0, id.find('-'))].fenced;
+  // A client sends nothing new after its prepare.
+  const bool is_repeat =
+      response.decided().repeated() || ledger_.works().at(id).prepare_asked < fenced;
+  world_.Require(is_repeat || fenced > execution.stamp, "a fenced producer added to ", id);
   if (response.state() != v1::TRANSACTION_STATE_COMMITTED)
     return ledger_.OnState(id, response.state(), execution.stamp);
   ledger_.OnDecided(id, v1::OUTCOME_COMMIT, response.decided(), execution.stamp);

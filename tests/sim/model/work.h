@@ -21,6 +21,8 @@ struct Work {
 
   // What the broker has been asked for. A plain send counts as a commit.
   Stamp commit_asked = kNotYet;
+  // When staging was first asked to end in a prepare.
+  Stamp prepare_asked = kNotYet;
   bool may_roll_back = false;
   // Whether anyone but its producer group may have decided it.
   bool may_be_overruled = false;
