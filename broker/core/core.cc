@@ -155,6 +155,7 @@ Deadline Core::NextDeadline() const {
 }
 
 void Core::Drain() {
+  registering_.Stop();
   polling_.Stop();
   checking_.Stop();
 }

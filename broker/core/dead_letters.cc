@@ -145,7 +145,8 @@ Refusal Redrive(Context& context, const v1::RedriveRequest& request, Call& call,
   redriven.mutable_acked()->set_subscription(Raw(graveyard->id));
   std::map<SubscriptionId, std::size_t> added;
   for (const std::uint64_t offset : offsets) {
-    if (!graveyard->unacked.contains(offset)) continue;
+    const auto letter = graveyard->unacked.find(offset);
+    if (letter == graveyard->unacked.end() || letter->second.staged) continue;
     redriven.mutable_acked()->add_offsets(offset);
     if (!request.discard())
       ESCROW_RETURN_IF_REFUSED(AddLetter(context, *graveyard, offset, added, redriven));

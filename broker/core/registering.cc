@@ -95,6 +95,7 @@ void Registering::OnSessionClosed(SessionId session) {
   if (producer == nullptr || producer->session != session) return;
   producer->session.reset();
   producer->last_active = context_.now.steady;
+  if (stopped_) return;
   Transactions& transactions = context_.state.transactions;
   for (Transaction* orphan : transactions.WatchedOf(*id)) {
     if (orphan->open) {

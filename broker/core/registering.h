@@ -11,6 +11,8 @@ class Registering {
 
   Refusal Register(const v1::RegisterRequest& request, Call& call);
   void OnSessionClosed(SessionId session);
+  // The broker is shutting down, so a stream that ends says nothing of its producer.
+  void Stop() { stopped_ = true; }
 
   void Tick();
   Deadline NextDeadline() const;
@@ -21,6 +23,7 @@ class Registering {
 
   Context& context_;
   Deadline next_expiry_;
+  bool stopped_ = false;
 };
 
 ProducerId IssueProducerId(Context& context, const v1::RegisterRequest& request);

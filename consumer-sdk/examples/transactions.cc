@@ -95,6 +95,20 @@ void Pipeline(const Brokers& brokers) {
   std::cout << "It began at " << escrow::RootOf(packed.deliveries.at(0).message()).source << '\n';
 }
 
+void OrderUnderDoubt(const Brokers& brokers) {
+  escrow::Producer producer = NewProducer(brokers);
+  escrow::StagedTransaction opening = producer.Begin();
+  Must(opening.Send({.topic = "order.accounts", .body = "opened", .ordering_key = "7"}));
+  escrow::Prepared in_doubt = opening.Prepare().value();
+  Must(producer.Send({.topic = "order.accounts", .body = "closed", .ordering_key = "7"}).status());
+  Must(producer.Send({.topic = "order.accounts", .body = "another key", .ordering_key = "8"})
+           .status());
+  Show(brokers, "order.accounts");
+  Must(in_doubt.Commit().status());
+  Show(brokers, "order.accounts");
+  Show(brokers, "order.accounts");
+}
+
 void TryConfirmCancel(const Brokers& brokers) {
   const auto db = escrow::OpenDatabase("sqlite::memory:").value();
   const escrow::Inbox inbox({.group = "example-reader"});
@@ -131,9 +145,10 @@ int main(int argc, char** argv) {
       {"session", example::Session},
       {"exactly-once", example::ExactlyOnce},
       {"pipeline", example::Pipeline},
+      {"order", example::OrderUnderDoubt},
       {"tcc", example::TryConfirmCancel}};
   if (argc != 3 || !examples.contains(argv[1])) {
-    std::cerr << "Usage: transactions many|session|exactly-once|pipeline|tcc HOST:PORT\n";
+    std::cerr << "Usage: transactions many|session|exactly-once|pipeline|order|tcc HOST:PORT\n";
     return 2;
   }
   try {

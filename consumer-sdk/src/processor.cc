@@ -37,7 +37,8 @@ absl::StatusOr<Processor> Processor::Connect(ProcessorOptions options, Transform
 Processor::Processor(TransactedSession session, ProcessorOptions options, Transform transform)
     : session_(std::move(session)),
       options_(std::move(options)),
-      transform_(std::move(transform)) {}
+      transform_(std::move(transform)),
+      batch_size_(options_.pull.max_messages) {}
 
 absl::Status Processor::Run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
@@ -50,13 +51,23 @@ absl::Status Processor::Run(const std::stop_token& stop) {
 }
 
 absl::StatusOr<std::size_t> Processor::RunBatch() {
+  // A commit of the last batch may still be in doubt.
+  if (absl::Status earlier = session_.Rollback(); IsOutcomeUnknown(earlier)) return earlier;
   absl::StatusOr<std::size_t> count = TryBatch();
-  if (!count.ok()) session_.Rollback().IgnoreError();
+  if (count.ok()) {
+    batch_size_ = std::min(batch_size_ + 1, options_.pull.max_messages);
+  } else {
+    session_.Rollback().IgnoreError();
+    // A batch that is too slow for its time-out would otherwise end as dead letters.
+    if (KindOf(count.status()) == ErrorKind::kConflict) batch_size_ = std::max(batch_size_ / 2, 1U);
+  }
   return count;
 }
 
 absl::StatusOr<std::size_t> Processor::TryBatch() {
-  ESCROW_ASSIGN_OR_RETURN(const Pulled pulled, session_.Receive(options_.input, options_.pull));
+  PullOptions pull = options_.pull;
+  pull.max_messages = batch_size_;
+  ESCROW_ASSIGN_OR_RETURN(const Pulled pulled, session_.Receive(options_.input, pull));
   for (const DamagedMessage& damaged : pulled.damaged) {
     Report(sdk::Failure(ErrorKind::kDamaged, damaged.detail));
   }
@@ -89,7 +100,7 @@ absl::StatusOr<std::vector<Message>> Processor::ResultsOf(const Delivery& delive
     ESCROW_ASSIGN_OR_RETURN(std::vector<Message> results, transform_(delivery));
     for (Message& result : results) {
       ESCROW_RETURN_IF_ERROR(sdk::ValidateMessages({&result, 1}).status());
-      // A result is for the commit, even if it is a copy of an input that a rollback released.
+      // A result is for the commit.
       result.on_rollback = false;
     }
     return results;

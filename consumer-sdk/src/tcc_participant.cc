@@ -16,6 +16,11 @@
 namespace escrow {
 namespace {
 
+std::string PropertyOf(const Delivery& delivery, const std::string& name) {
+  const auto property = delivery.properties().find(name);
+  return property == delivery.properties().end() ? "" : property->second;
+}
+
 // Runs `step` in a transaction. It sets its argument if it finds that it has been done before.
 Outcome RunStep(Database& db, const RunOptions& options,
                 const std::function<absl::Status(bool&)>& step) {
@@ -51,11 +56,12 @@ Outcome TccParticipant::Try(const DatabaseRef& db, const std::string& branch,
 
 Outcome TccParticipant::Finish(const DatabaseRef& db, const Delivery& delivery,
                                const Endings& endings, const RunOptions& options) const {
-  const auto property = delivery.properties().find(kTccBranchProperty);
-  const std::string branch = property == delivery.properties().end() ? "" : property->second;
+  const std::string step = PropertyOf(delivery, kTccStepProperty);
+  const bool cancels = step == "cancel";
+  const std::string branch =
+      cancels || step == "confirm" ? PropertyOf(delivery, kTccBranchProperty) : "";
   if (absl::Status valid = Validate(branch); !valid.ok()) return sdk::NotDone(valid);
   const sdk::KeyTable table(inbox_.options_.table);
-  const bool cancels = delivery.message().on_rollback;
   const std::string key = KeyOf(cancels ? "cancel" : "confirm", branch);
   const Inbox::Work& ending = cancels ? endings.cancel : endings.confirm;
   return RunStep(*db, options, [&](bool& repeated) -> absl::Status {

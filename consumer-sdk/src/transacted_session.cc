@@ -101,7 +101,7 @@ absl::StatusOr<Decided> TransactedSession::Commit() {
 absl::Status TransactedSession::Rollback(const RollbackOptions& options) {
   if (!state_->transaction) return absl::OkStatus();
   absl::Status status = state_->transaction->Rollback(options).status();
-  state_->transaction.reset();
+  if (!state_->transaction->awaits_answer()) state_->transaction.reset();
   return status;
 }
 

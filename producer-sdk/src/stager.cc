@@ -128,9 +128,20 @@ absl::StatusOr<Decided> Stager::Rollback(const RollbackOptions& options) {
           return TakeDecided(id_, /*committed=*/false, *reply.mutable_decide());
         });
   }
+  const ErrorKind kind = KindOf(decided.status());
+  awaits_answer_ =
+      commit_sent_ && (kind == ErrorKind::kOutcomeUnknown || kind == ErrorKind::kUnavailable);
   if (!options.keep_leases && (decided.ok() || !commit_sent_)) GiveBackUnstaged();
-  if (!decided.ok()) return WithId(decided.status(), id_);
-  return decided;
+  if (decided.ok() && decided->repeated && options.keep_leases) {
+    return WithId(RolledBack("before this call, so its messages may have gone to others"), id_);
+  }
+  if (decided.ok()) return decided;
+  if (commit_sent_ && kind != ErrorKind::kConflict) {
+    decided = OutcomeUnknown(absl::StrCat(
+        "the earlier commit may have taken effect, and the rollback could not find out [",
+        decided.status().message(), "]"));
+  }
+  return WithId(decided.status(), id_);
 }
 
 absl::Status Stager::CheckOpen() {

@@ -32,6 +32,8 @@ class Stager {
   absl::StatusOr<Decided> Commit();
   absl::StatusOr<Prepared> Prepare(const PrepareOptions& options);
   absl::StatusOr<Decided> Rollback(const RollbackOptions& options);
+  // Whether the last `Rollback` could not reach the broker, while a commit is in doubt.
+  bool awaits_answer() const { return awaits_answer_; }
 
   // Fails unless operations can still be added, as far as this side can tell or has cause to ask.
   absl::Status CheckOpen();
@@ -62,6 +64,7 @@ class Stager {
   absl::Status ended_;
   // A commit has or may have taken effect, and `part_` is kept to repeat it.
   bool commit_sent_ = false;
+  bool awaits_answer_ = false;
 };
 
 }  // namespace escrow::sdk

@@ -54,7 +54,7 @@ StoredMessage TakeFromWire(v1::StoredMessage& wire) {
   for (std::string& key : *content.mutable_keys()) stored.keys.push_back(std::move(key));
   for (const auto& [name, value] : content.properties()) stored.properties.emplace(name, value);
   stored.ordering_key = content.ordering_key();
-  stored.on_rollback = content.on_rollback();
+  stored.for_rollback = content.on_rollback();
   if (content.deliver_at_ms() != 0) stored.deliver_at = TimeFromWire(content.deliver_at_ms());
   if (content.has_event()) {
     const v1::Event& event = content.event();

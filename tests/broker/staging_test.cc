@@ -211,6 +211,14 @@ TEST_F(StagingTest, AMessageMarkedForRollbackComesExactlyWhenItsSiblingDoesNot) 
               IsRefused(v1::Error::INVALID_ARGUMENT, "never rolled back"));
 }
 
+TEST_F(StagingTest, ADeadLetterWhoseAckIsStagedIsNotRedriven) {
+  Call("nack { $0 dead_letter: true }", AckOf(Receive("in")));
+  const std::string id = Begin(AckOf(Pull("g", "%DLQ%g").at(0)));
+  EXPECT_EQ(Call("redrive { group: 'g' offsets: 0 }").redrive().count(), 0);
+  Rollback(id);
+  EXPECT_EQ(Call("redrive { group: 'g' offsets: 0 }").redrive().count(), 1);
+}
+
 TEST_F(StagingTest, TheLimitOnOperationsLeavesTheTransactionAsItWas) {
   options.core.max_operations = 2;
   Restart();

@@ -101,6 +101,7 @@ class BrokerTest : public ::testing::Test, public InlineHost {
 
 std::vector<std::string> BodiesOf(const auto& deliveries) {
   std::vector<std::string> bodies;
+  bodies.reserve(std::size(deliveries));
   for (const v1::Delivery& delivery : deliveries)
     bodies.push_back(delivery.stored().message().body());
   return bodies;

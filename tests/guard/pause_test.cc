@@ -143,7 +143,8 @@ TEST_P(PauseTest, AColleagueOnTheWrongDatabaseAnswersUnknown) {
 }
 
 TEST_P(PauseTest, TheBenchmarkSeesADeadProducersTransactionsSettle) {
-  const ProcessResult result = RunProcess({BinaryPath("escrow-bench"), "failover", "--json", "--rounds", "2",
+  const ProcessResult result =
+      RunProcess({BinaryPath("escrow-bench"), "failover", "--json", "--rounds", "2",
                   "--transactions", "3", "--database", database.url()});
   ASSERT_EQ(result.exit_code, 0) << result;
   EXPECT_THAT(result.out, HasSubstr(R"("settled": 8,)"));

@@ -165,6 +165,20 @@ TEST_P(RunTest, WorkThatCommitsByItselfIsReported) {
   EXPECT_THAT(Bodies(), IsEmpty());
 }
 
+TEST_P(RunTest, WorkThatCommitsByItselfAndThenFailsSendsNothing) {
+  const Outcome outcome = guard.Run(*db, [&](Transaction& transaction) {
+    ESCROW_RETURN_IF_ERROR(Place(*db, "a")(transaction));
+    ESCROW_RETURN_IF_ERROR(db->Execute("COMMIT").status());
+    return absl::InternalError("too late");
+  });
+  EXPECT_FALSE(outcome.committed());
+  // The others end a transaction on some errors by themselves, which looks the same.
+  if (GetParam() == Dialect::kPostgres) {
+    EXPECT_THAT(outcome, IsUnknown("must not commit"));
+  }
+  EXPECT_THAT(Bodies(), IsEmpty());
+}
+
 TEST_P(RunTest, JoinFollowsTheCallersCommitOrRollback) {
   EXPECT_THAT(guard.Join(*db, Place(*db, "a")), FailsAs(ErrorKind::kInvalidArgument, "Run"));
 

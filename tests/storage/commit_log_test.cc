@@ -29,8 +29,9 @@ class CommitLogTest : public ::testing::Test {
     log.reset();
     ++options.seed;
     auto opened = CommitLog::Open(*disk, options, known_durable, 0);
-    if (opened.ok()) log = *std::move(opened);
-    return opened.status();
+    if (!opened.ok()) return opened.status();
+    log = *std::move(opened);
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Written> TryAppend(const std::string& record, std::size_t body_size = 2000) {

@@ -13,6 +13,7 @@ TEST_F(ProgramsTest, EachExampleShowsItsResult) {
       {"session", "session.invoices: right bill for order 7\n"},
       {"exactly-once", "its own id\nonce.invoices: bill for order 7\n"},
       {"pipeline", "events.packed: order 7, priced, packed\nIt began at /shop\n"},
+      {"order", "another key\norder.accounts: opened\norder.accounts: closed\n"},
       {"tcc", "freed\nheld\ntcc.flights: seat 12A\nsold\n"}};
   for (const auto& [name, output] : outputs) {
     const ProcessResult result = RunProcess({BinaryPath("transactions"), name, broker.address()});

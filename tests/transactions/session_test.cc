@@ -51,6 +51,64 @@ TEST_F(SessionTest, ATimeOutIsReportedEvenIfNothingHasBeenStaged) {
   EXPECT_THAT(Bodies(), IsEmpty());
 }
 
+TEST_F(SessionTest, ARollbackNeverCallsACommitInDoubtUndone) {
+  SessionOptions options = Instance();
+  options.connection.request_timeout = std::chrono::seconds(2);
+  auto session = TransactedSession::Connect(options).value();
+  ASSERT_THAT(session.Send(Order("landed")), Succeeds());
+  proxy.DiscardReplies();
+  EXPECT_THAT(session.Commit(), FailsAs(ErrorKind::kOutcomeUnknown, ""));
+  ASSERT_TRUE(WaitUntil([&] { return !Bodies().empty(); }));
+  proxy.RefuseConnections();
+  proxy.Cut();
+  EXPECT_THAT(session.Rollback(), FailsAs(ErrorKind::kOutcomeUnknown, "earlier commit"));
+  proxy.Heal();
+  absl::Status status;
+  ASSERT_TRUE(WaitUntil([&] { return !IsOutcomeUnknown(status = session.Rollback()); }));
+  EXPECT_THAT(status, FailsAs(ErrorKind::kConflict, "committed"));
+}
+
+TEST_F(SessionTest, AMessageThatARollbackReleasedCanBeSentOnThroughAnOrderlyRestart) {
+  StagedTransaction undone = producer.Begin();
+  ASSERT_THAT(undone.Send({.topic = "in", .body = "cancel", .on_rollback = true}), Succeeds());
+  ASSERT_THAT(undone.Rollback(), Succeeds());
+  auto session = TransactedSession::Connect(Instance()).value();
+  StoredMessage cancel = session.Receive("in").value().deliveries.at(0).message();
+  EXPECT_TRUE(cancel.for_rollback);
+  cancel.topic = "orders";
+  EXPECT_EQ(broker.Stop(), 0);
+  broker.Start();
+  ASSERT_THAT(session.Send(cancel), Succeeds());
+  ASSERT_THAT(session.Commit(), Succeeds());
+  EXPECT_THAT(Bodies(), ElementsAre("cancel"));
+}
+
+TEST_F(SessionTest, LeasesAreNotSaidToBeKeptOnceTheTransactionIsLost) {
+  Feed("a");
+  auto session = TransactedSession::Connect(Instance()).value();
+  ASSERT_THAT(session.Receive("in").value().deliveries, SizeIs(1));
+  proxy.Cut();
+  ASSERT_TRUE(WaitUntil([&] { return Undecided() == 0; }));
+  EXPECT_THAT(session.Rollback({.keep_leases = true}),
+              FailsAs(ErrorKind::kConflict, "gone to others"));
+}
+
+TEST_F(SessionTest, ABatchThatIsRolledBackIsFollowedByASmallerOne) {
+  for (const char* body : {"a", "b", "c", "d"}) Feed(body);
+  bool first = true;
+  ProcessorOptions options = {.session = Instance(), .input = "in"};
+  options.pull.max_messages = 4;
+  auto processor = Processor::Connect(options, [&](const Delivery& input) {
+                     if (std::exchange(first, false)) {
+                       proxy.Cut();
+                       EXPECT_TRUE(WaitUntil([&] { return Undecided() == 0; }));
+                     }
+                     return std::vector{Order(input.body())};
+                   }).value();
+  EXPECT_THAT(processor.RunBatch(), FailsAs(ErrorKind::kConflict, ""));
+  EXPECT_EQ(processor.RunBatch().value(), 2);
+}
+
 TEST_F(SessionTest, AFencedInstanceStaysFencedAfterAReconnect) {
   Feed("a");
   auto old = TransactedSession::Connect(Instance("one")).value();

@@ -56,7 +56,8 @@ Json ValueJson(const Message& message, const FieldDescriptor* field, int rank) {
 std::pair<const char*, const char*> NameAndMeaning(Damage::Kind kind) {
   switch (kind) {
     case Damage::Kind::kTornTail:
-      return {"torn_tail", "the last write is incomplete, as after a crash; the broker sets it aside"};
+      return {"torn_tail",
+              "the last write is incomplete, as after a crash; the broker sets it aside"};
     case Damage::Kind::kBody:
       return {"body", "a message is damaged"};
     case Damage::Kind::kSegmentHeader:

@@ -46,6 +46,10 @@ std::string AsHeldReason(const Json& held) {
 
 std::string AsCountIfAny(const Json& count) { return count == 0 ? "" : AsText(count); }
 
+std::string AsRollbackIfSo(const Json& on_rollback) {
+  return on_rollback == true ? "a rollback" : "";
+}
+
 Report Summary(const Json& transaction) {
   return Report().Fields(transaction, {{"Transaction", "id"},
                                        {"State", "state"},
@@ -153,6 +157,7 @@ absl::Status ShowTransaction(Context& context, const TxnIdArgs& args) {
                                    {"Tag", "tag"},
                                    {"Keys", "keys"},
                                    {"Ordering key", "ordering_key"},
+                                   {"Released by", "on_rollback", AsRollbackIfSo},
                                    {"Deliver at", "deliver_at_ms", AsTime},
                                    {"Event", "event"},
                                    {"Origin", "origin"},

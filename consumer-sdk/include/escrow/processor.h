@@ -62,6 +62,7 @@ class Processor {
   TransactedSession session_;
   ProcessorOptions options_;
   Transform transform_;
+  std::uint32_t batch_size_;
 };
 
 }  // namespace escrow

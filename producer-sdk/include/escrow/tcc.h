@@ -16,8 +16,9 @@
 
 namespace escrow {
 
-// The property that names the branch in its confirm or cancel. A cancel has `on_rollback` set.
+// The properties that name the branch, and say "confirm" or "cancel".
 inline constexpr const char* kTccBranchProperty = "tccbranch";
+inline constexpr const char* kTccStepProperty = "tccstep";
 
 // One `StagedTransaction`, whose commit releases all confirms and whose rollback releases all
 // cancels. So a failed try, a time-out, a crash or dropping this object cancels every branch.

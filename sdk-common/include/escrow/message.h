@@ -74,6 +74,8 @@ struct StoredMessage : Message {
   std::chrono::system_clock::time_point sent_at;
   // Whether it was sent as a half.
   bool transactional = false;
+  // Whether it was sent with `on_rollback`. That itself is false here, so a copy can be sent on.
+  bool for_rollback = false;
   std::optional<Origin> origin;
 
   // The message id, which is the same on every delivery.
