@@ -161,7 +161,10 @@ void Core::Drain() {
 }
 
 void Core::Continue(Checkpoint& checkpoint) {
-  records::Record record = checkpoint.Next(context_.state, context_.now);
+  // Its thousands of small parts are slow to take from a heap that a large state has fragmented.
+  google::protobuf::Arena arena;
+  auto& record = *google::protobuf::Arena::CreateMessage<records::Record>(&arena);
+  checkpoint.Next(context_.state, context_.now, record);
   context_.Write(record);
 }
 

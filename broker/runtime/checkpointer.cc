@@ -8,7 +8,7 @@ namespace {
 // Regular checkpoints take at most one part in this many of the log.
 constexpr std::uint64_t kLogPerCheckpointByte = 5;
 // A large part is followed by a rest, or every round trip of a client would wait for several.
-constexpr std::uint64_t kBytesPerMilliOfRest = 16 * kKiB;
+constexpr std::uint64_t kBytesPerMilliOfRest = 8 * kKiB;
 
 }  // namespace
 

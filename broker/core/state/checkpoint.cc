@@ -3,7 +3,7 @@
 namespace escrow::core {
 namespace {
 
-constexpr std::size_t kHalvesPerChunk = 4096;
+constexpr std::size_t kHalvesPerChunk = 1024;
 
 void Save(const Topic& topic, records::CheckpointHead::Topic& out) {
   out.mutable_created()->set_id(Raw(topic.id));
@@ -92,12 +92,11 @@ void SaveHead(const State& state, Moment now, records::CheckpointHead& head) {
 
 }  // namespace
 
-records::Record Checkpoint::Next(State& state, Moment now) {
-  records::Record record;
+void Checkpoint::Next(State& state, Moment now, records::Record& record) {
   if (!std::exchange(has_head_, true)) {
     SaveHead(state, now, *record.mutable_checkpoint_head());
     end_serial_ = state.topics.Get(kHalfTopic).next_offset;
-    return record;
+    return;
   }
   records::CheckpointChunk& chunk = *record.mutable_checkpoint_chunk();
   const Transactions::BySerial& all = state.transactions.by_serial();
@@ -119,7 +118,6 @@ records::Record Checkpoint::Next(State& state, Moment now) {
   done_ = next == end && held == held_end;
   chunk.set_last(done_);
   chunk.set_head_batch(ToInteger(position_));
-  return record;
 }
 
 }  // namespace escrow::core

@@ -14,7 +14,7 @@ class Checkpoint {
   // `position` is that of the batch which the first record goes into.
   explicit Checkpoint(LogPosition position) : position_(position) {}
 
-  records::Record Next(State& state, Moment now);
+  void Next(State& state, Moment now, records::Record& record);
   bool done() const { return done_; }
   LogPosition position() const { return position_; }
 
