@@ -31,7 +31,8 @@ function(escrow_proto_library target)
 endfunction()
 
 escrow_proto_library(escrow_protos
-  PROTOS escrow/v1/types escrow/v1/producer escrow/v1/consumer escrow/v1/admin escrow/v1/broker
+  PROTOS escrow/v1/types escrow/v1/producer escrow/v1/consumer escrow/v1/xa escrow/v1/admin
+    escrow/v1/broker
   LINKS protobuf::libprotobuf)
 escrow_proto_library(escrow_services SERVICES
   PROTOS escrow/v1/admin escrow/v1/broker
