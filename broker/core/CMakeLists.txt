@@ -21,16 +21,21 @@ escrow_library(escrow_core
   retaining.cc
   sending.cc
   staging.cc
+  timeouts.cc
   topic_admin.cc
   transaction_views.cc
   validation.cc
+  state/branches.cc
   state/checkpoint.cc
   state/held.cc
   state/sequence_set.cc
   state/state.cc
   state/subscriptions.cc
   state/topics.cc
-  state/transactions.cc)
+  state/transactions.cc
+  xa/calls.cc
+  xa/outcomes.cc
+  xa/views.cc)
 target_link_libraries(escrow_core
   PUBLIC escrow_common escrow_records absl::btree absl::flat_hash_map absl::flat_hash_set
          absl::node_hash_map absl::inlined_vector

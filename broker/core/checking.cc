@@ -87,6 +87,7 @@ Refusal Checking::CheckNow(const v1::CheckNowRequest& request, Call& call) {
     if (!outcome.ok()) return RefuseUnreadable(outcome.status());
     return *outcome ? RefuseDecided(id, DecisionOf(**outcome)) : RefuseUnknownTransaction(id);
   }
+  ESCROW_RETURN_IF_REFUSED(CheckNotCoordinated(*transaction));
   if (transaction->open) {
     return Refuse(
         v1::Error::INCOMPLETE, "transaction ", request.id(),

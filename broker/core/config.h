@@ -32,6 +32,7 @@ struct Config {
   // Pairs of consumer group and topic.
   std::size_t max_subscriptions = 100'000;
   std::size_t max_producers = 100'000;
+  std::size_t max_branches = 10'000;
   std::size_t max_waiting_pulls = 100'000;
   // Delivered and not yet acknowledged.
   std::size_t max_unacked_per_subscription = 100'000;
@@ -67,6 +68,12 @@ inline constexpr std::size_t kChecksPerGroup = 4096;
 inline constexpr std::size_t kShownBytes = kMiB;
 // Of one reply, so that it fits in a frame whatever the topics' names.
 inline constexpr int kPlacements = 100'000;
+
+// Of an Xid's global id, and of its qualifier.
+inline constexpr std::size_t kXidPart = 64;
+// Sessions that work in one branch at a time.
+inline constexpr int kAssociations = 64;
+inline constexpr Millis kRollbackOnlyKept = std::chrono::hours(1);
 
 inline constexpr std::uint32_t kPullMessages = 4096;
 inline constexpr std::uint32_t kDefaultPullMessages = 32;

@@ -36,6 +36,8 @@ struct Context {
   Moment now;
   // While set, this is the answer to whatever would begin something new.
   Refusal new_work_refusal;
+  // The broker is shutting down, so a stream that ends says nothing about its client.
+  bool draining = false;
 
   // Checks whose transactions have since been decided by somebody else.
   std::vector<std::pair<SessionId, TransactionId>> moot_checks;
@@ -44,6 +46,11 @@ struct Context {
   void Write(records::Record& record);
   // Starts a record for the op topic, to be written next.
   records::Op& StartOp(records::Record& record, TransactionId id, const std::string& by);
+
+  // Who to record as the author of an operator's action.
+  const std::string& OperatorOf(const Call& call, const std::string& given_name) {
+    return given_name.empty() ? sessions.Get(call.session).name : given_name;
+  }
 
   void Emit(Effect effect);
   // Sends the call's reply, or the refusal in its place.

@@ -9,8 +9,11 @@
 #include "broker/core/reading.h"
 #include "broker/core/releasing.h"
 #include "broker/core/staging.h"
+#include "broker/core/timeouts.h"
 #include "broker/core/topic_admin.h"
 #include "broker/core/transaction_views.h"
+#include "broker/core/xa/calls.h"
+#include "broker/core/xa/views.h"
 
 namespace escrow::core {
 
@@ -43,6 +46,10 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return sending_.Prepare(*command.mutable_prepare(), call);
     case Command::kStage:
       return Stage(context_, sending_, *command.mutable_stage(), call);
+    case Command::kXa:
+      return CallXa(context_, sending_, command.xa(), call);
+    case Command::kXaWork:
+      return WorkInBranch(context_, sending_, *command.mutable_xa_work(), call);
     case Command::kDecide:
       return Decide(context_, command.decide(), call);
     case Command::kRecall:
@@ -63,6 +70,14 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return Read(context_, command.read(), call);
     case Command::kCancel:
       return polling_.Cancel(command.cancel(), call);
+    default:
+      return DispatchAdmin(command, call);
+  }
+}
+
+Refusal Core::DispatchAdmin(const v1::Command& command, Call& call) {
+  using v1::Command;
+  switch (command.request_case()) {
     case Command::kListTransactions:
       return ListTransactions(context_, checking_, command.list_transactions(), call);
     case Command::kGetTransaction:
@@ -71,6 +86,12 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return ForceDecision(context_, command.force_decision(), call);
     case Command::kCheckNow:
       return checking_.CheckNow(command.check_now(), call);
+    case Command::kListBranches:
+      return ListBranches(context_, command.list_branches(), call);
+    case Command::kGetBranch:
+      return GetBranch(context_, command.get_branch(), call);
+    case Command::kForceBranch:
+      return ForceBranch(context_, command.force_branch(), call);
     case Command::kListTopics:
       return ListTopics(context_, command.list_topics(), call);
     case Command::kGetTopic:
@@ -89,13 +110,10 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return Redrive(context_, command.redrive(), call, polling_.changed());
     case Command::kSetPause:
       return SetPause(context_, polling_, command.set_pause(), call);
-    case Command::kGetStatus:
-    case Command::kReadLog:
-    case Command::REQUEST_NOT_SET:
-      break;
+    default:
+      return Refuse(v1::Error::UNSUPPORTED,
+                    "the command is empty, or newer than this broker; upgrade the broker");
   }
-  return Refuse(v1::Error::UNSUPPORTED,
-                "the command is empty, or newer than this broker; upgrade the broker");
 }
 
 Refusal Core::Register(const v1::RegisterRequest& request, Call& call) {
@@ -155,7 +173,7 @@ Deadline Core::NextDeadline() const {
 }
 
 void Core::Drain() {
-  registering_.Stop();
+  context_.draining = true;
   polling_.Stop();
   checking_.Stop();
 }

@@ -34,7 +34,8 @@ Refusal WriteDecision(Context& context, TransactionId id, const Transaction* tra
   return kAccepted;
 }
 
-Refusal CheckComplete(const Transaction& transaction, const Verdict& verdict) {
+Refusal CheckMayDecide(const Transaction& transaction, const Verdict& verdict) {
+  ESCROW_RETURN_IF_REFUSED(CheckNotCoordinated(transaction));
   if (verdict.outcome != v1::OUTCOME_COMMIT) return kAccepted;
   if (verdict.operations && *verdict.operations != transaction.operations()) {
     return RefuseIncomplete(transaction.id, transaction.operations(), *verdict.operations);
@@ -54,22 +55,12 @@ bool BarsUnusedId(Context& context, TransactionId id, const Verdict& verdict) {
   return producer != nullptr && !producer->group.empty() && producer->used.IsUnused(id.sequence);
 }
 
-v1::Error RecordConflict(Context& context, TransactionId id, const Verdict& refused,
-                         const records::Record& outcome) {
-  records::Record record;
-  records::Op::Conflict& conflict = *context.StartOp(record, id, refused.by).mutable_conflict();
-  conflict.set_refused(refused.outcome);
-  conflict.set_decider(refused.decider);
-  context.Write(record);
-  return RefuseDecided(id, DecisionOf(outcome));
-}
-
 }  // namespace
 
 Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
                v1::DecideResponse& response) {
   const Transaction* transaction = context.state.transactions.Find(id);
-  if (transaction != nullptr) ESCROW_RETURN_IF_REFUSED(CheckComplete(*transaction, verdict));
+  if (transaction != nullptr) ESCROW_RETURN_IF_REFUSED(CheckMayDecide(*transaction, verdict));
   if (transaction != nullptr || BarsUnusedId(context, id, verdict)) {
     return WriteDecision(context, id, transaction, verdict, response);
   }
@@ -81,17 +72,40 @@ Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
         DecisionOf(**outcome).decider() == v1::DECIDER_BROKER) {
       ESCROW_RETURN_IF_REFUSED(CheckNotFenced(context, id.producer));
     }
-    return RecordConflict(context, id, verdict, **outcome);
+    RecordConflict(context, id, verdict);
+    return RefuseDecided(id, DecisionOf(**outcome));
   }
   response.set_repeated(true);
   AddPlacements(context.state.topics, **outcome, *response.mutable_placements());
   return kAccepted;
 }
 
-void Abort(Context& context, TransactionId id, std::string reason) {
+Refusal Conclude(Context& context, const Transaction& transaction, const Verdict& verdict) {
   v1::DecideResponse unused;
-  Settle(context, id, {v1::OUTCOME_ROLLBACK, v1::DECIDER_BROKER, "broker", std::move(reason)},
-         unused);
+  return WriteDecision(context, transaction.id, &transaction, verdict, unused);
+}
+
+void RecordConflict(Context& context, TransactionId id, const Verdict& refused) {
+  records::Record record;
+  records::Op::Conflict& conflict = *context.StartOp(record, id, refused.by).mutable_conflict();
+  conflict.set_refused(refused.outcome);
+  conflict.set_decider(refused.decider);
+  context.Write(record);
+}
+
+Verdict BrokersRollback(std::string reason) {
+  return {v1::OUTCOME_ROLLBACK, v1::DECIDER_BROKER, "broker", std::move(reason)};
+}
+
+void Abort(Context& context, TransactionId id, std::string reason) {
+  Conclude(context, *context.state.transactions.Find(id), BrokersRollback(std::move(reason)));
+}
+
+Refusal CheckNotCoordinated(const Transaction& transaction) {
+  if (!transaction.coordinated) return kAccepted;
+  return Refuse(v1::Error::INVALID_ARGUMENT, "transaction ", transaction.id.ToString(),
+                " is an XA branch, which its transaction manager decides; see `escrowctl xa show ",
+                transaction.id.ToString(), "`");
 }
 
 v1::Error RefuseIncomplete(TransactionId id, std::size_t has, std::size_t expected) {
@@ -137,8 +151,7 @@ Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request,
   ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id(), id));
   ESCROW_RETURN_IF_REFUSED(ValidateOutcome(request.outcome()));
   ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name(), request.reason()));
-  const std::string& by = request.operator_name().empty() ? context.sessions.Get(call.session).name
-                                                          : request.operator_name();
+  const std::string& by = context.OperatorOf(call, request.operator_name());
   return Settle(context, id, {request.outcome(), v1::DECIDER_OPERATOR, by, request.reason()},
                 *call.reply.mutable_force_decision());
 }

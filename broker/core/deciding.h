@@ -22,8 +22,16 @@ struct Verdict {
 Refusal Settle(Context& context, TransactionId id, const Verdict& verdict,
                v1::DecideResponse& response);
 
+// Decides without asking whether the verdict's author may. A rollback is never refused.
+Refusal Conclude(Context& context, const Transaction& transaction, const Verdict& verdict);
+void RecordConflict(Context& context, TransactionId id, const Verdict& refused);
+
+Verdict BrokersRollback(std::string reason);
 // Rolls an undecided transaction back, in the broker's name.
 void Abort(Context& context, TransactionId id, std::string reason);
+
+// An XA branch is reached only through its Xid.
+Refusal CheckNotCoordinated(const Transaction& transaction);
 
 v1::Error RefuseIncomplete(TransactionId id, std::size_t has, std::size_t expected);
 

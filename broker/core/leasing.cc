@@ -11,8 +11,6 @@
 namespace escrow::core {
 namespace {
 
-using Receipts = google::protobuf::RepeatedPtrField<std::string>;
-
 Refusal VisitLeases(Context& context, const Receipts& receipts, v1::ReceiptsResponse& response,
                     LeaseVisitor visit, bool refuse_staged = true) {
   if (receipts.empty()) {

@@ -19,7 +19,7 @@ Refusal Polling::Pull(v1::PullRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(ReplyBudget::Validate(request.max_messages(), request.max_bytes()));
   ESCROW_RETURN_IF_REFUSED(ValidateDuration("the wait", request.wait_ms(), limits::kPullWait));
   ESCROW_RETURN_IF_REFUSED(ValidateDuration("the lease", request.lease_ms(), limits::kLease));
-  if (stopped_) return Refuse(v1::Error::RETRY_LATER, "the broker is shutting down");
+  if (context_.draining) return Refuse(v1::Error::RETRY_LATER, "the broker is shutting down");
   Waiter waiter{.session = call.session, .request_id = call.reply.request_id()};
   ESCROW_RETURN_IF_REFUSED(Filter::Parse(request.filter(), waiter.filter));
   if (waiter.filter && request.topic() == absl::StrCat(kDeadLetterPrefix, request.group())) {
@@ -76,10 +76,7 @@ void Polling::EndAllWaits() {
   while (!waiters_.empty()) EndWaits(waiters_.begin()->second.session);
 }
 
-void Polling::Stop() {
-  stopped_ = true;
-  EndAllWaits();
-}
+void Polling::Stop() { EndAllWaits(); }
 
 void Polling::Tick() {
   const Deadline now = context_.now.steady;

@@ -72,7 +72,7 @@ class Polling {
   std::vector<Ticket> TicketsOf(SessionId session) const;
 
   Context& context_;
-  bool stopped_ = false;
+
   Ticket next_ticket_ = 0;
   std::map<Ticket, Waiter> waiters_;
   std::map<SubscriptionId, Line> lines_;

@@ -72,6 +72,13 @@ v1::TransactionEvent EventOf(const records::Record& record) {
       event.set_kind(Event::RECALLED);
       event.set_detail(MessageId{IdOf(op.id()), op.recalled().part()}.ToString());
       break;
+    case records::Op::kVoted:
+      event.set_kind(Event::VOTED);
+      break;
+    case records::Op::kForgotten:
+      event.set_kind(Event::FORGOTTEN);
+      event.set_detail(op.forgotten().reason());
+      break;
     case records::Op::KIND_NOT_SET:
       break;
   }

@@ -12,6 +12,8 @@ std::string Author(const v1::Decision& decision) {
       return absl::StrCat("a check answered by ", Quote(decision.by()));
     case v1::DECIDER_OPERATOR:
       return absl::StrCat("operator ", Quote(decision.by()));
+    case v1::DECIDER_MANAGER:
+      return absl::StrCat("the transaction manager at ", Quote(decision.by()));
     case v1::DECIDER_BROKER:
       return absl::StrCat("the broker (", decision.reason(), ")");
     default:
@@ -38,14 +40,17 @@ v1::Error RefuseUnknownTransaction(TransactionId id) {
                 "retention; check the id and the broker's address");
 }
 
+std::string Describe(const v1::Decision& decision) {
+  return absl::StrCat(
+      decision.outcome() == v1::OUTCOME_COMMIT ? "committed" : "rolled back", " by ",
+      Author(decision), " at ",
+      absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(decision.decided_at_ms()),
+                       absl::UTCTimeZone()));
+}
+
 v1::Error RefuseDecided(TransactionId id, const v1::Decision& decision) {
-  v1::Error error =
-      Refuse(v1::Error::CONFLICT, "transaction ", id.ToString(), " was already ",
-             decision.outcome() == v1::OUTCOME_COMMIT ? "committed" : "rolled back", " by ",
-             Author(decision), " at ",
-             absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ",
-                              absl::FromUnixMillis(decision.decided_at_ms()), absl::UTCTimeZone()),
-             "; the first decision stands");
+  v1::Error error = Refuse(v1::Error::CONFLICT, "transaction ", id.ToString(), " was already ",
+                           Describe(decision), "; the first decision stands");
   *error.mutable_decision() = decision;
   return error;
 }

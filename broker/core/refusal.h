@@ -30,6 +30,8 @@ v1::Error Refuse(v1::Error::Code code, const Pieces&... pieces) {
 
 // A client's text, made short and harmless for a message.
 std::string Quote(absl::string_view text);
+// Such as "committed by operator 'ops' at TIME".
+std::string Describe(const v1::Decision& decision);
 
 v1::Error RefuseUnreadable(const absl::Status& cause);
 v1::Error RefuseUnknownTransaction(TransactionId id);

@@ -1,6 +1,7 @@
 #include "broker/core/registering.h"
 
 #include "broker/core/deciding.h"
+#include "broker/core/timeouts.h"
 #include "broker/core/validation.h"
 
 namespace escrow::core {
@@ -95,15 +96,7 @@ void Registering::OnSessionClosed(SessionId session) {
   if (producer == nullptr || producer->session != session) return;
   producer->session.reset();
   producer->last_active = context_.now.steady;
-  if (stopped_) return;
-  Transactions& transactions = context_.state.transactions;
-  for (Transaction* orphan : transactions.WatchedOf(*id)) {
-    if (orphan->open) {
-      Abort(context_, orphan->id, "its producer's connection was lost");
-    } else if (orphan->due != kNever) {
-      transactions.Schedule(*orphan, context_.now.steady, orphan->parked);
-    }
-  }
+  if (!context_.draining) AbandonWork(context_, *id);
 }
 
 void Registering::Tick() {

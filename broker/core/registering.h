@@ -11,8 +11,6 @@ class Registering {
 
   Refusal Register(const v1::RegisterRequest& request, Call& call);
   void OnSessionClosed(SessionId session);
-  // The broker is shutting down, so a stream that ends says nothing of its producer.
-  void Stop() { stopped_ = true; }
 
   void Tick();
   Deadline NextDeadline() const;
@@ -23,7 +21,6 @@ class Registering {
 
   Context& context_;
   Deadline next_expiry_;
-  bool stopped_ = false;
 };
 
 ProducerId IssueProducerId(Context& context, const v1::RegisterRequest& request);

@@ -1,6 +1,7 @@
 #include "broker/core/sending.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "broker/core/deciding.h"
 #include "broker/core/registering.h"
 #include "broker/core/releasing.h"
 
@@ -16,12 +17,12 @@ EventIdentity IdentityOf(const v1::Message& message) {
   return EventIdentity::Of(message.topic(), message.event().source(), message.event().id());
 }
 
+}  // namespace
+
 v1::Error RefuseStale(TransactionId id, absl::string_view cause) {
   return Refuse(v1::Error::STALE_ID, "the id ", id.ToString(), " ", cause,
                 "; register again and use a new id");
 }
-
-}  // namespace
 
 v1::Error RefuseReuse(TransactionId id) {
   return Refuse(v1::Error::INVALID_ARGUMENT, "the id ", id.ToString(),
@@ -153,7 +154,7 @@ Refusal Sending::Identify(const std::string& id, const std::string& retry_key, I
 Refusal Sending::Recall(Identity& identity) {
   const TransactionId id = *identity.id;
   identity.undecided = context_.state.transactions.Find(id);
-  if (identity.undecided != nullptr) return kAccepted;
+  if (identity.undecided != nullptr) return CheckNotCoordinated(*identity.undecided);
   auto outcome = context_.history.FindOutcome(id);
   if (!outcome.ok()) return RefuseUnreadable(outcome.status());
   identity.outcome = *std::move(outcome);
@@ -190,13 +191,13 @@ Refusal Sending::AdmitTransaction(const std::string& group) const {
 
 Refusal Sending::AdmitOperations(std::size_t staged, std::size_t more) const {
   const Config& config = context_.config;
+  if (more == 0) return kAccepted;
   if (staged + more > config.max_operations) {
     return Refuse(v1::Error::LIMIT_REACHED, "a transaction may have at most ",
                   config.max_operations,
                   " sends and acks; commit sooner, or raise --max-operations");
   }
-  if (more > 0 &&
-      context_.state.transactions.total_operations() + more > config.max_pending_operations) {
+  if (context_.state.transactions.total_operations() + more > config.max_pending_operations) {
     return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ",
                   config.max_pending_operations,
                   " undecided sends and acks; `escrowctl txn list` says why they wait");

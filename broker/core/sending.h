@@ -56,6 +56,7 @@ class Sending {
   v1::StoredMessage stored_;
 };
 
+v1::Error RefuseStale(TransactionId id, absl::string_view cause);
 v1::Error RefuseReuse(TransactionId id);
 
 }  // namespace escrow::core

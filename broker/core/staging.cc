@@ -10,8 +10,6 @@
 namespace escrow::core {
 namespace {
 
-constexpr int kAbortsPerTick = 1024;
-
 std::size_t CountOperations(const v1::StageRequest& request) {
   return request.messages_size() + request.receipts_size();
 }
@@ -19,18 +17,16 @@ std::size_t CountOperations(const v1::StageRequest& request) {
 Refusal ValidateStage(const v1::StageRequest& request) {
   TransactionId id;
   ESCROW_RETURN_IF_REFUSED(ParseId(request.id(), id));
-  if (!request.messages().empty()) ESCROW_RETURN_IF_REFUSED(ValidateMessages(request.messages()));
-  ESCROW_RETURN_IF_REFUSED(
-      ValidateCount("the number of receipts", request.receipts_size(), limits::kPullMessages));
+  ESCROW_RETURN_IF_REFUSED(ValidateOperations(request.messages(), request.receipts()));
   if (!v1::StageRequest::Then_IsValid(request.then())) {
     return Refuse(v1::Error::INVALID_ARGUMENT, "`then` must be STAY_OPEN, PREPARE or COMMIT");
   }
   return ValidateDuration("the wait", request.wait_ms(), limits::kCheckWait);
 }
 
-Refusal AddAcks(Context& context, const v1::StageRequest& request, records::Staged& staged) {
+Refusal AddAcks(Context& context, const Receipts& receipts, records::Staged& staged) {
   std::map<SubscriptionId, std::set<std::uint64_t>> acks;
-  for (const std::string& receipt : request.receipts()) {
+  for (const std::string& receipt : receipts) {
     bool taken = false;
     ESCROW_RETURN_IF_REFUSED(VisitLease(
         context, receipt, [&](Subscription& subscription, std::uint64_t offset, Lease lease) {
@@ -54,39 +50,20 @@ std::uint32_t WaitOf(const Context& context, const v1::StageRequest& request) {
                                                               : limits::kDefaultOpenTimeout);
 }
 
-// `transaction` is null for the first request.
-Refusal Append(Context& context, Sending& sending, TransactionId id, const Transaction* transaction,
-               v1::StageRequest& request) {
-  records::Record record;
-  records::Staged& staged = *record.mutable_staged();
-  ESCROW_RETURN_IF_REFUSED(
-      sending.AdmitOperations(request.staged_before(), CountOperations(request)));
-  if (transaction == nullptr) {
-    ESCROW_RETURN_IF_REFUSED(
-        sending.AdmitTransaction(context.state.producers.at(id.producer).group));
-  }
-  // Acks alone finish work, so they are taken under any pressure.
-  if (!request.messages().empty())
-    ESCROW_RETURN_IF_REFUSED(sending.AdmitMessages(request.messages()));
-  ESCROW_RETURN_IF_REFUSED(AddAcks(context, request, staged));
+Refusal AdmitAddition(const Context& context, const Sending& sending, TransactionId id,
+                      const Transaction* transaction, std::size_t operations) {
+  if (transaction != nullptr) return sending.AdmitOperations(transaction->operations(), operations);
+  ESCROW_RETURN_IF_REFUSED(sending.AdmitOperations(0, operations));
+  return sending.AdmitTransaction(context.state.producers.at(id.producer).group);
+}
 
-  SetId(*staged.mutable_id(), id);
-  staged.set_continues(transaction != nullptr);
-  staged.set_open(request.then() != v1::StageRequest::PREPARE);
-  staged.set_check_after_ms(WaitOf(context, request));
-  if (!request.messages().empty()) {
-    sending.WriteHalves({id, true, transaction != nullptr ? transaction->halves.size() : 0},
-                        *request.mutable_messages(), staged);
-  } else if (transaction == nullptr) {
-    v1::StoredMessage marker;
-    marker.set_transaction_id(request.id());
-    marker.set_sent_at_ms(context.now.wall_ms);
-    marker.set_transactional(true);
-    SetEntry(*staged.mutable_marker(), kHalfTopic, context.state.topics.Get(kHalfTopic).next_offset,
-             context.journal.WriteBody(marker));
-  }
-  context.Write(record);
-  return kAccepted;
+void WriteMarker(Context& context, TransactionId id, records::Staged& staged) {
+  v1::StoredMessage marker;
+  marker.set_transaction_id(id.ToString());
+  marker.set_sent_at_ms(context.now.wall_ms);
+  marker.set_transactional(true);
+  SetEntry(*staged.mutable_marker(), kHalfTopic, context.state.topics.Get(kHalfTopic).next_offset,
+           context.journal.WriteBody(marker));
 }
 
 Refusal AppendUnlessRepeated(Context& context, Sending& sending, const Sending::Identity& identity,
@@ -95,8 +72,14 @@ Refusal AppendUnlessRepeated(Context& context, Sending& sending, const Sending::
   const std::size_t has = transaction != nullptr ? transaction->operations() : 0;
   const std::size_t total = request.staged_before() + CountOperations(request);
   const bool is_open = transaction == nullptr || transaction->open;
-  if (request.staged_before() == has && is_open)
-    return Append(context, sending, *identity.id, transaction, request);
+  Addition addition{.id = *identity.id,
+                    .open = request.then() != v1::StageRequest::PREPARE,
+                    .wait_ms = WaitOf(context, request)};
+  if (request.staged_before() == has && is_open) {
+    addition.messages = request.mutable_messages();
+    addition.receipts = &request.receipts();
+    return Append(context, sending, addition);
+  }
   const bool is_repeat =
       request.then() == v1::StageRequest::STAY_OPEN ? total <= has : total == has;
   if (!is_repeat) {
@@ -106,10 +89,7 @@ Refusal AppendUnlessRepeated(Context& context, Sending& sending, const Sending::
   }
   if (!is_open || request.then() != v1::StageRequest::PREPARE) return kAccepted;
   // Its operations have arrived before, without the prepare.
-  request.set_staged_before(static_cast<std::uint32_t>(has));
-  request.clear_messages();
-  request.clear_receipts();
-  return Append(context, sending, *identity.id, transaction, request);
+  return Append(context, sending, addition);
 }
 
 Refusal RepeatOutcome(Context& context, const Sending::Identity& identity,
@@ -151,17 +131,36 @@ Refusal Stage(Context& context, Sending& sending, v1::StageRequest& request, Cal
                 *response.mutable_decided());
 }
 
-void AbortOverdue(Context& context) {
-  const Transactions& transactions = context.state.transactions;
-  for (int left = kAbortsPerTick; left > 0 && NextAbort(context) <= context.now.steady; --left) {
-    Abort(context, transactions.by_serial().at(transactions.timeouts().begin()->second)->id,
-          "it timed out");
-  }
+Refusal ValidateOperations(const Messages& messages, const Receipts& receipts) {
+  if (!messages.empty()) ESCROW_RETURN_IF_REFUSED(ValidateMessages(messages));
+  return ValidateCount("the number of receipts", receipts.size(), limits::kPullMessages);
 }
 
-Deadline NextAbort(const Context& context) {
-  const CheckQueue& timeouts = context.state.transactions.timeouts();
-  return timeouts.empty() ? kNever : timeouts.begin()->first;
+Refusal Append(Context& context, Sending& sending, const Addition& addition) {
+  const TransactionId id = addition.id;
+  const Transaction* transaction = context.state.transactions.Find(id);
+  const std::size_t messages = addition.messages != nullptr ? addition.messages->size() : 0;
+  const std::size_t acks = addition.receipts != nullptr ? addition.receipts->size() : 0;
+  records::Record record;
+  records::Staged& staged = *record.mutable_staged();
+  ESCROW_RETURN_IF_REFUSED(AdmitAddition(context, sending, id, transaction, messages + acks));
+  // Acks alone finish work, so they are taken under any pressure.
+  if (messages > 0) ESCROW_RETURN_IF_REFUSED(sending.AdmitMessages(*addition.messages));
+  if (acks > 0) ESCROW_RETURN_IF_REFUSED(AddAcks(context, *addition.receipts, staged));
+
+  SetId(*staged.mutable_id(), id);
+  staged.set_continues(transaction != nullptr);
+  staged.set_open(addition.open);
+  staged.set_coordinated(addition.coordinated);
+  staged.set_check_after_ms(addition.wait_ms);
+  if (messages > 0) {
+    sending.WriteHalves({id, true, transaction != nullptr ? transaction->halves.size() : 0},
+                        *addition.messages, staged);
+  } else if (transaction == nullptr) {
+    WriteMarker(context, id, staged);
+  }
+  context.Write(record);
+  return kAccepted;
 }
 
 }  // namespace escrow::core

@@ -7,8 +7,20 @@ namespace escrow::core {
 
 Refusal Stage(Context& context, Sending& sending, v1::StageRequest& request, Call& call);
 
-// Rolls back some of the open transactions whose time is up.
-void AbortOverdue(Context& context);
-Deadline NextAbort(const Context& context);
+// What one request adds to a transaction, which it begins if that is not undecided yet.
+struct Addition {
+  TransactionId id;
+  // Either may be null.
+  Messages* messages = nullptr;
+  const Receipts* receipts = nullptr;
+  // See records::Staged.
+  bool open = true;
+  std::uint32_t wait_ms = 0;
+  bool coordinated = false;
+};
+
+// The steps of Stage(), which XA takes too.
+Refusal ValidateOperations(const Messages& messages, const Receipts& receipts);
+Refusal Append(Context& context, Sending& sending, const Addition& addition);
 
 }  // namespace escrow::core

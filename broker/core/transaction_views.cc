@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "broker/core/releasing.h"
 #include "broker/core/validation.h"
+#include "broker/core/xa/views.h"
 
 namespace escrow::core {
 namespace {
@@ -17,6 +18,11 @@ std::pair<v1::WaitReason, std::string> WhyWaiting(const Context& context,
   const std::string detail = transaction.detail ? ": " + *transaction.detail : "";
   const std::string nobody =
       absl::StrCat("no producer of group ", transaction.group->name, " is connected to ask");
+  if (transaction.coordinated) {
+    return {
+        transaction.open ? v1::WAIT_REASON_OPEN : v1::WAIT_REASON_MANAGER,
+        "XA branch: " + core::WhyWaiting(context, *context.state.branches.Find(transaction.id))};
+  }
   if (transaction.open) {
     return {v1::WAIT_REASON_OPEN,
             "its producer may add to it; if that stays silent, it is rolled back in " +
@@ -54,11 +60,16 @@ void AddTopicsOnce(Topics& topics, const Range& messages, Projection topic_of,
   info.set_messages(static_cast<std::uint32_t>(messages.size()));
 }
 
+void NameBranch(const Branches& branches, TransactionId id, v1::TransactionInfo& info) {
+  if (const records::Branch* branch = branches.Find(id)) info.set_branch(NameOf(branch->xid()));
+}
+
 void DescribeUndecided(Context& context, const Checking& checking, const Transaction& transaction,
                        v1::TransactionInfo& info) {
   info.set_id(transaction.id.ToString());
   info.set_state(transaction.parked ? v1::TRANSACTION_STATE_PARKED : v1::TRANSACTION_STATE_PENDING);
   info.set_group(transaction.group->name);
+  NameBranch(context.state.branches, transaction.id, info);
   AddTopicsOnce(context.state.topics, transaction.halves, &Half::topic, info);
   info.set_prepared_at_ms(transaction.prepared_at_ms);
   info.set_checks(transaction.checks);
@@ -79,6 +90,7 @@ void DescribeDecided(Context& context, TransactionId id, const records::Record& 
   info.set_state(IsCommit(outcome) ? v1::TRANSACTION_STATE_COMMITTED
                                    : v1::TRANSACTION_STATE_ROLLED_BACK);
   info.set_group(decided.group());
+  NameBranch(context.state.branches, id, info);
   AddTopicsOnce(context.state.topics, MessagesOf(outcome), &records::Entry::topic, info);
   info.set_acks(static_cast<std::uint32_t>(CountAcks(decided.acks())));
   if (info.messages() + info.acks() > 0)

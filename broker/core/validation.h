@@ -11,6 +11,7 @@
 namespace escrow::core {
 
 using Messages = google::protobuf::RepeatedPtrField<v1::Message>;
+using Receipts = google::protobuf::RepeatedPtrField<std::string>;
 
 // `what` is the thing named, such as "consumer group".
 Refusal ValidateName(absl::string_view what, absl::string_view name);

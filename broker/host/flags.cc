@@ -98,6 +98,7 @@ void AddLimitFlags(CLI::App& app, core::Config& config) {
   AddCount(app, "--max-operations", config.max_operations, "Sends and acks of one transaction");
   AddCount(app, "--max-pending-operations", config.max_pending_operations,
            "Sends and acks of all undecided transactions");
+  AddCount(app, "--max-branches", config.max_branches, "XA branches that are not finished");
   AddCount(app, "--max-held", config.max_held, "Messages that wait for their time or ordering key");
   AddCount(app, "--max-topics", config.max_topics, "Topics");
   AddCount(app, "--max-groups", config.max_subscriptions, "Pairs of consumer group and topic");

@@ -32,6 +32,8 @@ void CommentOnOp(const v1::records::Record& record) {
   } else if (op.has_conflict()) {
     LOG_EVERY_T(WARNING, 1) << "Transaction " << id() << " was decided both ways; the attempt by "
                             << core::Quote(op.by()) << " came second and was refused";
+  } else if (op.has_forgotten()) {
+    LOG(INFO) << "The outcome of XA branch " << id() << " is forgotten by " << core::Quote(op.by());
   } else if (op.decided().decider() == v1::DECIDER_BROKER) {
     LOG_EVERY_T(WARNING, 1) << "Transaction " << id()
                             << " is rolled back: " << op.decided().reason();

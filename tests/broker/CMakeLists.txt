@@ -13,4 +13,6 @@ escrow_test(broker_test LABEL unit
     staging_test.cc
     test_broker.cc
     transaction_test.cc
+    xa_table_test.cc
+    xa_test.cc
   LINKS escrow_runtime escrow_inline_host)

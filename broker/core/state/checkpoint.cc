@@ -19,6 +19,7 @@ void Save(ProducerId id, const Producer& producer, records::CheckpointHead::Prod
   out.mutable_registered()->set_group(producer.group);
   out.mutable_registered()->set_transactional_id(producer.transactional_id);
   out.set_fenced(producer.fenced);
+  out.set_last_xa_call(producer.last_xa_call);
   out.set_floor(producer.used.floor());
   for (const auto& [first, end] : producer.used.ranges()) {
     out.add_seen(first);
@@ -58,6 +59,7 @@ void Save(const Transaction& transaction, const Producer& producer, Moment now,
   out.set_prepared_at_ms(transaction.prepared_at_ms);
   staged.set_guarded(transaction.guarded);
   staged.set_open(transaction.open);
+  staged.set_coordinated(transaction.coordinated);
   if (transaction.acks) *staged.mutable_acks() = transaction.acks->by_subscription;
   if (transaction.halves.empty() || transaction.halves.front().half_offset != transaction.serial) {
     staged.mutable_marker()->set_offset(transaction.serial);
@@ -85,6 +87,7 @@ void SaveHead(const State& state, Moment now, records::CheckpointHead& head) {
     *configured.mutable_settings() = settings;
   }
   for (const auto& [id, producer] : state.producers) Save(id, producer, *head.add_producers());
+  for (const auto& [name, entry] : state.branches.by_name()) *head.add_branches() = entry.branch;
   for (const auto& [key, subscription] : state.subscriptions.by_key()) {
     Save(*subscription, now, *head.add_subscriptions());
   }

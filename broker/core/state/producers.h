@@ -16,6 +16,8 @@ struct Producer {
   std::string transactional_id;
   bool fenced = false;
   SequenceSet used;
+  // The sequence number of its last XA call that succeeded.
+  std::uint64_t last_xa_call = 0;
   std::size_t undecided = 0;
 
   // Not durable.

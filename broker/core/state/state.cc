@@ -52,6 +52,16 @@ class Applier {
     SettleAcks(op.decided());
   }
 
+  void On(const records::Branched& branched) {
+    if (branched.has_call()) {
+      const TransactionId call = IdOf(branched.call());
+      Use(call);
+      state_.producers.at(call.producer).last_xa_call = call.sequence;
+    }
+    if (branched.has_now()) state_.branches.Put(branched.now(), now_);
+    if (branched.has_gone()) state_.branches.Remove(NameOf(branched.gone()));
+  }
+
   void On(const records::Released& released) {
     for (const std::uint64_t half_offset : released.half_offsets()) EndHold(half_offset);
     for (const records::Entry& entry : released.entries()) Release(entry);
@@ -215,8 +225,11 @@ class Applier {
     state_.floor = LogPosition{head.floor()};
     state_.paused = head.paused();
     for (const records::GroupConfigured& configured : head.groups()) On(configured);
+    for (const records::Branch& branch : head.branches()) state_.branches.Put(branch, now_);
     for (const auto& saved : head.producers()) {
-      SequenceSet& used = On(saved.registered(), saved.fenced()).used = SequenceSet(saved.floor());
+      Producer& producer = On(saved.registered(), saved.fenced());
+      producer.last_xa_call = saved.last_xa_call();
+      SequenceSet& used = producer.used = SequenceSet(saved.floor());
       for (int i = 0; i + 1 < saved.seen_size(); i += 2) used.Add(saved.seen(i), saved.seen(i + 1));
     }
     for (const auto& saved : head.subscriptions()) {
@@ -257,6 +270,8 @@ class Applier {
         state_.transactions.Schedule(transaction, now_.steady, false);
         break;
       case records::Op::kRecalled:
+      case records::Op::kVoted:
+      case records::Op::kForgotten:
       case records::Op::kConflict:
       case records::Op::KIND_NOT_SET:
         break;
@@ -339,6 +354,7 @@ class Applier {
     transaction->prepared_at_ms = prepared_at_ms;
     transaction->guarded = staged.guarded();
     transaction->open = staged.open();
+    transaction->coordinated = staged.coordinated();
     Producer& producer = state_.producers.at(transaction->id.producer);
     ++producer.undecided;
     return state_.transactions.Add(std::move(transaction),
@@ -376,6 +392,7 @@ void Apply(const records::Record& record, Moment now, State& state) {
     case Record::kSent: applier.On(record.sent()); break;
     case Record::kStaged: applier.On(record.staged()); break;
     case Record::kOp: applier.On(record.op()); break;
+    case Record::kBranched: applier.On(record.branched()); break;
     case Record::kDelivered: applier.On(record.delivered()); break;
     case Record::kAcked: applier.On(record.acked()); break;
     case Record::kNacked: applier.On(record.nacked()); break;

@@ -3,6 +3,7 @@
 
 #include "broker/core/moment.h"
 #include "broker/core/records.h"
+#include "broker/core/state/branches.h"
 #include "broker/core/state/held.h"
 #include "broker/core/state/producers.h"
 #include "broker/core/state/subscriptions.h"
@@ -17,6 +18,7 @@ struct State {
   // The producers that are not fenced, by group and transactional id.
   std::map<std::pair<std::string, std::string>, ProducerId> instances;
   Transactions transactions;
+  Branches branches;
   Held held;
   Subscriptions subscriptions;
   // Only what operators have set; see SettingsOf().

@@ -8,7 +8,7 @@ Transaction& Transactions::Add(std::unique_ptr<Transaction> owned, const std::st
   Transaction& added = *owned;
   CHECK(by_id_.emplace(added.id, &added).second) << added.id.ToString() << " began twice";
   by_serial_.emplace_hint(by_serial_.end(), added.serial, std::move(owned));
-  if (added.guarded || added.open) watched_.insert(added.id);
+  if (added.guarded || (added.open && !added.coordinated)) watched_.insert(added.id);
 
   added.group = &groups_[group];
   if (added.group->undecided++ == 0) added.group->name = group;
@@ -76,9 +76,9 @@ void Transactions::Schedule(Transaction& transaction, Deadline due, bool parked)
     return transaction.parked ? transaction.group->probes : transaction.group->checks;
   };
   if (transaction.due != kNever) queue().erase({transaction.due, transaction.serial});
-  transaction.due = due;
+  transaction.due = transaction.coordinated && !transaction.open ? kNever : due;
   transaction.parked = parked;
-  if (due != kNever) queue().emplace(due, transaction.serial);
+  if (transaction.due != kNever) queue().emplace(due, transaction.serial);
 }
 
 void Transactions::SetDetail(Transaction& transaction, const std::string& detail) {

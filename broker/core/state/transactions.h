@@ -49,6 +49,8 @@ struct Transaction {
   bool guarded = false;
   // Its producer may add to it, and when it is due it is rolled back instead of checked.
   bool open = false;
+  // It is an XA branch. Once it is not open, it is never due.
+  bool coordinated = false;
   // How the last check ended. Shared, because an outage gives them all the same.
   std::shared_ptr<const std::string> detail;
 
@@ -74,7 +76,8 @@ class Transactions {
   Transaction* Find(TransactionId id) const;
   const ProducerGroup* FindGroup(absl::string_view name) const;
   const BySerial& by_serial() const { return by_serial_; }
-  // Its open and guarded ones, for which the end of its stream matters.
+  // Its open and guarded ones, for which the end of its stream matters. Branches are not among
+  // them.
   std::vector<Transaction*> WatchedOf(ProducerId producer) const;
   const CheckQueue& timeouts() const { return timeouts_; }
   std::size_t total_operations() const { return total_operations_; }

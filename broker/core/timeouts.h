@@ -1,0 +1,15 @@
+// What becomes of work that is not prepared when its owner goes silent.
+#pragma once
+
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+// Rolls back some of the open transactions whose time is up, and drops old rollback-only branches.
+void AbortOverdue(Context& context);
+Deadline NextAbort(const Context& context);
+
+// The producer's stream has ended: rolls back what it has open, and has its guarded halves checked.
+void AbandonWork(Context& context, ProducerId producer);
+
+}  // namespace escrow::core

@@ -1,0 +1,161 @@
+#include "broker/core/xa/views.h"
+
+#include "absl/strings/ascii.h"
+#include "broker/core/validation.h"
+#include "broker/core/xa/outcomes.h"
+
+namespace escrow::core {
+namespace {
+
+Refusal FindBranch(const Branches& branches, const std::string& name, records::Branch& branch) {
+  const std::optional<TransactionId> id = TransactionId::Parse(name);
+  const records::Branch* found =
+      id ? branches.Find(*id) : branches.Find(absl::AsciiStrToLower(name));
+  if (found == nullptr) return RefuseUnknownBranch(name);
+  branch = *found;
+  return kAccepted;
+}
+
+void DescribeBranch(const Context& context, const records::Branch& branch, v1::BranchInfo& info) {
+  const TransactionId id = IdOf(branch.transaction());
+  info.set_name(NameOf(branch.xid()));
+  *info.mutable_xid() = branch.xid();
+  info.set_state(StateOf(branch));
+  info.set_transaction_id(id.ToString());
+  info.set_group(branch.group());
+  info.set_started_at_ms(branch.started_at_ms());
+  info.set_prepared_at_ms(branch.prepared_at_ms());
+  info.set_why(WhyWaiting(context, branch));
+  info.set_contested(branch.contested());
+  if (const Transaction* transaction = context.state.transactions.Find(id)) {
+    info.set_messages(static_cast<std::uint32_t>(transaction->halves.size()));
+    info.set_acks(static_cast<std::uint32_t>(transaction->operations() - info.messages()));
+  } else {
+    info.set_messages(branch.messages());
+    info.set_acks(branch.acks());
+    *info.mutable_decision() = branch.decision();
+  }
+}
+
+Refusal ForceOutcome(Context& context, records::Branch& branch, const Verdict& verdict,
+                     v1::ForceBranchResponse& response) {
+  const bool commit = verdict.outcome == v1::OUTCOME_COMMIT;
+  if (branch.has_decision()) {
+    response.set_repeated(true);
+    if (branch.decision().outcome() == verdict.outcome) return kAccepted;
+    RecordConflict(context, IdOf(branch.transaction()), verdict);
+    return RefuseDecided(IdOf(branch.transaction()), branch.decision());
+  }
+  xa::Code code = commit ? xa::kHeuristicCommit : xa::kHeuristicRollback;
+  if (StateOf(branch) != v1::BRANCH_STATE_PREPARED) {
+    if (commit) {
+      return Refuse(v1::Error::INCOMPLETE, "branch ", NameOf(branch.xid()),
+                    " is not prepared, so its work may be incomplete; it can be rolled back");
+    }
+    code = xa::kRolledBack;
+  }
+  ESCROW_RETURN_IF_REFUSED(Overrule(context, branch, verdict, code));
+  SaveBranch(context, branch);
+  return kAccepted;
+}
+
+Refusal ForceForget(Context& context, const records::Branch& branch, const Verdict& verdict) {
+  if (!branch.has_decision()) {
+    return Refuse(v1::Error::INCOMPLETE, "branch ", NameOf(branch.xid()), " is ",
+                  WordFor(StateOf(branch)), "; only one that has been decided can be forgotten");
+  }
+  NoteForgotten(context, branch, verdict.by, verdict.reason);
+  DropBranch(context, branch.xid());
+  return kAccepted;
+}
+
+}  // namespace
+
+Refusal ListBranches(Context& context, const v1::ListBranchesRequest& request, Call& call) {
+  int page_size = 0;
+  ESCROW_RETURN_IF_REFUSED(ParsePageSize(request.page_size(), page_size));
+  v1::ListBranchesResponse& response = *call.reply.mutable_list_branches();
+  response.set_listed_at_ms(context.now.wall_ms);
+  const Branches::ByName& all = context.state.branches.by_name();
+  std::size_t examined = 0;
+  for (auto next = all.lower_bound(request.page_token()); next != all.end(); ++next) {
+    if (response.branches_size() == page_size || ++examined > limits::kExaminedPerPage) {
+      response.set_next_page_token(next->first);
+      break;
+    }
+    const records::Branch& branch = next->second.branch;
+    if (request.state() == v1::BRANCH_STATE_UNSPECIFIED || request.state() == StateOf(branch)) {
+      DescribeBranch(context, branch, *response.add_branches());
+    }
+  }
+  return kAccepted;
+}
+
+Refusal GetBranch(Context& context, const v1::GetBranchRequest& request, Call& call) {
+  records::Branch branch;
+  ESCROW_RETURN_IF_REFUSED(FindBranch(context.state.branches, request.name(), branch));
+  DescribeBranch(context, branch, *call.reply.mutable_get_branch()->mutable_branch());
+  return kAccepted;
+}
+
+Refusal ForceBranch(Context& context, const v1::ForceBranchRequest& request, Call& call) {
+  using Request = v1::ForceBranchRequest;
+  if (request.action() == Request::ACTION_UNSPECIFIED ||
+      !Request::Action_IsValid(request.action())) {
+    return Refuse(v1::Error::INVALID_ARGUMENT, "the action must be COMMIT, ROLLBACK or FORGET");
+  }
+  ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name(), request.reason()));
+  records::Branch branch;
+  ESCROW_RETURN_IF_REFUSED(FindBranch(context.state.branches, request.name(), branch));
+  const Verdict verdict{
+      request.action() == Request::COMMIT ? v1::OUTCOME_COMMIT : v1::OUTCOME_ROLLBACK,
+      v1::DECIDER_OPERATOR, context.OperatorOf(call, request.operator_name()), request.reason()};
+  v1::ForceBranchResponse& response = *call.reply.mutable_force_branch();
+  ESCROW_RETURN_IF_REFUSED(request.action() == Request::FORGET
+                               ? ForceForget(context, branch, verdict)
+                               : ForceOutcome(context, branch, verdict, response));
+  DescribeBranch(context, branch, *response.mutable_branch());
+  return kAccepted;
+}
+
+absl::string_view WordFor(v1::BranchState state) {
+  switch (state) {
+    case v1::BRANCH_STATE_ACTIVE:
+      return "active";
+    case v1::BRANCH_STATE_SUSPENDED:
+      return "suspended";
+    case v1::BRANCH_STATE_IDLE:
+      return "idle";
+    case v1::BRANCH_STATE_PREPARED:
+      return "prepared";
+    case v1::BRANCH_STATE_ROLLBACK_ONLY:
+      return "rollback-only";
+    default:
+      return "heuristically completed";
+  }
+}
+
+std::string WhyWaiting(const Context& context, const records::Branch& branch) {
+  const v1::BranchState state = StateOf(branch);
+  if (state == v1::BRANCH_STATE_PREPARED) {
+    return "its transaction manager has prepared it, and has yet to commit or roll back";
+  }
+  if (state == v1::BRANCH_STATE_ROLLBACK_ONLY) {
+    return "it is rolled back, and its transaction manager has yet to hear that";
+  }
+  if (branch.has_decision()) {
+    return branch.contested()
+               ? "its transaction manager wanted the opposite; mend the data, then forget it"
+               : "an operator decided it, which is reported until it is forgotten";
+  }
+  const Deadline due = context.state.transactions.Find(IdOf(branch.transaction()))->due;
+  return absl::StrCat("it is ", WordFor(state), ", and is rolled back unless it is prepared in ",
+                      FormatDuration(Millis(context.now.MillisUntil(due))));
+}
+
+v1::Error RefuseUnknownBranch(absl::string_view name) {
+  return Refuse(v1::Error::TRANSACTION_NOT_FOUND, "branch ", Quote(name),
+                " is not found: it never began, or is finished; see `escrowctl xa list`");
+}
+
+}  // namespace escrow::core
