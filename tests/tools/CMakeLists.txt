@@ -7,7 +7,8 @@ add_dependencies(tools_test escrowctl order-producer order-consumer)
 
 # Data directories, with a real broker before and after.
 escrow_test(data_test LABEL e2e
-  SOURCES backup_test.cc ctl_status_test.cc data_fixture.cc log_repair_test.cc log_verify_test.cc
+  SOURCES backup_test.cc ctl_status_test.cc ctl_xa_test.cc data_fixture.cc log_repair_test.cc
+          log_verify_test.cc
           ../compat/formats_test.cc ../storage/index_damage_test.cc
   LINKS escrow_services escrow_test_support Escrow::producer absl::strings absl::time
         nlohmann_json::nlohmann_json)

@@ -30,7 +30,7 @@ target_compile_options(escrowctl_outbox PRIVATE -Og)
 escrow_executable(escrowctl
   backup.cc client.cc dlq.cc group.cc log.cc log_views.cc main.cc operator_name.cc output.cc
   receive.cc relay/relay.cc relay/row_mover.cc send.cc send_events.cc
-  status.cc topic.cc txn.cc views.cc)
+  status.cc topic.cc txn.cc txn_views.cc views.cc xa.cc)
 target_link_libraries(escrowctl PRIVATE
   escrowctl_command escrowctl_events escrowctl_offline escrowctl_outbox escrowctl_text
   escrow_common escrow_services absl::time nlohmann_json::nlohmann_json)

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "broker/core/state/branches.h"
 
 namespace escrow::ctl {
 namespace {
@@ -167,6 +168,7 @@ Json CutJson(const Examination& found, const RepairPlan& plan) {
           {"rolled_back", cut.rolled_back},
           {"held", cut.held},
           {"recalled", cut.recalled},
+          {"branches", cut.branches},
           {"acks", acks},
           {"records", cut.records}};
 }
@@ -183,6 +185,7 @@ void DescribeCut(const Json& cut, Report& report) {
                       {"  Commits undone", "committed", AsIds},
                       {"  Rollbacks undone", "rolled_back", AsIds},
                       {"  Recalls undone", "recalled", AsIds},
+                      {"  XA branches set back or gone", "branches", AsIds},
                       {"  Acks undone", "acks", AsRanges},
                       {"  Records", "records"}});
 }
@@ -191,6 +194,7 @@ void DescribeCut(const Json& cut, Report& report) {
 
 Json FieldsJson(const Message& message) {
   if (const auto* id = dynamic_cast<const records::Id*>(&message)) return IdText(*id);
+  if (const auto* xid = dynamic_cast<const v1::Xid*>(&message)) return core::NameOf(*xid);
   std::vector<const FieldDescriptor*> fields;
   message.GetReflection()->ListFields(message, &fields);
   Json json = Json::object();

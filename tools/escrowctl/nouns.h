@@ -13,6 +13,7 @@ struct Context {
 };
 
 void AddTxn(Command& program);
+void AddXa(Command& program);
 void AddTopic(Command& program);
 void AddGroup(Command& program);
 void AddSend(Command& program);

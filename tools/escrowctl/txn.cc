@@ -5,6 +5,7 @@
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/operator_name.h"
 #include "tools/escrowctl/text.h"
+#include "tools/escrowctl/txn_views.h"
 #include "tools/escrowctl/views.h"
 
 namespace escrow::ctl {
@@ -12,7 +13,8 @@ namespace {
 
 constexpr const char* kTxnNotes = R"(
 A transaction's messages are held as halves, which no consumer sees, until it is decided. If its
-producer goes silent, the broker checks back with any producer of the same group.
+producer goes silent, the broker checks back with any producer of the same group. XA branches
+are listed too, but are decided with 'escrowctl xa'.
 
 States:
   pending       Undecided. The broker waits for the producer, or checks back.
@@ -22,49 +24,13 @@ States:
 
 Columns:
   GROUP    The producer group, which is asked about the outcome
-  AGE      The time since it was prepared
+  AGE      The time since it began
   CHECKS   Check-backs handed to a producer
   WHY      What it is waiting for
 
 Examples:
   escrowctl txn list --state parked
   escrowctl txn show 5f0c2a9e41d7b386-17)";
-
-std::string AsDecision(const Json& decision) {
-  const std::string by = AsText(decision.at("by"));
-  const std::string reason = AsText(decision.at("reason"));
-  return absl::StrCat(AsTime(decision.at("decided_at_ms")), " by ", AsText(decision.at("decider")),
-                      by.empty() ? "" : " " + by, reason.empty() ? "" : ": " + reason);
-}
-
-std::string AsHeldReason(const Json& held) {
-  const Json& due = held.at("deliver_at_ms");
-  if (!due.is_null()) return "its time, " + AsTime(due);
-  const Json& behind = held.at("behind");
-  return behind.is_null() ? "its turn" : AsText(behind) + ", which is first with its ordering key";
-}
-
-std::string AsCountIfAny(const Json& count) { return count == 0 ? "" : AsText(count); }
-
-std::string AsRollbackIfSo(const Json& on_rollback) {
-  return on_rollback == true ? "a rollback" : "";
-}
-
-Report Summary(const Json& transaction) {
-  return Report().Fields(transaction, {{"Transaction", "id"},
-                                       {"State", "state"},
-                                       {"Why", "why"},
-                                       {"Producer group", "group"},
-                                       {"Topics", "topics"},
-                                       {"Messages", "message_count"},
-                                       {"Acks", "ack_count", AsCountIfAny},
-                                       {"Prepared", "prepared_at_ms", AsTime},
-                                       {"Checks", "checks"},
-                                       {"Next check", "next_check_at_ms", AsTime},
-                                       {"Holds back", "holds_back", AsCountIfAny},
-                                       {"Decided", "decision", AsDecision},
-                                       {"Released to", "placements", AsPlacements}});
-}
 
 absl::StatusOr<v1::GetTransactionResponse> FetchTransaction(Context& context,
                                                             const std::string& id) {
@@ -139,43 +105,9 @@ struct TxnIdArgs {
 
 absl::Status ShowTransaction(Context& context, const TxnIdArgs& args) {
   ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTransaction(context, args.id));
-  Json result = ToJson(found.transaction());
-  result["holds_back"] = found.transaction().holds_back();
-  result["held"] = HeldJson(found.transaction());
-  result["messages"] = ToJson(found.messages());
-  result["damaged"] = ToJson(found.damaged());
-  result["history"] = ToJson(found.history());
-
-  Report report = Summary(result);
-  if (!result["held"].empty()) {
-    report.Line().Table(result["held"],
-                        {{"HELD", "id"}, {"TOPIC", "topic"}, {"WAITS FOR", "", AsHeldReason}});
-  }
-  for (const Json& message : result["messages"]) {
-    report.Line().Fields(message, {{"Message", "id"},
-                                   {"Topic", "topic"},
-                                   {"Tag", "tag"},
-                                   {"Keys", "keys"},
-                                   {"Ordering key", "ordering_key"},
-                                   {"Released by", "on_rollback", AsRollbackIfSo},
-                                   {"Deliver at", "deliver_at_ms", AsTime},
-                                   {"Event", "event"},
-                                   {"Origin", "origin"},
-                                   {"Properties", "properties"},
-                                   {"Size", "size", AsSize},
-                                   {"Body", "", AsBodyPreview}});
-  }
-  for (const Json& damaged : result["damaged"]) {
-    report.Line().Fields(damaged, {{"Damaged part", "offset"}, {"Detail", "detail"}});
-  }
-  const std::int64_t unseen =
-      std::int64_t{found.transaction().messages()} - found.messages_size() - found.damaged_size();
-  if (unseen > 0) report.Line().Line(absl::StrCat("Messages not shown: ", unseen));
-  report.Line().Table(result["history"], {{"TIME", "at_ms", AsTime},
-                                          {"EVENT", "kind"},
-                                          {"DECIDER", "decider"},
-                                          {"BY", "by"},
-                                          {"DETAIL", "detail"}});
+  const Json result = ToJson(found);
+  Report report = TransactionSummary(result);
+  DescribeContent(result, report);
   return context.output.Print(result, report);
 }
 
@@ -196,7 +128,7 @@ struct DecideArgs {
 };
 
 absl::Status AskBeforeDeciding(const v1::TransactionInfo& transaction, bool commit) {
-  Report background = Summary(ToJson(transaction));
+  Report background = TransactionSummary(ToJson(transaction));
   background.Line().Line("This decides without asking the producer's database, and is final.");
   if (Confirm(background, commit ? "Commit it, and deliver its messages?"
                                  : "Roll it back, and never deliver its messages?")) {
@@ -210,7 +142,8 @@ absl::Status DecideTransaction(Context& context, const DecideArgs& args) {
   // Looking it up first also keeps a mistyped id from being barred as "rolled back".
   ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTransaction(context, args.id));
   const v1::TransactionInfo& transaction = found.transaction();
-  if (!args.yes && !transaction.has_decision()) {
+  // The broker refuses a branch, and names the command for it.
+  if (!args.yes && !transaction.has_decision() && transaction.branch().empty()) {
     ESCROW_RETURN_IF_ERROR(AskBeforeDeciding(transaction, commit));
   }
 

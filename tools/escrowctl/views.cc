@@ -59,6 +59,23 @@ Json OriginJson(const v1::Origin& origin) {
           {"trace_context", origin.trace_context()}};
 }
 
+// Its messages that are still held, each with what it waits for.
+Json HeldJson(const v1::TransactionInfo& transaction) {
+  Json rows = Json::array();
+  for (const v1::HeldMessage& held : transaction.held()) {
+    rows.push_back({{"id", MessageId(transaction.id(), held.part())},
+                    {"topic", held.topic()},
+                    {"deliver_at_ms", TimeOrNull(held.deliver_at_ms())},
+                    {"behind", held.behind().empty() ? Json() : Json(held.behind())}});
+  }
+  return rows;
+}
+
+// Null unless a terminal shows the bytes just as they are.
+Json TextOrNull(const std::string& bytes) {
+  return Printable(bytes) == bytes ? Json(bytes) : Json();
+}
+
 std::string AsDurations(const Json& list) {
   return absl::StrJoin(list, ",",
                        [](std::string* text, const Json& ms) { *text += AsDuration(ms); });
@@ -89,18 +106,37 @@ Json ToJson(const v1::TransactionInfo& transaction) {
   json["next_check_at_ms"] = TimeOrNull(transaction.next_check_at_ms());
   json["decision"] = transaction.has_decision() ? DecisionJson(transaction.decision()) : Json();
   json["placements"] = ToJson(transaction.placements());
+  json["branch"] = transaction.branch().empty() ? Json() : Json(transaction.branch());
   return json;
 }
 
-Json HeldJson(const v1::TransactionInfo& transaction) {
-  Json rows = Json::array();
-  for (const v1::HeldMessage& held : transaction.held()) {
-    rows.push_back({{"id", MessageId(transaction.id(), held.part())},
-                    {"topic", held.topic()},
-                    {"deliver_at_ms", TimeOrNull(held.deliver_at_ms())},
-                    {"behind", held.behind().empty() ? Json() : Json(held.behind())}});
-  }
-  return rows;
+Json ToJson(const v1::GetTransactionResponse& found) {
+  Json json = ToJson(found.transaction());
+  json["holds_back"] = found.transaction().holds_back();
+  json["held"] = HeldJson(found.transaction());
+  json["messages"] = ToJson(found.messages());
+  json["damaged"] = ToJson(found.damaged());
+  json["history"] = ToJson(found.history());
+  return json;
+}
+
+Json ToJson(const v1::BranchInfo& branch) {
+  Json json;
+  json["name"] = branch.name();
+  json["format_id"] = branch.xid().format_id();
+  json["global_id_text"] = TextOrNull(branch.xid().global_id());
+  json["qualifier_text"] = TextOrNull(branch.xid().qualifier());
+  json["state"] = EnumName(branch.state(), "BRANCH_STATE_");
+  json["transaction_id"] = branch.transaction_id();
+  json["group"] = branch.group();
+  json["started_at_ms"] = TimeOrNull(branch.started_at_ms());
+  json["prepared_at_ms"] = TimeOrNull(branch.prepared_at_ms());
+  json["message_count"] = branch.messages();
+  json["ack_count"] = branch.acks();
+  json["why"] = branch.why();
+  json["decision"] = branch.has_decision() ? DecisionJson(branch.decision()) : Json();
+  json["contested"] = branch.contested();
+  return json;
 }
 
 Json ToJson(const v1::TransactionEvent& event) {

@@ -13,6 +13,7 @@ std::string MessageId(const std::string& transaction_id, std::uint32_t part);
 
 Json ToJson(v1::TransactionState state);
 Json ToJson(const v1::TransactionInfo& transaction);
+Json ToJson(const v1::GetTransactionResponse& found);
 Json ToJson(const v1::TransactionEvent& event);
 Json ToJson(const v1::Placement& placement);
 Json ToJson(const v1::StoredMessage& stored);
@@ -24,8 +25,7 @@ Json ToJson(const v1::GroupInfo& group);
 Json ToJson(const v1::GroupSettings& settings);
 Json ToJson(const v1::Pause& pause);
 Json ToJson(const v1::GetStatusResponse& status);
-// Its messages that are still held, each with what it waits for.
-Json HeldJson(const v1::TransactionInfo& transaction);
+Json ToJson(const v1::BranchInfo& branch);
 
 template <typename Item>
 Json ToJson(const google::protobuf::RepeatedPtrField<Item>& items) {

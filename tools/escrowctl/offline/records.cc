@@ -83,6 +83,7 @@ void VisitPlacements(const records::Record& record, Extent extent, PlacementVisi
     case Record::kTrimmed:
     case Record::kGroupConfigured:
     case Record::kPaused:
+    case Record::kBranched:
     case Record::KIND_NOT_SET:
       return;
   }

@@ -51,6 +51,7 @@ class CutOffReader {
         cut_.offsets[entry.topic()].Add(next_offset, entry.offset() + 1);
     });
     TakeTransactions(record);
+    TakeBranch(record.branched());
     FollowReaders(record);
     TakeAcks(record.acked());
     TakeAcks(record.redriven().acked());
@@ -78,6 +79,11 @@ class CutOffReader {
     if (std::ranges::any_of(record.sent().released(), &records::Entry::held)) {
       cut_.held.push_back(IdText(record.sent().id()));
     }
+  }
+
+  void TakeBranch(const records::Branched& branched) {
+    if (branched.has_now()) cut_.branches.insert(core::NameOf(branched.now().xid()));
+    if (branched.has_gone()) cut_.branches.insert(core::NameOf(branched.gone()));
   }
 
   void FollowReaders(const records::Record& record) {

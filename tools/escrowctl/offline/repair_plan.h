@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,8 @@ struct CutOff {
   // Plain sends with a message that was not released at once.
   std::vector<std::string> held;
   std::vector<std::string> recalled;
+  // The names of the XA branches that changed. Their managers count on what is given up.
+  std::set<std::string> branches;
   // By group and topic.
   std::map<std::pair<std::string, std::uint32_t>, OffsetSet> acks;
   // The count of each kind of record.
