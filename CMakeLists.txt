@@ -3,6 +3,7 @@ project(Escrow VERSION 0.1.0 LANGUAGES CXX)
 
 option(ESCROW_BUILD_TESTS "Build the tests" OFF)
 option(ESCROW_BUILD_EXAMPLES "Build the examples, which the quick start runs" ON)
+option(ESCROW_BUILD_JAVA "Build the Java library, which the tests always do" OFF)
 option(ESCROW_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(ESCROW_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
@@ -24,6 +25,10 @@ add_subdirectory(tools/bench)
 if(ESCROW_BUILD_EXAMPLES OR ESCROW_BUILD_TESTS)
   add_subdirectory(producer-sdk/examples)
   add_subdirectory(consumer-sdk/examples)
+endif()
+
+if(ESCROW_BUILD_JAVA OR ESCROW_BUILD_TESTS)
+  add_subdirectory(java-sdk)
 endif()
 
 if(ESCROW_BUILD_TESTS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format, shellcheck, ESLint and clang-tidy. Any finding is an error.
+# Runs clang-format, shellcheck, ESLint, Checkstyle and clang-tidy. Any finding is an error.
 #
 # Usage: tools/lint.sh [--no-install] [--fix-format] [--build-dir DIR] [FOLDER...]
 #   --no-install      Install nothing: name the packages, and stop if any are missing
@@ -89,6 +89,10 @@ say "ESLint"
 project_files '^tests/rocketmq/.*\.js$' |
   xargs -r -d '\n' tests/rocketmq/node_modules/.bin/eslint --config tests/rocketmq/eslint.config.js ||
   failed+=(eslint)
+
+say "Checkstyle"
+project_files '\.java$' | xargs -r -d '\n' checkstyle -c java-sdk/checkstyle.xml ||
+  failed+=(checkstyle)
 
 if [[ -z $build_dir ]]; then
   build --tests

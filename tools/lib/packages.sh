@@ -22,7 +22,23 @@ BUILD_PACKAGES=(
   protobuf-compiler-grpc
 )
 
+# libgrpc-java does not depend on the libraries that it needs to run.
+JAVA_PACKAGES=(
+  default-jdk-headless
+  libgrpc-java
+  libguava-java
+  libnetty-java
+  libperfmark-java
+  libprotobuf-java
+)
+
 TEST_PACKAGES=(
+  "${JAVA_PACKAGES[@]}"
+  junit4
+  libbtm-java
+  libgeronimo-jta-1.2-spec-java
+  libpostgresql-jdbc-java
+  libslf4j-java
   libgmock-dev
   libgtest-dev
   libmariadb-dev
@@ -44,6 +60,7 @@ NODE_PACKAGES=(
 )
 
 LINT_PACKAGES=(
+  checkstyle
   clang-format-19
   clang-tidy-19
   git

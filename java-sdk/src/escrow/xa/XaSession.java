@@ -1,0 +1,179 @@
+package escrow.xa;
+
+import escrow.v1.BrokerOuterClass.Command;
+import escrow.v1.BrokerOuterClass.Reply;
+import escrow.v1.Consumer;
+import escrow.v1.Types.StoredMessage;
+import escrow.v1.Xa.XaWorkRequest;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import javax.transaction.xa.XAResource;
+
+/**
+ * Sends and receives within the branches of a transaction manager.
+ *
+ * <p>A session works in one branch at a time, so give each worker thread its own. The manager may
+ * call its {@link #xaResource()} from any thread. It reconnects by itself.
+ */
+public final class XaSession implements AutoCloseable {
+  private static final Duration DEFAULT_REQUEST_TIMEOUT = Duration.ofSeconds(30);
+  private static final Duration LONGEST_WAIT = Duration.ofMinutes(5);
+  private static final int DEFAULT_LEASE_MS = 30_000;
+  private static final int MOST_MESSAGES = 4096;
+
+  private final Connection connection;
+  private final Resource resource;
+  private final String group;
+  private volatile int leaseMs = DEFAULT_LEASE_MS;
+
+  private XaSession(Connection connection, String group) {
+    this.connection = connection;
+    this.resource = new Resource(connection);
+    this.group = group;
+  }
+
+  /**
+   * Connects to the first address that answers.
+   *
+   * @param brokers addresses of one broker, as "HOST:PORT"
+   * @param group names the service: its producer group, and the consumer group that it receives as
+   */
+  public static XaSession connect(List<String> brokers, String group) throws EscrowException {
+    return new XaSession(Connection.open(brokers, group, DEFAULT_REQUEST_TIMEOUT), group);
+  }
+
+  /** What to enlist, and to register for recovery. It is the same object each time. */
+  public XAResource xaResource() {
+    return resource;
+  }
+
+  /** How long a request may take, reconnects included: 1 ms to 24 hours, and at first 30 s. */
+  public void setRequestTimeout(Duration timeout) {
+    connection.setTimeout(timeout);
+  }
+
+  /**
+   * Adds up to 1,024 messages to the branch, all or none. Its commit releases them.
+   *
+   * @throws IllegalStateException if the session is in no branch
+   */
+  public void send(Message... messages) throws EscrowException {
+    BranchId branch = resource.activeBranch();
+    XaWorkRequest.Builder work = XaWorkRequest.newBuilder();
+    for (Message message : messages) {
+      work.addMessages(message.wire());
+    }
+    if (messages.length > 0) {
+      resource.add(branch, work);
+    }
+  }
+
+  /** Receives one message, as {@link #receive(String, int, Duration)} does. */
+  public Optional<Delivery> receive(String topic, Duration wait) throws EscrowException {
+    return receive(topic, 1, wait).stream().findFirst();
+  }
+
+  /**
+   * Receives messages, which the branch holds until it commits or rolls back.
+   *
+   * @param maxMessages 1 to 4,096
+   * @param wait for a first message, up to 5 minutes. An interrupt ends it, and stays set.
+   * @throws IllegalStateException if the session is in no branch
+   */
+  public List<Delivery> receive(String topic, int maxMessages, Duration wait)
+      throws EscrowException {
+    if (maxMessages < 1 || maxMessages > MOST_MESSAGES) {
+      throw new IllegalArgumentException("a receive takes 1 to 4,096 messages, not " + maxMessages);
+    }
+    if (wait.isNegative() || wait.compareTo(LONGEST_WAIT) > 0) {
+      throw new IllegalArgumentException("a receive waits up to 5 minutes, not " + wait);
+    }
+    BranchId branch = resource.activeBranch();
+    return hold(branch, pull(topic, maxMessages, wait)).stream().map(XaSession::unwrap).toList();
+  }
+
+  /** The broker rolls back the branches that the session has not ended. Prepared ones stay. */
+  @Override
+  public void close() {
+    connection.close();
+  }
+
+  /** A lease only has to last from a pull until the branch takes the acks. */
+  void setLeaseMs(int leaseMs) {
+    this.leaseMs = leaseMs;
+  }
+
+  /** Takes no lock, so the manager's calls go on while it waits. */
+  private List<Consumer.Delivery> pull(String topic, int maxMessages, Duration wait)
+      throws EscrowException {
+    Consumer.PullRequest.Builder request = Consumer.PullRequest.newBuilder()
+        .setGroup(group)
+        .setTopic(topic)
+        .setMaxMessages(maxMessages)
+        .setLeaseMs(leaseMs);
+    Deadline until = Deadline.after(wait);
+    Reply reply = connection.call(id -> {
+      request.setWaitMs((int) until.left().toMillis());
+      return Command.newBuilder().setPull(request).build();
+    }, wait);
+    if (reply.hasError()) {
+      throw EscrowException.of(reply.getError());
+    }
+    for (Consumer.DamagedMessage damaged : reply.getPull().getDamagedList()) {
+      System.getLogger(XaSession.class.getName()).log(System.Logger.Level.WARNING,
+          "offset " + damaged.getOffset() + " of " + topic + " is damaged: " + damaged.getDetail());
+    }
+    return reply.getPull().getDeliveriesList();
+  }
+
+  /** Gives exactly those whose acks the branch has taken, since its commit finishes them. */
+  private List<Consumer.Delivery> hold(BranchId branch, List<Consumer.Delivery> pulled)
+      throws EscrowException {
+    List<Consumer.Delivery> held = new ArrayList<>();
+    try {
+      if (pulled.isEmpty() || addAcks(branch, pulled)) {
+        return pulled;
+      }
+      // Some have gone to another consumer, and the refusal does not say which.
+      for (Consumer.Delivery delivery : pulled) {
+        if (addAcks(branch, List.of(delivery))) {
+          held.add(delivery);
+        }
+      }
+    } catch (EscrowException e) {
+      giveBack(pulled.stream().filter(delivery -> !held.contains(delivery)).toList());
+      if (held.isEmpty()) {
+        throw e;
+      }
+    }
+    return held;
+  }
+
+  private boolean addAcks(BranchId branch, List<Consumer.Delivery> deliveries)
+      throws EscrowException {
+    return resource.add(branch, XaWorkRequest.newBuilder().addAllReceipts(receipts(deliveries)));
+  }
+
+  /** If this is lost, they return when their leases run out. */
+  private void giveBack(List<Consumer.Delivery> deliveries) {
+    connection.post(Command.newBuilder()
+        .setNack(Consumer.NackRequest.newBuilder()
+            .addAllReceipts(receipts(deliveries))
+            .setDelayMs(0)
+            .setUntried(true))
+        .build());
+  }
+
+  private static List<String> receipts(List<Consumer.Delivery> deliveries) {
+    return deliveries.stream().map(Consumer.Delivery::getReceipt).toList();
+  }
+
+  private static Delivery unwrap(Consumer.Delivery delivery) {
+    StoredMessage stored = delivery.getStored();
+    String id = stored.getTransactionId() + (stored.getPart() == 0 ? "" : "." + stored.getPart());
+    return new Delivery(
+        new Message(stored.getMessage()), id, delivery.getOffset(), delivery.getAttempt());
+  }
+}
