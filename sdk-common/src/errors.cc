@@ -75,6 +75,8 @@ Decision::Decider DeciderFromWire(v1::Decider decider) {
       return Decision::Decider::kOperator;
     case v1::DECIDER_BROKER:
       return Decision::Decider::kBroker;
+    case v1::DECIDER_MANAGER:
+      return Decision::Decider::kManager;
     default:
       return Decision::Decider::kOther;
   }

@@ -235,6 +235,7 @@ class Producer {
  private:
   friend class Guard;
   friend class TransactedSession;
+  friend class XaSession;
 
   explicit Producer(std::shared_ptr<sdk::ProducerCore> core);
 

@@ -58,7 +58,7 @@ enum class ErrorKind : std::uint8_t {
 
 // Who decided a transaction, how and when.
 struct Decision {
-  enum class Decider : std::uint8_t { kOther, kProducer, kCheck, kOperator, kBroker };
+  enum class Decider : std::uint8_t { kOther, kProducer, kCheck, kOperator, kBroker, kManager };
 
   bool committed = false;
   Decider decider = Decider::kOther;
