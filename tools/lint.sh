@@ -78,7 +78,7 @@ cd "$ROOT"
 failed=()
 
 say "clang-format"
-project_files '\.(h|cc)$' | xargs -r -d '\n' clang-format-19 "${format_options[@]}" ||
+project_files '\.(h|c|cc)$' | xargs -r -d '\n' clang-format-19 "${format_options[@]}" ||
   failed+=(clang-format)
 
 say "shellcheck"
@@ -106,7 +106,7 @@ if ((${#units[@]} > 0)); then
   # shellcheck disable=SC2016  # The inner shell expands it.
   printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(job_count)" bash -c 'tidy_unit "$1"' - ||
     failed+=(clang-tidy)
-elif [[ -n $(project_files '\.cc$') ]]; then
+elif [[ -n $(project_files '\.cc?$') ]]; then
   die "no target is declared in ${folders[*]}. Name the folder that has the CMakeLists.txt."
 fi
 
