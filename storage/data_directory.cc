@@ -40,11 +40,11 @@ absl::StatusOr<std::unique_ptr<DataDirectory>> DataDirectory::Open(const std::st
   std::unique_ptr<DataDirectory> directory(new DataDirectory(path));
   ESCROW_RETURN_IF_ERROR(directory->Lock());
   ESCROW_RETURN_IF_ERROR(directory->CheckFinished(own));
-  absl::Status format = directory->CheckFormat();
-  if (absl::IsNotFound(format)) {
-    format = ReplaceFile(PosixFileSystem(), path, "FORMAT", absl::StrCat(kFormatVersion, "\n"));
+  ESCROW_ASSIGN_OR_RETURN(const std::uint32_t format, directory->ReadFormat());
+  // From here on it may get records that an older release would misread.
+  if (format < kFormatVersion) {
+    ESCROW_RETURN_IF_ERROR(ReplaceFile(PosixFileSystem(), path, "FORMAT", absl::StrCat(kFormatVersion, "\n")));
   }
-  ESCROW_RETURN_IF_ERROR(format);
   return directory;
 }
 
@@ -57,8 +57,7 @@ absl::StatusOr<std::unique_ptr<const DataDirectory>> DataDirectory::Look(const s
     return absl::FailedPreconditionError(
         absl::StrCat(names.status().message(), "; is ", path, " an Escrow data directory?"));
   }
-  const absl::Status format = directory->CheckFormat();
-  if (!absl::IsNotFound(format)) ESCROW_RETURN_IF_ERROR(format);
+  ESCROW_RETURN_IF_ERROR(directory->ReadFormat().status());
   return directory;
 }
 
@@ -111,9 +110,10 @@ absl::Status DataDirectory::CheckNotLocked() const {
   return held ? InUse(path_, whole_file.l_pid) : absl::OkStatus();
 }
 
-absl::Status DataDirectory::CheckFormat() const {
+absl::StatusOr<std::uint32_t> DataDirectory::ReadFormat() const {
   const std::string path = path_ + "/FORMAT";
   const auto file = PosixFileSystem().Open(path, OpenMode::kRead);
+  if (absl::IsNotFound(file.status())) return 0;
   ESCROW_RETURN_IF_ERROR(file.status());
   ESCROW_ASSIGN_OR_RETURN(const std::string text, (*file)->Read(0, 64));
   std::uint32_t version = 0;
@@ -121,7 +121,8 @@ absl::Status DataDirectory::CheckFormat() const {
     return absl::FailedPreconditionError(absl::StrCat(path, " does not hold a format version; is ",
                                                       path_, " an Escrow data directory?"));
   }
-  return version > kFormatVersion ? NewerFormatError(path_, version) : absl::OkStatus();
+  if (version > kFormatVersion) return NewerFormatError(path_, version);
+  return version;
 }
 
 }  // namespace escrow::storage

@@ -15,7 +15,7 @@ enum class Undertaking : std::uint8_t { kNone, kBackup, kRepair };
 // While this lives, no other process can open the directory. The lock dies with the process.
 class DataDirectory {
  public:
-  // Creates the directory if need be. Refuses one that is in use, unwritable or of a newer format.
+  // Creates the directory if need be, and raises an older format. Refuses one that is in use, unwritable or of a newer format.
   // So it does one with an unfinished undertaking other than `own`.
   static absl::StatusOr<std::unique_ptr<DataDirectory>> Open(const std::string& path,
                                                              Undertaking own = Undertaking::kNone);
@@ -42,8 +42,8 @@ class DataDirectory {
   absl::Status Lock();
   absl::Status CheckNotLocked() const;
   absl::Status CheckFinished(Undertaking own) const;
-  // NotFound if the directory does not state one.
-  absl::Status CheckFormat() const;
+  // 0 if the directory does not state one. Refuses one that is newer than this build's.
+  absl::StatusOr<std::uint32_t> ReadFormat() const;
 
   std::string path_;
   int lock_ = -1;
