@@ -122,29 +122,29 @@ absl::StatusOr<std::optional<Extent>> Index::FindKey(const std::string& key) {
   return found && found->position >= floor_ ? found : std::nullopt;
 }
 
-absl::StatusOr<std::vector<Extent>> Index::FindKeys(const std::string& prefix, std::size_t limit) {
+absl::StatusOr<absl::btree_map<std::string, Extent>> Index::FindKeys(const std::string& prefix,
+                                                                     const std::string& from,
+                                                                     std::size_t limit) {
   absl::btree_map<std::string, Extent> found;
   const auto keep = [&](absl::string_view key, Extent extent) {
     if (extent.position >= floor_) found[key] = extent;
   };
   const std::string row_prefix = rows::KeyRow(prefix);
   ESCROW_RETURN_IF_ERROR(
-      store_.Scan(row_prefix, [&](absl::string_view key, absl::string_view value) {
+      store_.Scan(rows::KeyRow(from), [&](absl::string_view key, absl::string_view value) {
         if (!absl::StartsWith(key, row_prefix)) return false;
         keep(key.substr(1), rows::DecodeExtent(value));
         return found.size() < limit;
       }));
   for (const IndexLayer* layer : Layers()) {
-    for (auto row = layer->keys.lower_bound(prefix);
-         row != layer->keys.end() && absl::StartsWith(row->first, prefix); ++row) {
+    auto row = layer->keys.lower_bound(from);
+    for (; row != layer->keys.end() && absl::StartsWith(row->first, prefix); ++row) {
+      if (found.size() >= limit && row->first > found.rbegin()->first) break;
       keep(row->first, row->second);
     }
   }
-  std::vector<Extent> extents;
-  for (const auto& [key, extent] : found) {
-    if (extents.size() < limit) extents.push_back(extent);
-  }
-  return extents;
+  while (found.size() > limit) found.erase(std::prev(found.end()));
+  return found;
 }
 
 absl::Status Index::VisitPointingInto(char kind, LogPosition from, LogPosition to,

@@ -32,8 +32,10 @@ class Index {
   absl::StatusOr<std::vector<Slot>> Read(Series series, std::uint64_t first, std::uint64_t end,
                                          std::size_t limit);
   absl::StatusOr<std::optional<Extent>> FindKey(const std::string& key);
-  // The extents of the first `limit` keys that begin with `prefix`.
-  absl::StatusOr<std::vector<Extent>> FindKeys(const std::string& prefix, std::size_t limit);
+  // Of the keys that begin with `prefix`, the first `limit` from `from` on.
+  absl::StatusOr<absl::btree_map<std::string, Extent>> FindKeys(const std::string& prefix,
+                                                                const std::string& from,
+                                                                std::size_t limit);
   // Visits the slots of every series of this kind that point into [from, to).
   absl::Status VisitPointingInto(char kind, LogPosition from, LogPosition to,
                                  absl::FunctionRef<void(Series, const Slot&)> visit);

@@ -10,7 +10,7 @@ namespace escrow::storage {
 namespace {
 
 // An index of any other layout is rebuilt, so this can change without a new format version.
-constexpr std::uint64_t kIndexLayout = 2;
+constexpr std::uint64_t kIndexLayout = 3;
 constexpr int kZoneBits = 20;
 constexpr std::size_t kPageIdSize = 17;
 

@@ -1,4 +1,9 @@
 escrow_library(escrow_core
+  admin/auditing.cc
+  admin/producer_groups.cc
+  admin/removing.cc
+  admin/resending.cc
+  admin/searching.cc
   checking.cc
   context.cc
   controls.cc
@@ -25,6 +30,8 @@ escrow_library(escrow_core
   topic_admin.cc
   transaction_views.cc
   validation.cc
+  waiting.cc
+  state/audit_trail.cc
   state/branches.cc
   state/checkpoint.cc
   state/held.cc

@@ -16,6 +16,11 @@ constexpr Millis kLongestRationPeriod = std::chrono::seconds(15);
 
 Deadline FirstDue(const CheckQueue& queue) { return queue.empty() ? kNever : queue.begin()->first; }
 
+Millis IntervalAfter(std::uint32_t checks, const CheckPolicy& policy) {
+  const std::uint32_t doublings = std::clamp(checks, 1U, 30U) - 1;
+  return std::min(policy.interval * (std::int64_t{1} << doublings), policy.interval_max);
+}
+
 }  // namespace
 
 void Checking::AddChecker(SessionId session, const v1::RegisterRequest& request) {
@@ -25,9 +30,8 @@ void Checking::AddChecker(SessionId session, const v1::RegisterRequest& request)
   team.members.insert(std::ranges::upper_bound(team.members, session), session);
   // A newcomer may know what the others did not.
   team.next_ration = context_.now.steady;
-  Millis timeout = context_.config.check_timeout;
-  if (request.check_timeout_ms() > 0)
-    timeout = std::min(timeout, Millis(request.check_timeout_ms()));
+  const Millis timeout =
+      request.check_timeout_ms() > 0 ? Millis(request.check_timeout_ms()) : Millis::max();
   checkers_[session] = {
       .team = &team, .capacity = request.max_checks_in_flight(), .timeout = timeout};
 }
@@ -80,7 +84,7 @@ Refusal Checking::Answer(const v1::AnswerRequest& request, Call& call) {
 Refusal Checking::CheckNow(const v1::CheckNowRequest& request, Call& call) {
   TransactionId id;
   ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id(), id));
-  ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name()));
+
   const Transaction* transaction = context_.state.transactions.Find(id);
   if (transaction == nullptr) {
     const auto outcome = context_.history.FindOutcome(id);
@@ -130,13 +134,15 @@ void Checking::Run() {
     const auto [timeout, session, id] = *timeouts_.begin();
     const Checker& checker = checkers_.at(session);
     const bool has_colleague = checker.team->members.size() > 1;
-    EndUndecided(session, id, "no answer within " + FormatDuration(checker.timeout), has_colleague);
+    EndUndecided(session, id, "no answer within " + FormatDuration(TimeoutOf(checker)),
+                 has_colleague);
   }
   for (auto& [group, team] : teams_) {
     while (Transaction* due = NextToAsk(team, &ProducerGroup::checks)) Ask(team, *due);
     if (team.next_ration <= now) {
       team.probe_ration = std::max(team.probe_ration, kProbesPerRation);
-      team.next_ration = now + std::min(context_.config.check_interval_max, kLongestRationPeriod);
+      team.next_ration =
+          now + std::min(context_.ChecksOf(group).interval_max, kLongestRationPeriod);
     }
     for (; team.probe_ration > 0; --team.probe_ration) {
       Transaction* parked = NextToAsk(team, &ProducerGroup::probes);
@@ -167,7 +173,7 @@ bool Checking::CanAsk(SessionId session) {
 }
 
 bool Checking::CanAskAnyone(const Team& team) {
-  return !context_.state.paused.pause().checks() && team.questions < limits::kChecksPerGroup &&
+  return !context_.ChecksOf(team.group).paused && team.questions < limits::kChecksPerGroup &&
          std::ranges::any_of(team.members, [&](SessionId member) { return CanAsk(member); });
 }
 
@@ -196,7 +202,7 @@ SessionId Checking::Choose(Team& team, const Transaction& transaction) {
 
 void Checking::Ask(Team& team, Transaction& transaction) {
   const SessionId session = Choose(team, transaction);
-  const Question question{.timeout = context_.now.steady + checkers_.at(session).timeout,
+  const Question question{.timeout = context_.now.steady + TimeoutOf(checkers_.at(session)),
                           .probe = transaction.parked || spare_the_disk_};
   if (!question.probe) {
     records::Record record;
@@ -204,7 +210,7 @@ void Checking::Ask(Team& team, Transaction& transaction) {
         *context_.StartOp(record, transaction.id, context_.sessions.Get(session).name)
              .mutable_checked();
     checked.set_attempt(transaction.checks + 1);
-    checked.set_retry_ms(ToMillis(context_.config.check_interval));
+    checked.set_retry_ms(ToMillis(context_.ChecksOf(team.group).interval));
     context_.Write(record);
   }
   context_.state.transactions.Schedule(transaction, kNever, transaction.parked);
@@ -235,9 +241,9 @@ void Checking::EndUndecided(SessionId session, TransactionId id, const std::stri
   const std::optional<Question> question = TakeQuestion(session, id);
   Transaction* transaction = context_.state.transactions.Find(id);
   if (!question || transaction == nullptr) return;
+  const CheckPolicy policy = context_.ChecksOf(transaction->group->name);
   if (question->probe) {
-    const Millis wait =
-        transaction->parked ? context_.config.check_interval : context_.config.check_interval_max;
+    const Millis wait = transaction->parked ? policy.interval : policy.interval_max;
     context_.state.transactions.Schedule(*transaction, context_.now.steady + wait,
                                          transaction->parked);
     return;
@@ -246,27 +252,25 @@ void Checking::EndUndecided(SessionId session, TransactionId id, const std::stri
   records::Op::Unknown& unknown =
       *context_.StartOp(record, id, context_.sessions.Get(session).name).mutable_unknown();
   unknown.set_detail(detail);
-  unknown.set_retry_ms(ask_again_at_once ? 0 : ToMillis(IntervalAfter(transaction->checks)));
+  unknown.set_retry_ms(ask_again_at_once ? 0
+                                         : ToMillis(IntervalAfter(transaction->checks, policy)));
   context_.Write(record);
-  if (transaction->checks >= context_.config.max_checks) Exhaust(*transaction);
+  if (transaction->checks >= policy.max_checks) Exhaust(*transaction, policy);
 }
 
-void Checking::Exhaust(Transaction& transaction) {
-  if (context_.config.roll_back_when_exhausted) {
+void Checking::Exhaust(Transaction& transaction, const CheckPolicy& policy) {
+  if (policy.roll_back_when_exhausted) {
     return Abort(context_, transaction.id,
                  absl::StrCat("still unknown after ", transaction.checks, " checks"));
   }
   records::Record record;
   context_.StartOp(record, transaction.id, "").mutable_parked();
   context_.Write(record);
-  context_.state.transactions.Schedule(transaction,
-                                       context_.now.steady + context_.config.check_interval, true);
+  context_.state.transactions.Schedule(transaction, context_.now.steady + policy.interval, true);
 }
 
-Millis Checking::IntervalAfter(std::uint32_t checks) const {
-  const std::uint32_t doublings = std::clamp(checks, 1U, 30U) - 1;
-  return std::min(context_.config.check_interval * (std::int64_t{1} << doublings),
-                  context_.config.check_interval_max);
+Millis Checking::TimeoutOf(const Checker& checker) const {
+  return std::min(checker.timeout, context_.ChecksOf(checker.team->group).timeout);
 }
 
 }  // namespace escrow::core

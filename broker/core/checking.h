@@ -39,6 +39,7 @@ class Checking {
   Deadline NextDue();
 
   std::size_t CountCheckers(const std::string& group) const;
+  bool IsChecker(SessionId session) const { return checkers_.contains(session); }
 
  private:
   struct Question {
@@ -50,6 +51,7 @@ class Checking {
   struct Checker {
     Team* team = nullptr;
     std::uint32_t capacity = 0;
+    // Its own, which can only shorten its group's.
     Millis timeout{};
     std::map<TransactionId, Question> questions;
   };
@@ -74,8 +76,8 @@ class Checking {
   std::optional<Question> TakeQuestion(SessionId session, TransactionId id);
   void EndUndecided(SessionId session, TransactionId id, const std::string& detail,
                     bool ask_again_at_once);
-  void Exhaust(Transaction& transaction);
-  Millis IntervalAfter(std::uint32_t checks) const;
+  void Exhaust(Transaction& transaction, const CheckPolicy& policy);
+  Millis TimeoutOf(const Checker& checker) const;
 
   Context& context_;
   bool spare_the_disk_ = false;

@@ -95,6 +95,9 @@ inline constexpr std::uint32_t kPageSize = 1000;
 inline constexpr std::uint32_t kDefaultPageSize = 100;
 inline constexpr std::size_t kExaminedPerPage = 50'000;
 inline constexpr std::size_t kHistoryEvents = 1000;
+inline constexpr std::size_t kAuditEntries = 4096;
+inline constexpr int kAuditTargets = 16;
+inline constexpr int kListedMembers = 100;
 
 }  // namespace limits
 }  // namespace escrow::core

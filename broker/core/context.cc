@@ -2,8 +2,32 @@
 
 namespace escrow::core {
 
+CheckPolicy Context::ChecksOf(const std::string& producer_group) const {
+  CheckPolicy policy{
+      config.check_after,           config.check_interval, config.check_interval_max,
+      config.check_timeout,         config.max_checks,     config.roll_back_when_exhausted,
+      state.paused.pause().checks()};
+  const auto found = state.check_settings.find(producer_group);
+  if (found == state.check_settings.end()) return policy;
+  const v1::CheckSettings& own = found->second;
+  if (own.has_check_after_ms()) policy.after = Millis(own.check_after_ms());
+  if (own.has_check_interval_ms()) policy.interval = Millis(own.check_interval_ms());
+  // Of the two intervals, the one that the group has set moves the other out of its way.
+  policy.interval_max = own.has_check_interval_max_ms()
+                            ? Millis(own.check_interval_max_ms())
+                            : std::max(policy.interval_max, policy.interval);
+  policy.interval = std::min(policy.interval, policy.interval_max);
+  if (own.has_check_timeout_ms()) policy.timeout = Millis(own.check_timeout_ms());
+  if (own.has_max_checks()) policy.max_checks = own.max_checks();
+  if (own.has_roll_back_when_exhausted())
+    policy.roll_back_when_exhausted = own.roll_back_when_exhausted();
+  policy.paused |= own.paused();
+  return policy;
+}
+
 void Context::Write(records::Record& record) {
   record.set_at_ms(now.wall_ms);
+  ++records_written;
   journal.WriteRecord(record);
   Apply(record, now, state);
 }
@@ -78,6 +102,10 @@ v1::Error RefuseUnknownTopic(absl::string_view name) {
 }
 
 v1::Error RefuseUnknownGroup(absl::string_view group, absl::string_view topic) {
+  if (topic.empty()) {
+    return Refuse(v1::Error::GROUP_NOT_FOUND, "consumer group ", Quote(group),
+                  " is not found; `escrowctl group list` shows those that there are");
+  }
   return Refuse(v1::Error::GROUP_NOT_FOUND, "consumer group ", Quote(group),
                 " does not read topic ", topic,
                 "; check the name, or make it with `escrowctl group create`");

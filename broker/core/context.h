@@ -25,6 +25,17 @@ struct Call {
   bool deferred = false;
 };
 
+// The broker's check-back settings, with those of one producer group laid over them.
+struct CheckPolicy {
+  Millis after;
+  Millis interval;
+  Millis interval_max;
+  Millis timeout;
+  std::uint32_t max_checks = 0;
+  bool roll_back_when_exhausted = false;
+  bool paused = false;
+};
+
 struct Context {
   const Config config;
   Journal& journal;
@@ -41,6 +52,10 @@ struct Context {
 
   // Checks whose transactions have since been decided by somebody else.
   std::vector<std::pair<SessionId, TransactionId>> moot_checks;
+
+  std::uint64_t records_written = 0;
+
+  CheckPolicy ChecksOf(const std::string& producer_group) const;
 
   // Stamps the record, writes it and applies it.
   void Write(records::Record& record);
@@ -71,11 +86,11 @@ v1::Error RefuseUnknownGroup(absl::string_view group, absl::string_view topic);
 
 // The bodies of those first messages that are shown with a check or to an operator.
 template <typename Range, typename Projection>
-std::vector<Extent> ShownBodies(const Range& messages, Projection body_of) {
+std::vector<Extent> ShownBodies(const Range& messages, Projection body_of, std::size_t first = 0) {
   std::vector<Extent> shown;
   std::size_t bytes = 0;
-  for (const auto& message : messages) {
-    const Extent body = std::invoke(body_of, message);
+  for (std::size_t part = first; std::cmp_less(part, messages.size()); ++part) {
+    const Extent body = std::invoke(body_of, *std::next(messages.begin(), part));
     bytes += body.size;
     if (!shown.empty() && bytes > limits::kShownBytes) break;
     shown.push_back(body);

@@ -7,7 +7,6 @@ namespace escrow::core {
 
 Refusal SetPause(Context& context, Polling& polling, const v1::SetPauseRequest& request,
                  Call& call) {
-  ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name(), request.reason()));
   records::Record record;
   records::Paused& paused = *record.mutable_paused() = context.state.paused;
   v1::Pause& pause = *paused.mutable_pause();
@@ -48,7 +47,11 @@ Refusal ConfigureGroup(Context& context, const v1::ConfigureGroupRequest& reques
   if (request.settings().has_back_off()) settings.clear_back_off();
   settings.MergeFrom(request.settings());
   settings.DiscardUnknownFields();
+  if (!settings.paused()) settings.clear_paused();
   if (request.settings().ByteSizeLong() > 0) context.Write(record);
+  for (const Subscription* subscription : context.state.subscriptions.OfGroup(request.group())) {
+    context.state.subscriptions.Wake(subscription->id);
+  }
   *call.reply.mutable_configure_group()->mutable_settings() =
       EffectiveSettings(context, request.group());
   return kAccepted;
@@ -58,6 +61,7 @@ v1::GroupSettings EffectiveSettings(const Context& context, const std::string& g
   v1::GroupSettings settings = context.state.SettingsOf(group);
   const RetryPolicy policy(context.state.SettingsOf(group));
   settings.set_let_expire(settings.let_expire());
+  settings.set_paused(settings.paused());
   settings.set_max_attempts(policy.max_attempts);
   settings.mutable_back_off()->mutable_delays_ms()->Assign(policy.delays_ms.begin(),
                                                            policy.delays_ms.end());

@@ -2,6 +2,11 @@
 
 #include <algorithm>
 
+#include "broker/core/admin/auditing.h"
+#include "broker/core/admin/producer_groups.h"
+#include "broker/core/admin/removing.h"
+#include "broker/core/admin/resending.h"
+#include "broker/core/admin/searching.h"
 #include "broker/core/controls.h"
 #include "broker/core/dead_letters.h"
 #include "broker/core/deciding.h"
@@ -12,6 +17,7 @@
 #include "broker/core/timeouts.h"
 #include "broker/core/topic_admin.h"
 #include "broker/core/transaction_views.h"
+#include "broker/core/waiting.h"
 #include "broker/core/xa/calls.h"
 #include "broker/core/xa/views.h"
 
@@ -71,8 +77,18 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
     case Command::kCancel:
       return polling_.Cancel(command.cancel(), call);
     default:
-      return DispatchAdmin(command, call);
+      return Administer(command, call);
   }
+}
+
+Refusal Core::Administer(const v1::Command& command, Call& call) {
+  std::optional<v1::AuditEntry> action = DescribeAction(command);
+  if (action) ESCROW_RETURN_IF_REFUSED(ValidateOperator(action->by(), action->reason()));
+  const std::uint64_t written_before = context_.records_written;
+  ESCROW_RETURN_IF_REFUSED(DispatchAdmin(command, call));
+  if (action && context_.records_written > written_before)
+    Audit(context_, *std::move(action), call);
+  return kAccepted;
 }
 
 Refusal Core::DispatchAdmin(const v1::Command& command, Call& call) {
@@ -86,6 +102,18 @@ Refusal Core::DispatchAdmin(const v1::Command& command, Call& call) {
       return ForceDecision(context_, command.force_decision(), call);
     case Command::kCheckNow:
       return checking_.CheckNow(command.check_now(), call);
+    case Command::kFindTransactions:
+      return FindTransactions(context_, checking_, command.find_transactions(), call);
+    case Command::kCountTransactions:
+      return CountTransactions(context_, checking_, command.count_transactions(), call);
+    case Command::kListConflicts:
+      return ListConflicts(context_, checking_, command.list_conflicts(), call);
+    case Command::kResend:
+      return Resend(context_, sending_, command.resend(), call);
+    case Command::kListProducerGroups:
+      return ListProducerGroups(context_, checking_, command.list_producer_groups(), call);
+    case Command::kConfigureProducerGroup:
+      return ConfigureProducerGroup(context_, checking_, command.configure_producer_group(), call);
     case Command::kListBranches:
       return ListBranches(context_, command.list_branches(), call);
     case Command::kGetBranch:
@@ -98,6 +126,8 @@ Refusal Core::DispatchAdmin(const v1::Command& command, Call& call) {
       return GetTopic(context_, polling_, command.get_topic(), call);
     case Command::kCreateTopic:
       return CreateTopic(context_, command.create_topic(), call);
+    case Command::kDeleteTopic:
+      return DeleteTopic(context_, polling_, command.delete_topic(), call);
     case Command::kReadHiddenTopic:
       return ReadHiddenTopic(context_, command.read_hidden_topic(), call);
     case Command::kListGroups:
@@ -106,8 +136,14 @@ Refusal Core::DispatchAdmin(const v1::Command& command, Call& call) {
       return CreateGroup(context_, command.create_group(), call);
     case Command::kConfigureGroup:
       return ConfigureGroup(context_, command.configure_group(), call);
+    case Command::kSeekGroup:
+      return SeekGroup(context_, polling_, command.seek_group(), call);
+    case Command::kDeleteGroup:
+      return DeleteGroup(context_, polling_, command.delete_group(), call);
     case Command::kRedrive:
       return Redrive(context_, command.redrive(), call, polling_.changed());
+    case Command::kListAudit:
+      return ListAudit(context_, command.list_audit(), call);
     case Command::kSetPause:
       return SetPause(context_, polling_, command.set_pause(), call);
     default:
@@ -174,7 +210,7 @@ Deadline Core::NextDeadline() const {
 
 void Core::Drain() {
   context_.draining = true;
-  polling_.Stop();
+  polling_.EndAllWaits();
   checking_.Stop();
 }
 

@@ -68,6 +68,7 @@ class Core {
 
  private:
   Refusal Dispatch(v1::Command& command, Call& call);
+  Refusal Administer(const v1::Command& command, Call& call);
   Refusal DispatchAdmin(const v1::Command& command, Call& call);
   Refusal Register(const v1::RegisterRequest& request, Call& call);
   Refusal Pull(v1::PullRequest& request, Call& call);

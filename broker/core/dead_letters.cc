@@ -57,6 +57,10 @@ Refusal AddLetter(Context& context, const Subscription& graveyard, std::uint64_t
     return Refuse(v1::Error::DAMAGED, "dead letter ", offset,
                   " was lost in a repair of the log; discard it");
   }
+  if (context.state.topics.Find(dead.origin_topic) == nullptr) {
+    return Refuse(v1::Error::TOPIC_NOT_FOUND, "the topic of dead letter ", offset,
+                  " has been deleted; discard it");
+  }
   const Topic& topic = context.state.topics.Get(dead.origin_topic);
   const Subscription* home = context.state.subscriptions.Find(graveyard.group, topic.name);
   if (home == nullptr) return RefuseUnknownGroup(graveyard.group, topic.name);

@@ -150,7 +150,7 @@ Refusal ForceDecision(Context& context, const v1::ForceDecisionRequest& request,
   TransactionId id;
   ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id(), id));
   ESCROW_RETURN_IF_REFUSED(ValidateOutcome(request.outcome()));
-  ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name(), request.reason()));
+
   const std::string& by = context.OperatorOf(call, request.operator_name());
   return Settle(context, id, {request.outcome(), v1::DECIDER_OPERATOR, by, request.reason()},
                 *call.reply.mutable_force_decision());

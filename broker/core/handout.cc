@@ -113,7 +113,7 @@ Refusal BuryExhausted(Context& context, Subscription& subscription, std::size_t 
 Refusal HandOut(Context& context, Subscription& subscription, const v1::PullRequest& pull,
                 const Sieve* sieve, Call& call) {
   call.reply.mutable_pull();
-  if (context.state.paused.pause().delivery()) return kAccepted;
+  if (context.state.IsDeliveryPaused(subscription.group)) return kAccepted;
   ESCROW_RETURN_IF_REFUSED(
       BuryExhausted(context, subscription, ReplyBudget(pull.max_messages(), 0).messages_left()));
   Handout handout(context, subscription, pull, call);

@@ -76,7 +76,12 @@ void Polling::EndAllWaits() {
   while (!waiters_.empty()) EndWaits(waiters_.begin()->second.session);
 }
 
-void Polling::Stop() { EndAllWaits(); }
+void Polling::EndWaits(SubscriptionId subscription) {
+  while (lines_.contains(subscription)) {
+    const Ticket ticket = *lines_.at(subscription).tickets.begin();
+    Finish(ticket, CallOf(ticket), kAccepted);
+  }
+}
 
 void Polling::Tick() {
   const Deadline now = context_.now.steady;
@@ -114,7 +119,7 @@ void Polling::TimeOut(Ticket ticket) {
 }
 
 bool Polling::HasMoreToSift(const Waiter& waiter) {
-  if (!waiter.filter || context_.state.paused.pause().delivery()) return false;
+  if (!waiter.filter || context_.state.IsDeliveryPaused(waiter.request.group())) return false;
   const Subscription& subscription = context_.state.subscriptions.Get(waiter.subscription);
   return subscription.next_offset < subscription.topic->next_offset &&
          RoomForLeases(context_, subscription) > 0;

@@ -21,9 +21,8 @@ class Polling {
   Refusal Cancel(const v1::CancelRequest& request, Call& call);
   // Answers the session's waiting pulls with nothing.
   void EndWaits(SessionId session);
+  void EndWaits(SubscriptionId subscription);
   void EndAllWaits();
-  // Ends them all, and lets no later pull wait.
-  void Stop();
 
   // Serves the waiting pulls that can be served, and ends those whose time is up.
   void Tick();

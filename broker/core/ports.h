@@ -66,6 +66,12 @@ struct TopicEntry {
   }
 };
 
+// A transaction or plain send that has a message with some key.
+struct Sighting {
+  std::int64_t sent_at_ms = 0;
+  TransactionId id;
+};
+
 // What has been written and is still retained, committed or not. Applying a record never uses it.
 class History {
  public:
@@ -87,6 +93,14 @@ class History {
   // The transaction's first ops, other than its decision.
   virtual absl::StatusOr<std::vector<records::Record>> FindOps(TransactionId id,
                                                                std::size_t limit) = 0;
+  // Newest first, from `from` on.
+  virtual absl::StatusOr<std::vector<Sighting>> FindByKey(const std::string& key, Sighting from,
+                                                          std::size_t limit) = 0;
+  // Newest first, from this offset of the op topic back.
+  virtual absl::StatusOr<std::vector<records::Record>> FindConflicts(std::uint64_t from,
+                                                                     std::size_t limit) = 0;
+  // For the rare command that has to look into a message. Others have effects load them.
+  virtual absl::StatusOr<v1::StoredMessage> ReadBody(Extent body) = 0;
 };
 
 }  // namespace escrow::core

@@ -108,7 +108,7 @@ v1::Delivery& AddDelivery(Topics& topics, const TopicEntry& entry,
   delivery.set_offset(entry.offset);
   delivery.set_released_at_ms(entry.released_at_ms);
   if (entry.origin_topic != TopicId{}) {
-    delivery.mutable_dead_letter_of()->set_topic(topics.Get(entry.origin_topic).name);
+    delivery.mutable_dead_letter_of()->set_topic(topics.NameOf(entry.origin_topic));
     delivery.mutable_dead_letter_of()->set_offset(entry.origin_offset);
   }
   return delivery;

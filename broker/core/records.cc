@@ -79,6 +79,10 @@ v1::TransactionEvent EventOf(const records::Record& record) {
       event.set_kind(Event::FORGOTTEN);
       event.set_detail(op.forgotten().reason());
       break;
+    case records::Op::kResent:
+      event.set_kind(Event::RESENT);
+      event.set_detail(IdOf(op.resent().as()).ToString());
+      break;
     case records::Op::KIND_NOT_SET:
       break;
   }

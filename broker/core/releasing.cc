@@ -117,7 +117,7 @@ void AddPlacements(Topics& topics, const records::Record& outcome,
   for (const records::Entry& entry : MessagesOf(outcome)) {
     if (placements.size() == limits::kPlacements) return;
     v1::Placement& placement = *placements.Add();
-    placement.set_topic(topics.Get(TopicId{entry.topic()}).name);
+    placement.set_topic(topics.NameOf(TopicId{entry.topic()}));
     placement.set_dropped(!TakesEffect(entry, commit));
     if (HasOffset(entry)) placement.set_offset(entry.offset());
     placement.set_held(entry.held());

@@ -111,7 +111,8 @@ absl::StatusOr<Survey> Retaining::TakeSurvey(const Stretch& stretch) {
 
   const auto visit = [&](TopicId id, const TopicEntry& entry) {
     if (topic == nullptr || topic->id != id) {
-      topic = &state.topics.Get(id);
+      topic = state.topics.Find(id);
+      if (topic == nullptr) return;  // It has been deleted.
       creditors.emplace(state, *topic);
       expiring = &survey.expiring[id];
     }

@@ -46,18 +46,25 @@ Refusal Sending::Send(v1::SendRequest& request, Call& call) {
     return RefuseReuse(*identity.id);
   }
   if (!identity.outcome) {
-    ESCROW_RETURN_IF_REFUSED(AdmitMessages(request.messages()));
-    if (!identity.id) identity.id = IssueId();
-    records::Sent& sent = *identity.outcome.emplace().mutable_sent();
-    SetId(*sent.mutable_id(), *identity.id);
-    if (!key.empty()) sent.set_retry_key(key);
-    WriteBodies({*identity.id}, *request.mutable_messages(), *sent.mutable_released());
-    ESCROW_RETURN_IF_REFUSED(Place(context_, *sent.mutable_released(), /*commit=*/true));
-    context_.Write(*identity.outcome);
+    ESCROW_RETURN_IF_REFUSED(
+        WriteSend(identity.id, key, *request.mutable_messages(), identity.outcome.emplace()));
   }
   v1::SendResponse& response = *call.reply.mutable_send();
-  response.set_id(identity.id->ToString());
+  response.set_id(IdOf(identity.outcome->sent().id()).ToString());
   AddPlacements(context_.state.topics, *identity.outcome, *response.mutable_placements());
+  return kAccepted;
+}
+
+Refusal Sending::WriteSend(std::optional<TransactionId> id, const std::string& retry_key,
+                           Messages& messages, records::Record& record) {
+  ESCROW_RETURN_IF_REFUSED(AdmitMessages(messages));
+  if (!id) id = IssueId();
+  records::Sent& sent = *record.mutable_sent();
+  SetId(*sent.mutable_id(), *id);
+  if (!retry_key.empty()) sent.set_retry_key(retry_key);
+  WriteBodies({*id}, messages, *sent.mutable_released());
+  ESCROW_RETURN_IF_REFUSED(Place(context_, *sent.mutable_released(), /*commit=*/true));
+  context_.Write(record);
   return kAccepted;
 }
 
@@ -109,8 +116,9 @@ Refusal Sending::Begin(v1::PrepareRequest& request, const std::string& retry_key
   }
   SetId(*staged.mutable_id(), *id);
   if (!retry_key.empty()) staged.set_retry_key(retry_key);
-  staged.set_check_after_ms(request.check_after_ms() > 0 ? request.check_after_ms()
-                                                         : ToMillis(context_.config.check_after));
+  staged.set_check_after_ms(request.check_after_ms() > 0
+                                ? request.check_after_ms()
+                                : ToMillis(context_.ChecksOf(group).after));
   staged.set_guarded(!request.guard().empty());
   WriteHalves({.id = *id, .transactional = true, .guard = request.guard()},
               *request.mutable_messages(), staged);

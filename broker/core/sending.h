@@ -33,7 +33,9 @@ class Sending {
   Refusal Send(v1::SendRequest& request, Call& call);
   Refusal Prepare(v1::PrepareRequest& request, Call& call);
 
-  // The steps of those, which the staging of a transaction in parts takes too.
+  // The steps of those, which staging in parts and resending take too.
+  Refusal WriteSend(std::optional<TransactionId> id, const std::string& retry_key,
+                    Messages& messages, records::Record& record);
   Refusal Identify(const std::string& id, const std::string& retry_key, Identity& identity);
   Refusal AdmitMessages(const Messages& messages);
   Refusal AdmitTransaction(const std::string& group) const;

@@ -44,10 +44,10 @@ Refusal AddAcks(Context& context, const Receipts& receipts, records::Staged& sta
   return kAccepted;
 }
 
-std::uint32_t WaitOf(const Context& context, const v1::StageRequest& request) {
+std::uint32_t WaitOf(const Context& context, ProducerId producer, const v1::StageRequest& request) {
   if (request.wait_ms() > 0) return request.wait_ms();
-  return ToMillis(request.then() == v1::StageRequest::PREPARE ? context.config.check_after
-                                                              : limits::kDefaultOpenTimeout);
+  if (request.then() != v1::StageRequest::PREPARE) return ToMillis(limits::kDefaultOpenTimeout);
+  return ToMillis(context.ChecksOf(context.state.producers.at(producer).group).after);
 }
 
 Refusal AdmitAddition(const Context& context, const Sending& sending, TransactionId id,
@@ -74,7 +74,7 @@ Refusal AppendUnlessRepeated(Context& context, Sending& sending, const Sending::
   const bool is_open = transaction == nullptr || transaction->open;
   Addition addition{.id = *identity.id,
                     .open = request.then() != v1::StageRequest::PREPARE,
-                    .wait_ms = WaitOf(context, request)};
+                    .wait_ms = WaitOf(context, identity.id->producer, request)};
   if (request.staged_before() == has && is_open) {
     addition.messages = request.mutable_messages();
     addition.receipts = &request.receipts();

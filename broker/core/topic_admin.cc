@@ -9,16 +9,6 @@
 namespace escrow::core {
 namespace {
 
-void Describe(const Topic& topic, v1::TopicInfo& info) {
-  info.set_name(topic.name);
-  info.set_messages(topic.next_offset);
-  info.set_first_offset(topic.first_offset);
-  info.set_pending(topic.pending_halves);
-  info.set_held(topic.held);
-  info.set_created_at_ms(topic.created_at_ms);
-  info.set_hidden(topic.hidden());
-}
-
 void Describe(const Context& context, const Subscription& subscription, const Polling& polling,
               v1::GroupInfo& info) {
   const auto leased = std::ranges::count_if(subscription.unacked, [&](const auto& unacked) {
@@ -40,6 +30,16 @@ void Describe(const Context& context, const Subscription& subscription, const Po
 
 }  // namespace
 
+void DescribeTopic(const Topic& topic, v1::TopicInfo& info) {
+  info.set_name(topic.name);
+  info.set_messages(topic.next_offset);
+  info.set_first_offset(topic.first_offset);
+  info.set_pending(topic.pending_halves);
+  info.set_held(topic.held);
+  info.set_created_at_ms(topic.created_at_ms);
+  info.set_hidden(topic.hidden());
+}
+
 Refusal CreateTopic(Context& context, const v1::CreateTopicRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(ValidateTopicName(request.name()));
   const bool is_new = context.state.topics.Find(request.name()) == nullptr;
@@ -60,7 +60,7 @@ Refusal ListTopics(Context& context, const v1::ListTopicsRequest& request, Call&
       response.set_next_page_token(next->first);
       break;
     }
-    Describe(*next->second, *response.add_topics());
+    DescribeTopic(*next->second, *response.add_topics());
   }
   return kAccepted;
 }
@@ -70,7 +70,7 @@ Refusal GetTopic(Context& context, const Polling& polling, const v1::GetTopicReq
   const Topic* topic = context.state.topics.Find(request.name());
   if (topic == nullptr) return RefuseUnknownTopic(request.name());
   v1::GetTopicResponse& response = *call.reply.mutable_get_topic();
-  Describe(*topic, *response.mutable_topic());
+  DescribeTopic(*topic, *response.mutable_topic());
   for (const SubscriptionId id : topic->subscriptions) {
     if (response.groups_size() == limits::kPageSize) break;
     Describe(context, context.state.subscriptions.Get(id), polling, *response.add_groups());
@@ -96,8 +96,7 @@ Refusal ListGroups(Context& context, const Polling& polling, const v1::ListGroup
     Describe(context, *next->second, polling, *response.add_groups());
   }
   if (response.groups().empty() && !prefix.empty() && request.page_token().empty()) {
-    return Refuse(v1::Error::GROUP_NOT_FOUND, "consumer group ", Quote(request.group()),
-                  " is not found; `escrowctl group list` shows those that there are");
+    return RefuseUnknownGroup(request.group(), "");
   }
   return kAccepted;
 }

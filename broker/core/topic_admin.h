@@ -6,6 +6,8 @@
 
 namespace escrow::core {
 
+void DescribeTopic(const Topic& topic, v1::TopicInfo& info);
+
 Refusal CreateTopic(Context& context, const v1::CreateTopicRequest& request, Call& call);
 Refusal ListTopics(Context& context, const v1::ListTopicsRequest& request, Call& call);
 Refusal GetTopic(Context& context, const Polling& polling, const v1::GetTopicRequest& request,

@@ -3,51 +3,12 @@
 #include <algorithm>
 
 #include "absl/container/btree_set.h"
-#include "absl/strings/numbers.h"
 #include "broker/core/releasing.h"
 #include "broker/core/validation.h"
-#include "broker/core/xa/views.h"
+#include "broker/core/waiting.h"
 
 namespace escrow::core {
 namespace {
-
-std::pair<v1::WaitReason, std::string> WhyWaiting(const Context& context,
-                                                  const Transaction& transaction,
-                                                  bool has_checker) {
-  const Moment now = context.now;
-  const std::string detail = transaction.detail ? ": " + *transaction.detail : "";
-  const std::string nobody =
-      absl::StrCat("no producer of group ", transaction.group->name, " is connected to ask");
-  if (transaction.coordinated) {
-    return {
-        transaction.open ? v1::WAIT_REASON_OPEN : v1::WAIT_REASON_MANAGER,
-        "XA branch: " + core::WhyWaiting(context, *context.state.branches.Find(transaction.id))};
-  }
-  if (transaction.open) {
-    return {v1::WAIT_REASON_OPEN,
-            "its producer may add to it; if that stays silent, it is rolled back in " +
-                FormatDuration(Millis(now.MillisUntil(transaction.due)))};
-  }
-  if (transaction.damaged) return {v1::WAIT_REASON_DAMAGED, "a message cannot be read" + detail};
-  if (context.state.paused.pause().checks()) {
-    return {v1::WAIT_REASON_PAUSED, "check-backs are paused; see `escrowctl status`"};
-  }
-  if (transaction.parked) {
-    return {v1::WAIT_REASON_PARKED,
-            absl::StrCat("still unknown after ", transaction.checks, " checks", detail,
-                         has_checker ? "" : "; " + nobody)};
-  }
-  if (transaction.due == kNever) return {v1::WAIT_REASON_ASKING, "a producer is being asked"};
-  const bool due = transaction.due <= now.steady;
-  const std::string wait = FormatDuration(Millis(now.MillisUntil(transaction.due)));
-  if (transaction.checks == 0 && !due) {
-    return {v1::WAIT_REASON_PRODUCER, "its producer has not decided; first check in " + wait};
-  }
-  if (!has_checker) return {v1::WAIT_REASON_NO_CHECKER, nobody};
-  if (due) return {v1::WAIT_REASON_CHECK_QUEUED, "its check waits for a producer with room"};
-  return {v1::WAIT_REASON_UNKNOWN,
-          absl::StrCat("the last check ended unknown", detail, "; next in ", wait)};
-}
 
 template <typename Range, typename Projection>
 void AddTopicsOnce(Topics& topics, const Range& messages, Projection topic_of,
@@ -55,7 +16,7 @@ void AddTopicsOnce(Topics& topics, const Range& messages, Projection topic_of,
   absl::btree_set<TopicId> seen;
   for (const auto& message : messages) {
     const TopicId topic{std::invoke(topic_of, message)};
-    if (seen.insert(topic).second) info.add_topics(topics.Get(topic).name);
+    if (seen.insert(topic).second) info.add_topics(topics.NameOf(topic));
   }
   info.set_messages(static_cast<std::uint32_t>(messages.size()));
 }
@@ -73,10 +34,9 @@ void DescribeUndecided(Context& context, const Checking& checking, const Transac
   AddTopicsOnce(context.state.topics, transaction.halves, &Half::topic, info);
   info.set_prepared_at_ms(transaction.prepared_at_ms);
   info.set_checks(transaction.checks);
-  auto [reason, why] =
-      WhyWaiting(context, transaction, checking.CountCheckers(transaction.group->name) > 0);
-  info.set_wait_reason(reason);
-  info.set_why(std::move(why));
+  const Waiting waiting(context, checking, transaction.group->name);
+  info.set_wait_reason(waiting.ReasonOf(transaction));
+  info.set_why(waiting.Explain(transaction));
   if (transaction.acks) info.set_acks(static_cast<std::uint32_t>(transaction.acks->count));
   if (!transaction.open && !transaction.parked && transaction.due != kNever) {
     info.set_next_check_at_ms(context.now.wall_ms + context.now.MillisUntil(transaction.due));
@@ -97,7 +57,6 @@ void DescribeDecided(Context& context, TransactionId id, const records::Record& 
     info.set_prepared_at_ms(outcome.at_ms() - decided.pending_ms());
   info.set_checks(decided.checks());
   *info.mutable_decision() = DecisionOf(outcome);
-  AddPlacements(context.state.topics, outcome, *info.mutable_placements());
 }
 
 std::uint32_t CountHeldBack(const Held& held, const Transaction& transaction) {
@@ -123,19 +82,21 @@ void DescribeHeld(Context& context, const std::vector<HeldMessage>& messages,
   }
 }
 
-Refusal FindRetainedBodies(Context& context, const records::Record& outcome,
+Refusal FindRetainedBodies(Context& context, const records::Record& outcome, std::size_t first_part,
                            std::vector<Extent>& bodies) {
-  bodies = ShownBodies(MessagesOf(outcome), BodyOf);
-  for (int part = 0; part < std::ssize(bodies); ++part) {
-    if (bodies[part].position >= context.state.floor) continue;
+  for (std::size_t i = 0; i < bodies.size(); ++i) {
+    if (bodies[i].position >= context.state.floor) continue;
     // Retention has written it forward, or taken it.
-    const records::Entry& entry = MessagesOf(outcome)[part];
-    const auto moved = context.history.ReadTopic(
-        context.state.topics.Get(entry.held() ? kHalfTopic : TopicId{entry.topic()}),
-        entry.offset(), entry.offset() + 1,
-        TakesEffect(entry, IsCommit(outcome)) && !entry.duplicate() ? 1 : 0);
+    const records::Entry& entry = MessagesOf(outcome)[static_cast<int>(first_part + i)];
+    const Topic* topic =
+        context.state.topics.Find(entry.held() ? kHalfTopic : TopicId{entry.topic()});
+    if (topic == nullptr || !TakesEffect(entry, IsCommit(outcome)) || entry.duplicate()) {
+      bodies.resize(i);
+      break;
+    }
+    const auto moved = context.history.ReadTopic(*topic, entry.offset(), entry.offset() + 1, 1);
     if (!moved.ok()) return RefuseUnreadable(moved.status());
-    moved->empty() ? bodies.resize(part) : void(bodies[part] = moved->front().item);
+    moved->empty() ? bodies.resize(i) : void(bodies[i] = moved->front().item);
   }
   return kAccepted;
 }
@@ -180,16 +141,26 @@ Refusal ValidateFilter(const v1::ListTransactionsRequest& filter) {
 
 }  // namespace
 
+Refusal DescribeTransaction(Context& context, const Checking& checking, TransactionId id,
+                            v1::TransactionInfo& info) {
+  info.set_id(id.ToString());
+  if (const Transaction* transaction = context.state.transactions.Find(id)) {
+    DescribeUndecided(context, checking, *transaction, info);
+    return kAccepted;
+  }
+  const auto outcome = context.history.FindOutcome(id);
+  if (!outcome.ok()) return RefuseUnreadable(outcome.status());
+  if (*outcome) DescribeDecided(context, id, **outcome, info);
+  return kAccepted;
+}
+
 Refusal ListTransactions(Context& context, const Checking& checking,
                          const v1::ListTransactionsRequest& request, Call& call) {
   int page_size = 0;
   ESCROW_RETURN_IF_REFUSED(ParsePageSize(request.page_size(), page_size));
   ESCROW_RETURN_IF_REFUSED(ValidateFilter(request));
   std::uint64_t serial = 0;
-  if (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &serial)) {
-    return Refuse(v1::Error::INVALID_ARGUMENT, Quote(request.page_token()),
-                  " is not a page token; pass the last response's next_page_token");
-  }
+  ESCROW_RETURN_IF_REFUSED(ParsePageToken(request.page_token(), serial));
   const Transactions::BySerial& all = context.state.transactions.by_serial();
   v1::ListTransactionsResponse& response = *call.reply.mutable_list_transactions();
   response.set_undecided(all.size());
@@ -220,6 +191,7 @@ Refusal GetTransaction(Context& context, const Checking& checking,
   ESCROW_RETURN_IF_REFUSED(ParseIdForOperator(request.id().substr(0, request.id().find('.')), id));
   ESCROW_RETURN_IF_REFUSED(context.CheckNotCongested(call.session));
   v1::GetTransactionResponse& response = *call.reply.mutable_get_transaction();
+  response.set_first_part(request.first_part());
   v1::TransactionInfo& info = *response.mutable_transaction();
   auto ops = context.history.FindOps(id, limits::kHistoryEvents);
   if (!ops.ok()) return RefuseUnreadable(ops.status());
@@ -228,7 +200,7 @@ Refusal GetTransaction(Context& context, const Checking& checking,
   if (const Transaction* transaction = context.state.transactions.Find(id)) {
     DescribeUndecided(context, checking, *transaction, info);
     info.set_holds_back(CountHeldBack(context.state.held, *transaction));
-    call.to_load = ShownBodies(transaction->halves, &Half::body);
+    call.to_load = ShownBodies(transaction->halves, &Half::body, request.first_part());
   } else {
     const auto outcome = context.history.FindOutcome(id);
     if (!outcome.ok()) return RefuseUnreadable(outcome.status());
@@ -242,11 +214,15 @@ Refusal GetTransaction(Context& context, const Checking& checking,
                                                    : v1::TRANSACTION_STATE_COMMITTED);
       AddTopicsOnce(
           context.state.topics, held, [](const HeldMessage& m) { return m.half.topic; }, info);
-      call.to_load = ShownBodies(held, [](const HeldMessage& m) { return m.half.body; });
+      call.to_load =
+          ShownBodies(held, [](const HeldMessage& m) { return m.half.body; }, request.first_part());
       return kAccepted;
     }
     DescribeDecided(context, id, **outcome, info);
-    ESCROW_RETURN_IF_REFUSED(FindRetainedBodies(context, **outcome, call.to_load));
+    AddPlacements(context.state.topics, **outcome, *info.mutable_placements());
+    call.to_load = ShownBodies(MessagesOf(**outcome), BodyOf, request.first_part());
+    ESCROW_RETURN_IF_REFUSED(
+        FindRetainedBodies(context, **outcome, request.first_part(), call.to_load));
     plain_send = (*outcome)->has_sent();
     if (!plain_send) ops->push_back(**outcome);
   }

@@ -6,6 +6,10 @@
 
 namespace escrow::core {
 
+// Without placements. Gives only the id of one that is not known.
+Refusal DescribeTransaction(Context& context, const Checking& checking, TransactionId id,
+                            v1::TransactionInfo& info);
+
 Refusal ListTransactions(Context& context, const Checking& checking,
                          const v1::ListTransactionsRequest& request, Call& call);
 Refusal GetTransaction(Context& context, const Checking& checking,

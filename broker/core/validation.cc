@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "broker/core/config.h"
 
@@ -119,6 +120,16 @@ Refusal ValidateOperator(absl::string_view name, absl::string_view reason) {
 Refusal ParsePageSize(std::uint32_t asked, int& page_size) {
   page_size = static_cast<int>(asked > 0 ? asked : limits::kDefaultPageSize);
   return ValidateCount("the page size", asked, limits::kPageSize);
+}
+
+Refusal ParsePageToken(const std::string& token, std::uint64_t& number) {
+  if (token.empty() || absl::SimpleAtoi(token, &number)) return kAccepted;
+  return RefusePageToken(token);
+}
+
+v1::Error RefusePageToken(const std::string& token) {
+  return Refuse(v1::Error::INVALID_ARGUMENT, Quote(token),
+                " is not a page token; pass the last response's next_page_token");
 }
 
 Refusal ParseId(absl::string_view text, TransactionId& id) {

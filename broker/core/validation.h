@@ -25,8 +25,11 @@ Refusal ValidateCount(absl::string_view what, std::uint64_t count, std::uint64_t
 Refusal ValidateDuration(absl::string_view what, std::uint32_t ms, Millis limit);
 Refusal ValidateOutcome(v1::Outcome outcome);
 // What is recorded with an operator's action.
-Refusal ValidateOperator(absl::string_view name, absl::string_view reason = "");
+Refusal ValidateOperator(absl::string_view name, absl::string_view reason);
 Refusal ParsePageSize(std::uint32_t asked, int& page_size);
+// Leaves `number` as it is for an empty token.
+Refusal ParsePageToken(const std::string& token, std::uint64_t& number);
+v1::Error RefusePageToken(const std::string& token);
 Refusal ParseId(absl::string_view text, TransactionId& id);
 // An operator asks about whatever text is at hand, so what is no id is simply not found.
 Refusal ParseIdForOperator(absl::string_view text, TransactionId& id);

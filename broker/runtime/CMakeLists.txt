@@ -1,6 +1,7 @@
 escrow_library(escrow_runtime
   checkpointer.cc
   commentary.cc
+  counting.cc
   disk_gauge.cc
   disposal.cc
   group_commit.cc

@@ -20,6 +20,13 @@ void CommentOnLoss(const v1::records::Trimmed::Loss& loss, const core::State& st
                << " expired before consumer group " << lost.group << " had acknowledged them";
 }
 
+void CommentOnAction(const v1::AuditEntry& action) {
+  LOG(INFO) << "Operator " << core::Quote(action.by()) << ": " << action.action() << " "
+            << core::Quote(action.targets(0)) << (action.detail().empty() ? "" : ", ")
+            << action.detail()
+            << (action.reason().empty() ? "" : ", because " + core::Quote(action.reason()));
+}
+
 void CommentOnOp(const v1::records::Record& record) {
   const v1::records::Op& op = record.op();
   const auto id = [&] { return core::IdOf(op.id()).ToString(); };
@@ -32,15 +39,9 @@ void CommentOnOp(const v1::records::Record& record) {
   } else if (op.has_conflict()) {
     LOG_EVERY_T(WARNING, 1) << "Transaction " << id() << " was decided both ways; the attempt by "
                             << core::Quote(op.by()) << " came second and was refused";
-  } else if (op.has_forgotten()) {
-    LOG(INFO) << "The outcome of XA branch " << id() << " is forgotten by " << core::Quote(op.by());
   } else if (op.decided().decider() == v1::DECIDER_BROKER) {
     LOG_EVERY_T(WARNING, 1) << "Transaction " << id()
                             << " is rolled back: " << op.decided().reason();
-  } else if (op.decided().decider() == v1::DECIDER_OPERATOR) {
-    LOG(INFO) << "Transaction " << id()
-              << (core::IsCommit(record) ? " is committed" : " is rolled back") << " by operator "
-              << core::Quote(op.by());
   }
 }
 
@@ -48,6 +49,7 @@ void CommentOnOp(const v1::records::Record& record) {
 
 void Comment(const v1::records::Record& record, const core::State& state) {
   if (record.has_op()) CommentOnOp(record);
+  if (record.has_audited()) CommentOnAction(record.audited());
   if (record.has_dead_lettered()) {
     const std::string& group =
         state.subscriptions.Get(core::SubscriptionId{record.dead_lettered().subscription()}).group;

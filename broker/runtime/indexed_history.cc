@@ -76,13 +76,43 @@ absl::StatusOr<std::optional<std::int64_t>> IndexedHistory::FindIdentity(
 
 absl::StatusOr<std::vector<IndexedHistory::Record>> IndexedHistory::FindOps(core::TransactionId id,
                                                                             std::size_t limit) {
-  const auto extents = index_.FindKeys(OpRowPrefix(id), limit);
-  if (!extents.ok()) return OnIndexFailure(extents.status());
-  std::vector<Record> ops;
-  for (const Extent extent : *extents) {
-    ESCROW_ASSIGN_OR_RETURN(ops.emplace_back(), ReadRecord(extent));
+  return ReadRecords(OpRowPrefix(id), OpRowPrefix(id), limit);
+}
+
+absl::StatusOr<std::vector<core::Sighting>> IndexedHistory::FindByKey(const std::string& key,
+                                                                      core::Sighting from,
+                                                                      std::size_t limit) {
+  const auto rows = index_.FindKeys(SightingRowPrefix(key), SightingRow(key, from), limit);
+  if (!rows.ok()) return OnIndexFailure(rows.status());
+  std::vector<core::Sighting> sightings;
+  for (const auto& [row, extent] : *rows) sightings.push_back(SightingOf(row));
+  return sightings;
+}
+
+absl::StatusOr<std::vector<IndexedHistory::Record>> IndexedHistory::FindConflicts(
+    std::uint64_t from, std::size_t limit) {
+  return ReadRecords(kConflictRowPrefix, ConflictRow(from), limit);
+}
+
+absl::StatusOr<v1::StoredMessage> IndexedHistory::ReadBody(Extent body) {
+  v1::StoredMessage stored;
+  ESCROW_RETURN_IF_ERROR(ReadItem(body, [&](absl::string_view content) {
+    return stored.ParseFromArray(content.data(), static_cast<int>(content.size()))
+               ? absl::OkStatus()
+               : log_.DamageAt(body.position, "a message has been lost");
+  }));
+  return stored;
+}
+
+absl::StatusOr<std::vector<IndexedHistory::Record>> IndexedHistory::ReadRecords(
+    const std::string& prefix, const std::string& from, std::size_t limit) {
+  const auto rows = index_.FindKeys(prefix, from, limit);
+  if (!rows.ok()) return OnIndexFailure(rows.status());
+  std::vector<Record> found;
+  for (const auto& [row, extent] : *rows) {
+    ESCROW_ASSIGN_OR_RETURN(found.emplace_back(), ReadRecord(extent));
   }
-  return ops;
+  return found;
 }
 
 absl::Status IndexedHistory::OnIndexFailure(const absl::Status& failure) {
@@ -92,18 +122,25 @@ absl::Status IndexedHistory::OnIndexFailure(const absl::Status& failure) {
 
 absl::StatusOr<IndexedHistory::Record> IndexedHistory::ReadRecord(Extent extent) {
   Record record;
+  ESCROW_RETURN_IF_ERROR(ReadItem(extent, [&](absl::string_view content) {
+    return ParseRecord(log_, extent, content, record);
+  }));
+  return record;
+}
+
+absl::Status IndexedHistory::ReadItem(Extent extent,
+                                      absl::FunctionRef<absl::Status(absl::string_view)> parse) {
   absl::Status status;
-  const auto parse = [&](std::size_t /*rank*/, const absl::StatusOr<absl::string_view>& content) {
-    status = content.ok() ? ParseRecord(log_, extent, *content, record) : content.status();
-  };
-  if (const auto content = unsynced_.FindUnsynced(extent)) {
-    parse(0, *content);
+  if (const auto unsynced = unsynced_.FindUnsynced(extent)) {
+    status = parse(*unsynced);
   } else {
-    log_.Pin({&extent, 1}).Read(parse);
+    log_.Pin({&extent, 1})
+        .Read([&](std::size_t /*rank*/, const absl::StatusOr<absl::string_view>& content) {
+          status = content.ok() ? parse(*content) : content.status();
+        });
   }
   LOG_IF(ERROR, !status.ok()) << status.message();
-  ESCROW_RETURN_IF_ERROR(status);
-  return record;
+  return status;
 }
 
 absl::Status ParseRecord(const storage::CommitLog& log, Extent extent, absl::string_view content,

@@ -22,6 +22,10 @@ class IndexedHistory final : public core::History {
   absl::StatusOr<std::optional<Record>> FindRetryKey(const std::string& key) override;
   absl::StatusOr<std::optional<std::int64_t>> FindIdentity(core::EventIdentity identity) override;
   absl::StatusOr<std::vector<Record>> FindOps(core::TransactionId id, std::size_t limit) override;
+  absl::StatusOr<std::vector<core::Sighting>> FindByKey(const std::string& key, core::Sighting from,
+                                                        std::size_t limit) override;
+  absl::StatusOr<std::vector<Record>> FindConflicts(std::uint64_t from, std::size_t limit) override;
+  absl::StatusOr<v1::StoredMessage> ReadBody(Extent body) override;
 
   // The first failure of the index. Until it is rebuilt, callers are told to try again.
   const absl::Status& index_failure() const { return index_failure_; }
@@ -29,6 +33,9 @@ class IndexedHistory final : public core::History {
  private:
   absl::Status OnIndexFailure(const absl::Status& failure);
   absl::StatusOr<Record> ReadRecord(Extent extent);
+  absl::StatusOr<std::vector<Record>> ReadRecords(const std::string& prefix,
+                                                  const std::string& from, std::size_t limit);
+  absl::Status ReadItem(Extent extent, absl::FunctionRef<absl::Status(absl::string_view)> parse);
 
   storage::Index& index_;
   storage::CommitLog& log_;

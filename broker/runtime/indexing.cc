@@ -37,6 +37,7 @@ class Indexer {
   void On(const records::Op& op) {
     PutRecord(SeriesOf(core::kOpTopic), op.offset());
     if (op.has_decided()) return PutOutcome(op.id());
+    if (op.has_conflict()) index_.PutKey(ConflictRow(op.offset()), extent_);
     std::string key = OpRowPrefix(core::IdOf(op.id()));
     storage::AppendSortable(key, op.offset());
     index_.PutKey(std::move(key), extent_);
@@ -105,6 +106,35 @@ std::string OpRowPrefix(core::TransactionId id) {
   return key;
 }
 
+std::string ConflictRow(std::uint64_t op_offset) {
+  std::string row = kConflictRowPrefix;
+  storage::AppendSortable(row, ~op_offset);
+  return row;
+}
+
+std::string SightingRowPrefix(const std::string& key) {
+  const core::EventIdentity hash = core::EventIdentity::Of("", "", key);
+  std::string row = "k";
+  storage::AppendSortable(row, hash.high);
+  storage::AppendSortable(row, hash.low);
+  return row;
+}
+
+std::string SightingRow(const std::string& key, core::Sighting sighting) {
+  std::string row = SightingRowPrefix(key);
+  storage::AppendSortable(row, ~static_cast<std::uint64_t>(sighting.sent_at_ms));
+  storage::AppendSortable(row, core::Raw(sighting.id.producer));
+  storage::AppendSortable(row, sighting.id.sequence);
+  return row;
+}
+
+core::Sighting SightingOf(const std::string& row) {
+  const auto from_end = [&](std::size_t fields) {
+    return storage::LoadSortable(&row[row.size() - (fields * sizeof(std::uint64_t))]);
+  };
+  return {static_cast<std::int64_t>(~from_end(3)), {core::ProducerId{from_end(2)}, from_end(1)}};
+}
+
 core::TopicEntry EntryOf(const storage::Slot& slot) {
   core::TopicEntry entry{slot.number, slot.extent, slot.numbered_at_ms, slot.numbered_in};
   const auto [origin_topic, origin_offset_or_key] = slot.notes;
@@ -135,6 +165,24 @@ void IndexRecord(const v1::records::Record& record, Extent extent, storage::Inde
     indexer.On(record.moved());
   } else if (record.has_trimmed()) {
     index.HideBefore(LogPosition{record.trimmed().floor()});
+  }
+}
+
+void IndexBody(const v1::StoredMessage& stored, Extent extent, storage::Index& index) {
+  const v1::Message& message = stored.message();
+  if (message.keys().empty() && !message.has_origin()) return;
+  const auto id = core::TransactionId::Parse(stored.transaction_id());
+  const auto put = [&](const std::string& key) {
+    if (id && !key.empty()) index.PutKey(SightingRow(key, {stored.sent_at_ms(), *id}), extent);
+  };
+  for (const std::string& key : message.keys()) put(key);
+  put(message.origin().message_id());
+}
+
+void IndexBody(absl::string_view content, Extent extent, storage::Index& index) {
+  if (v1::StoredMessage stored;
+      stored.ParseFromArray(content.data(), static_cast<int>(content.size()))) {
+    IndexBody(stored, extent, index);
   }
 }
 

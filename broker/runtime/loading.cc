@@ -111,7 +111,7 @@ absl::Status LoadMessages(const storage::PinnedItems& items, core::Effect& effec
     v1::GetTransactionResponse& response = *reply.mutable_get_transaction();
     LoadStored(items, count, *response.mutable_messages(),
                [&](int part, const absl::Status& cause) {
-                 ListDamage(*response.mutable_damaged(), part, cause);
+                 ListDamage(*response.mutable_damaged(), response.first_part() + part, cause);
                });
   }
   return absl::OkStatus();

@@ -47,7 +47,10 @@ absl::Status CatchUp(storage::CommitLog& log, storage::KeyValueStore& store,
   const LogPosition from = mark.covered;
   ESCROW_RETURN_IF_ERROR(log.Scan(from, [&](const BatchHeader& batch, std::span<const Item> items) {
     for (const Item& item : items) {
-      if (item.kind != ItemKind::kRecord) continue;
+      if (item.kind == ItemKind::kBody) {
+        if (item.intact) IndexBody(item.content, item.extent, index);
+        continue;
+      }
       ESCROW_RETURN_IF_ERROR(ParseRecord(log, item.extent, item.content, record));
       IndexRecord(record, item.extent, index);
       if (record.checkpoint_chunk().last()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/runtime/commentary.h"
+#include "broker/runtime/counting.h"
 #include "broker/runtime/indexing.h"
 #include "broker/runtime/loading.h"
 #include "common/status_macros.h"
@@ -24,6 +25,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Surroundings surroundi
       RecoveredLog recovered,
       RecoverLogAndIndex(surroundings.files, surroundings.index_store, options.log, now.wall_ms));
   std::unique_ptr<Runtime> runtime(new Runtime(surroundings, options, std::move(recovered)));
+  runtime->counters_ = StartCounting(now.wall_ms);
   runtime->core_.SetTime(now);
   ESCROW_RETURN_IF_ERROR(ReplayLog(*runtime->log_, runtime->checkpointer_.last(), runtime->core_));
   const LogPosition floor = runtime->state().floor;
@@ -149,14 +151,27 @@ void Runtime::Describe(v1::GetStatusResponse& status) const {
   status.set_undecided(state().transactions.by_serial().size());
   status.set_topics(state().topics.visible_count());
   status.set_version(ESCROW_VERSION);
+  *status.mutable_counters() = counters_;
+  status.set_now_ms(now_.wall_ms);
+  status.set_branches(state().branches.by_name().size());
+  if (const auto& undecided = state().transactions.by_serial(); !undecided.empty()) {
+    status.set_oldest_undecided_at_ms(undecided.begin()->second->prepared_at_ms);
+  }
 }
 
 Extent Runtime::WriteBody(const v1::StoredMessage& message) {
-  return commits_.Add(storage::ItemKind::kBody, message);
+  const Extent extent = commits_.Add(storage::ItemKind::kBody, message);
+  IndexBody(message, extent, index_);
+  return extent;
 }
 
 void Runtime::WriteRecord(const v1::records::Record& record) {
   IndexRecord(record, commits_.Add(storage::ItemKind::kRecord, record), index_);
+  for (const auto& moved : record.moved().bodies()) {
+    const Extent body = core::BodyOf(moved.entry());
+    IndexBody(commits_.FindUnsynced(body).value_or(""), body, index_);
+  }
+  Count(record, counters_);
   if (!record.has_moved() && !record.has_trimmed() && !record.has_checkpoint_head() &&
       !record.has_checkpoint_chunk()) {
     retention_.NoteNews();

@@ -100,6 +100,7 @@ class Runtime final : public Service, private core::Journal {
   LogExport export_;
   Sifter sifter_{*log_, commits_, surroundings_.executor, core_};
 
+  v1::Counters counters_;
   core::Moment now_;
   bool draining_ = false;
   Pressure pressure_ = Pressure::kNone;

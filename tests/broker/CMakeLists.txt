@@ -7,8 +7,10 @@ escrow_test(broker_test LABEL unit
     delay_test.cc
     event_test.cc
     filter_test.cc
+    operating_test.cc
     ordering_test.cc
     recovery_test.cc
+    removing_test.cc
     retention_test.cc
     staging_test.cc
     test_broker.cc

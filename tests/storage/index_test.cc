@@ -83,9 +83,15 @@ TEST_F(IndexTest, KeysAreFoundInMemoryAndInTheStore) {
   index.PutKey("b", newer);
   EXPECT_EQ(index.FindKey("b").value(), newer);
   EXPECT_EQ(index.FindKey("a").value(), std::nullopt);
-  EXPECT_EQ(index.FindKeys("a", 10).value(), std::vector({older, newer}));
+  const auto extents_of_a = [&] {
+    std::vector<Extent> extents;
+    const auto rows = index.FindKeys("a", "a", 10);
+    for (const auto& [key, extent] : *rows) extents.push_back(extent);
+    return extents;
+  };
+  EXPECT_EQ(extents_of_a(), std::vector({older, newer}));
   index.HideBefore(LogPosition{15});
-  EXPECT_EQ(index.FindKeys("a", 10).value(), std::vector({newer}));
+  EXPECT_EQ(extents_of_a(), std::vector({newer}));
 }
 
 TEST_F(IndexTest, TheSweepErasesOnlyWhatRetentionHasOutdated) {

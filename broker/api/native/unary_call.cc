@@ -24,7 +24,12 @@ grpc::StatusCode StatusCodeOf(v1::Error::Code code) {
     case v1::Error::TOO_LATE:
     case v1::Error::INCOMPLETE:
     case v1::Error::FENCED:
+    case v1::Error::IN_USE:
       return grpc::StatusCode::FAILED_PRECONDITION;
+    case v1::Error::UNAUTHENTICATED:
+      return grpc::StatusCode::UNAUTHENTICATED;
+    case v1::Error::PERMISSION_DENIED:
+      return grpc::StatusCode::PERMISSION_DENIED;
     case v1::Error::CONFLICT:
       return grpc::StatusCode::ABORTED;
     case v1::Error::LIMIT_REACHED:

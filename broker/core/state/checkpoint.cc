@@ -76,16 +76,22 @@ void Save(const HeldMessage& message, records::CheckpointChunk::Held& out) {
   message.half.SaveTo(*out.mutable_entry());
 }
 
+void SaveSettings(const auto& by_group, auto& out) {
+  for (const auto& [group, settings] : by_group) {
+    auto& configured = *out.Add();
+    configured.set_group(group);
+    *configured.mutable_settings() = settings;
+  }
+}
+
 void SaveHead(const State& state, Moment now, records::CheckpointHead& head) {
   for (const auto& [name, topic] : state.topics.by_name()) Save(*topic, *head.add_topics());
   head.set_next_topic_id(Raw(state.topics.next_id));
   head.set_floor(ToInteger(state.floor));
   *head.mutable_paused() = state.paused;
-  for (const auto& [group, settings] : state.group_settings) {
-    records::GroupConfigured& configured = *head.add_groups();
-    configured.set_group(group);
-    *configured.mutable_settings() = settings;
-  }
+  SaveSettings(state.group_settings, *head.mutable_groups());
+  SaveSettings(state.check_settings, *head.mutable_producer_groups());
+  head.mutable_audit()->Add(state.audit.entries().begin(), state.audit.entries().end());
   for (const auto& [id, producer] : state.producers) Save(id, producer, *head.add_producers());
   for (const auto& [name, entry] : state.branches.by_name()) *head.add_branches() = entry.branch;
   for (const auto& [key, subscription] : state.subscriptions.by_key()) {

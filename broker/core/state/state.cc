@@ -155,7 +155,11 @@ class Applier {
   }
 
   void On(const records::GroupConfigured& configured) {
-    state_.group_settings[configured.group()] = configured.settings();
+    Configure(state_.group_settings, configured);
+  }
+
+  void On(const records::ChecksConfigured& configured) {
+    Configure(state_.check_settings, configured);
   }
 
   void On(const records::Paused& paused) {
@@ -225,6 +229,8 @@ class Applier {
     state_.floor = LogPosition{head.floor()};
     state_.paused = head.paused();
     for (const records::GroupConfigured& configured : head.groups()) On(configured);
+    for (const records::ChecksConfigured& configured : head.producer_groups()) On(configured);
+    for (const v1::AuditEntry& entry : head.audit()) state_.audit.Restore(entry);
     for (const records::Branch& branch : head.branches()) state_.branches.Put(branch, now_);
     for (const auto& saved : head.producers()) {
       Producer& producer = On(saved.registered(), saved.fenced());
@@ -272,10 +278,16 @@ class Applier {
       case records::Op::kRecalled:
       case records::Op::kVoted:
       case records::Op::kForgotten:
+      case records::Op::kResent:
       case records::Op::kConflict:
       case records::Op::KIND_NOT_SET:
         break;
     }
+  }
+
+  static void Configure(auto& by_group, const auto& configured) {
+    by_group[configured.group()] = configured.settings();
+    if (configured.settings().ByteSizeLong() == 0) by_group.erase(configured.group());
   }
 
   Deadline After(std::uint32_t wait_ms) const { return now_.EndOf(at_ms_, wait_ms); }
@@ -325,6 +337,8 @@ class Applier {
 
   void SettleAcks(const records::Op::Decided& decided) {
     for (const records::Acked& acked : decided.acks()) {
+      // Once its staged messages have expired, nothing keeps a group from being deleted.
+      if (state_.subscriptions.Find(SubscriptionId{acked.subscription()}) == nullptr) continue;
       state_.subscriptions.Wake(SubscriptionId{acked.subscription()});
       if (decided.outcome() == v1::OUTCOME_COMMIT) {
         On(acked);
@@ -401,6 +415,10 @@ void Apply(const records::Record& record, Moment now, State& state) {
     case Record::kTopicCreated: applier.On(record.topic_created()); break;
     case Record::kSubscribed: applier.On(record.subscribed()); break;
     case Record::kGroupConfigured: applier.On(record.group_configured()); break;
+    case Record::kChecksConfigured: applier.On(record.checks_configured()); break;
+    case Record::kUnsubscribed: state.subscriptions.Remove(SubscriptionId{record.unsubscribed().subscription()}); break;
+    case Record::kTopicDeleted: state.topics.Remove(TopicId{record.topic_deleted().id()}); break;
+    case Record::kAudited: state.audit.Add(record.audited(), record.at_ms()); break;
     case Record::kPaused: applier.On(record.paused()); break;
     case Record::kReleased: applier.On(record.released()); break;
     case Record::kDeadLettered: applier.On(record.dead_lettered()); break;

@@ -3,6 +3,7 @@
 
 #include "broker/core/moment.h"
 #include "broker/core/records.h"
+#include "broker/core/state/audit_trail.h"
 #include "broker/core/state/branches.h"
 #include "broker/core/state/held.h"
 #include "broker/core/state/producers.h"
@@ -23,6 +24,9 @@ struct State {
   Subscriptions subscriptions;
   // Only what operators have set; see SettingsOf().
   absl::btree_map<std::string, v1::GroupSettings> group_settings;
+  // By producer group; see Context::ChecksOf().
+  absl::btree_map<std::string, v1::CheckSettings> check_settings;
+  AuditTrail audit;
   records::Paused paused;
   // Nothing before this is needed any more.
   LogPosition floor{};
@@ -30,6 +34,10 @@ struct State {
   const v1::GroupSettings& SettingsOf(absl::string_view group) const {
     const auto found = group_settings.find(group);
     return found == group_settings.end() ? v1::GroupSettings::default_instance() : found->second;
+  }
+
+  bool IsDeliveryPaused(absl::string_view group) const {
+    return paused.pause().delivery() || SettingsOf(group).paused();
   }
 
   Producer* FindProducer(ProducerId id) {

@@ -18,6 +18,14 @@ Subscription& Subscriptions::Add(Subscription subscription) {
   return added;
 }
 
+void Subscriptions::Remove(SubscriptionId id) {
+  const Subscription& subscription = Get(id);
+  total_unacked_ -= subscription.unacked.size();
+  std::erase(subscription.topic->subscriptions, id);
+  by_key_.erase(Key(subscription.group, subscription.topic->name));
+  by_id_.erase(id);
+}
+
 Subscription* Subscriptions::Find(SubscriptionId id) {
   const auto found = by_id_.find(id);
   return found == by_id_.end() ? nullptr : &found->second;
@@ -32,6 +40,15 @@ Subscription& Subscriptions::Get(SubscriptionId id) {
   Subscription* found = Find(id);
   CHECK(found != nullptr) << "no subscription has the id " << Raw(id);
   return *found;
+}
+
+std::vector<const Subscription*> Subscriptions::OfGroup(absl::string_view group) const {
+  std::vector<const Subscription*> found;
+  for (auto next = by_key_.lower_bound(Key(group, ""));
+       next != by_key_.end() && next->second->group == group; ++next) {
+    found.push_back(next->second);
+  }
+  return found;
 }
 
 void Subscriptions::ChangeIds(std::uint64_t salt) {

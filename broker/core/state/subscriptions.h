@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
@@ -67,10 +68,12 @@ class Subscriptions {
   static std::string Key(absl::string_view group, absl::string_view topic);
 
   Subscription& Add(Subscription subscription);
+  void Remove(SubscriptionId id);
   Subscription* Find(SubscriptionId id);
   Subscription* Find(absl::string_view group, absl::string_view topic);
   Subscription& Get(SubscriptionId id);
   const Subscription& Get(SubscriptionId id) const { return by_id_.at(id); }
+  std::vector<const Subscription*> OfGroup(absl::string_view group) const;
   // Changes every id by exclusive or with `salt`.
   void ChangeIds(std::uint64_t salt);
 

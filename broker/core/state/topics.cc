@@ -24,10 +24,27 @@ Topic* Topics::Find(absl::string_view name) {
   return found == by_name_.end() ? nullptr : found->second;
 }
 
-Topic& Topics::Get(TopicId id) {
+void Topics::Remove(TopicId id) {
+  const Topic& topic = Get(id);
+  std::erase(grown_, &topic);
+  by_name_.erase(topic.name);
+  by_id_.erase(id);
+}
+
+Topic* Topics::Find(TopicId id) {
   const auto found = by_id_.find(id);
-  CHECK(found != by_id_.end()) << "no topic has the id " << Raw(id);
-  return found->second;
+  return found == by_id_.end() ? nullptr : &found->second;
+}
+
+Topic& Topics::Get(TopicId id) {
+  Topic* found = Find(id);
+  CHECK(found != nullptr) << "no topic has the id " << Raw(id);
+  return *found;
+}
+
+std::string Topics::NameOf(TopicId id) const {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? "(deleted)" : found->second.name;
 }
 
 void Topics::Extend(TopicId id, std::uint64_t offset) {

@@ -38,8 +38,12 @@ class Topics {
 
   // Replaces a topic with that id.
   Topic& Add(Topic topic);
+  void Remove(TopicId id);
   Topic* Find(absl::string_view name);
   Topic& Get(TopicId id);
+  // For ids from the history, whose topics may have been deleted since.
+  Topic* Find(TopicId id);
+  std::string NameOf(TopicId id) const;
 
   // Notes that the topic now has an entry at `offset`.
   void Extend(TopicId id, std::uint64_t offset);

@@ -76,6 +76,7 @@ class Transactions {
   Transaction* Find(TransactionId id) const;
   const ProducerGroup* FindGroup(absl::string_view name) const;
   const BySerial& by_serial() const { return by_serial_; }
+  const absl::node_hash_map<std::string, ProducerGroup>& groups() const { return groups_; }
   // Its open and guarded ones, for which the end of its stream matters. Branches are not among
   // them.
   std::vector<Transaction*> WatchedOf(ProducerId producer) const;

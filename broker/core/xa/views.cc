@@ -104,7 +104,7 @@ Refusal ForceBranch(Context& context, const v1::ForceBranchRequest& request, Cal
       !Request::Action_IsValid(request.action())) {
     return Refuse(v1::Error::INVALID_ARGUMENT, "the action must be COMMIT, ROLLBACK or FORGET");
   }
-  ESCROW_RETURN_IF_REFUSED(ValidateOperator(request.operator_name(), request.reason()));
+
   records::Branch branch;
   ESCROW_RETURN_IF_REFUSED(FindBranch(context.state.branches, request.name(), branch));
   const Verdict verdict{

@@ -1,0 +1,82 @@
+#include "broker/core/admin/searching.h"
+
+#include <limits>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "broker/core/admin/resending.h"
+#include "broker/core/transaction_views.h"
+#include "broker/core/validation.h"
+
+namespace escrow::core {
+namespace {
+
+// Each row costs a read of the log, on the core's thread.
+constexpr int kRowsPerPage = 100;
+
+Refusal ParseSighting(const std::string& token, Sighting& sighting) {
+  if (token.empty()) return kAccepted;
+  const std::pair<std::string, std::string> parts = absl::StrSplit(token, ' ');
+  const std::optional<TransactionId> id = TransactionId::Parse(parts.second);
+  if (!id || !absl::SimpleAtoi(parts.first, &sighting.sent_at_ms)) return RefusePageToken(token);
+  sighting.id = *id;
+  return kAccepted;
+}
+
+}  // namespace
+
+Refusal FindTransactions(Context& context, const Checking& checking,
+                         const v1::FindTransactionsRequest& request, Call& call) {
+  if (request.key().empty()) return Refuse(v1::Error::INVALID_ARGUMENT, "give the key to look for");
+  int page_size = 0;
+  ESCROW_RETURN_IF_REFUSED(ParsePageSize(request.page_size(), page_size));
+  const std::size_t limit = std::min(page_size, kRowsPerPage);
+  Sighting from{.sent_at_ms = std::numeric_limits<std::int64_t>::max()};
+  ESCROW_RETURN_IF_REFUSED(ParseSighting(request.page_token(), from));
+  auto found = context.history.FindByKey(request.key(), from, limit + 1);
+  if (!found.ok()) return RefuseUnreadable(found.status());
+
+  v1::FindTransactionsResponse& response = *call.reply.mutable_find_transactions();
+  if (found->size() > limit) {
+    response.set_next_page_token(
+        absl::StrCat(found->back().sent_at_ms, " ", found->back().id.ToString()));
+    found->pop_back();
+  }
+  absl::btree_set<TransactionId> seen;
+  for (const Sighting& sighting : *found) {
+    if (!seen.insert(sighting.id).second) continue;
+    ESCROW_RETURN_IF_REFUSED(
+        DescribeTransaction(context, checking, sighting.id, *response.add_transactions()));
+  }
+  return kAccepted;
+}
+
+Refusal ListConflicts(Context& context, const Checking& checking,
+                      const v1::ListConflictsRequest& request, Call& call) {
+  int page_size = 0;
+  ESCROW_RETURN_IF_REFUSED(ParsePageSize(request.page_size(), page_size));
+  const std::size_t limit = std::min(page_size, kRowsPerPage);
+  std::uint64_t from = std::numeric_limits<std::uint64_t>::max();
+  ESCROW_RETURN_IF_REFUSED(ParsePageToken(request.page_token(), from));
+  auto found = context.history.FindConflicts(from, limit + 1);
+  if (!found.ok()) return RefuseUnreadable(found.status());
+
+  v1::ListConflictsResponse& response = *call.reply.mutable_list_conflicts();
+  if (found->size() > limit) {
+    response.set_next_page_token(absl::StrCat(found->back().op().offset()));
+    found->pop_back();
+  }
+  for (const records::Record& record : *found) {
+    const TransactionId id = IdOf(record.op().id());
+    v1::ListConflictsResponse::Conflict& conflict = *response.add_conflicts();
+    *conflict.mutable_attempt() = EventOf(record);
+    ESCROW_RETURN_IF_REFUSED(
+        DescribeTransaction(context, checking, id, *conflict.mutable_transaction()));
+    std::optional<records::Record> resent;
+    ESCROW_RETURN_IF_REFUSED(FindResend(context, id, resent));
+    if (resent) conflict.set_resent_as(IdOf(resent->sent().id()).ToString());
+  }
+  return kAccepted;
+}
+
+}  // namespace escrow::core

@@ -1,0 +1,96 @@
+#include "broker/core/waiting.h"
+
+#include <map>
+
+#include "broker/core/validation.h"
+#include "broker/core/xa/views.h"
+
+namespace escrow::core {
+
+v1::WaitReason Waiting::ReasonOf(const Transaction& transaction) const {
+  if (transaction.open) return v1::WAIT_REASON_OPEN;
+  if (transaction.coordinated) return v1::WAIT_REASON_MANAGER;
+  if (transaction.damaged) return v1::WAIT_REASON_DAMAGED;
+  if (paused_) return v1::WAIT_REASON_PAUSED;
+  if (transaction.parked) return v1::WAIT_REASON_PARKED;
+  if (transaction.due == kNever) return v1::WAIT_REASON_ASKING;
+  const bool due = transaction.due <= context_.now.steady;
+  if (transaction.checks == 0 && !due) return v1::WAIT_REASON_PRODUCER;
+  if (!has_checker_) return v1::WAIT_REASON_NO_CHECKER;
+  return due ? v1::WAIT_REASON_CHECK_QUEUED : v1::WAIT_REASON_UNKNOWN;
+}
+
+std::string Waiting::Explain(const Transaction& transaction) const {
+  if (transaction.coordinated) {
+    return "XA branch: " + WhyWaiting(context_, *context_.state.branches.Find(transaction.id));
+  }
+  const std::string detail = transaction.detail ? ": " + *transaction.detail : "";
+  const std::string wait = FormatDuration(Millis(context_.now.MillisUntil(transaction.due)));
+  std::string nobody =
+      absl::StrCat("no producer of group ", transaction.group->name, " is connected to ask");
+  switch (ReasonOf(transaction)) {
+    case v1::WAIT_REASON_OPEN:
+      return "its producer may add to it; if that stays silent, it is rolled back in " + wait;
+    case v1::WAIT_REASON_DAMAGED:
+      return "a message cannot be read" + detail;
+    case v1::WAIT_REASON_PAUSED:
+      return context_.state.paused.pause().checks()
+                 ? "check-backs are paused; see `escrowctl status`"
+                 : "its group's check-backs are paused; see `escrowctl producer list`";
+    case v1::WAIT_REASON_PARKED:
+      return absl::StrCat("still unknown after ", transaction.checks, " checks", detail,
+                          has_checker_ ? "" : "; " + nobody);
+    case v1::WAIT_REASON_ASKING:
+      return "a producer is being asked";
+    case v1::WAIT_REASON_PRODUCER:
+      return "its producer has not decided; first check in " + wait;
+    case v1::WAIT_REASON_NO_CHECKER:
+      return nobody;
+    case v1::WAIT_REASON_CHECK_QUEUED:
+      return "its check waits for a producer with room";
+    default:
+      return absl::StrCat("the last check ended unknown", detail, "; next in ", wait);
+  }
+}
+
+Refusal CountTransactions(Context& context, const Checking& checking,
+                          const v1::CountTransactionsRequest& request, Call& call) {
+  using Count = v1::CountTransactionsResponse::Count;
+  struct Tally {
+    Waiting waiting;
+    std::map<v1::WaitReason, Count> by_reason;
+  };
+  std::uint64_t serial = 0;
+  ESCROW_RETURN_IF_REFUSED(ParsePageToken(request.page_token(), serial));
+  v1::CountTransactionsResponse& response = *call.reply.mutable_count_transactions();
+  response.set_listed_at_ms(context.now.wall_ms);
+
+  std::map<absl::string_view, Tally> tallies;
+  const Transactions::BySerial& all = context.state.transactions.by_serial();
+  auto next = all.lower_bound(serial);
+  for (std::size_t left = limits::kExaminedPerPage;
+       next != all.end() && left > 0 && tallies.size() < limits::kPageSize; ++next, --left) {
+    const Transaction& transaction = *next->second;
+    const std::string& group = transaction.group->name;
+    auto tally = tallies.find(group);
+    if (tally == tallies.end()) {
+      tally = tallies.emplace(group, Tally{Waiting(context, checking, group)}).first;
+    }
+    Count& count = tally->second.by_reason[tally->second.waiting.ReasonOf(transaction)];
+    if (count.transactions() == 0) count.set_oldest_prepared_at_ms(transaction.prepared_at_ms);
+    count.set_transactions(count.transactions() + 1);
+  }
+  if (next != all.end()) response.set_next_page_token(absl::StrCat(next->first));
+
+  for (const auto& [group, tally] : tallies) {
+    for (const auto& [reason, count] : tally.by_reason) {
+      Count& listed = *response.add_counts() = count;
+      listed.set_group(std::string(group));
+      listed.set_reason(reason);
+      listed.set_has_checker(tally.waiting.has_checker());
+    }
+  }
+  return kAccepted;
+}
+
+}  // namespace escrow::core
