@@ -1,17 +1,24 @@
 escrow_executable(escrow-broker
+  config/sources.cc
   event_loop.cc
   flags.cc
   health.cc
   listener.cc
   lobby.cc
   main.cc
+  monitor/http.cc
+  monitor/metrics.cc
+  monitor/monitor.cc
+  monitor/stopwatch.cc
   server.cc
+  service_manager.cc
   stop_signal.cc
   threads.cc
   tls.cc
   worker.cc)
-# CLI11 is slow to optimize, and runs once.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)
+# These include libraries that are slow to optimize, and are in no hurry.
+set_source_files_properties(flags.cc config/sources.cc monitor/http.cc
+  PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(escrow-broker PRIVATE
   escrow_rocketmq_api escrow_health_service absl::synchronization CLI11::CLI11 OpenSSL::Crypto
-  PkgConfig::glog ${GRPC_REFLECTION_LIBRARY})
+  PkgConfig::glog PkgConfig::httplib PkgConfig::prometheus PkgConfig::toml ${GRPC_REFLECTION_LIBRARY})

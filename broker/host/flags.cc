@@ -1,8 +1,15 @@
 #include "broker/host/flags.h"
 
-#include <CLI/CLI.hpp>
+#include <unistd.h>
 
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "broker/host/config/sources.h"
+#include "common/spelling.h"
 #include "common/units.h"
 
 namespace escrow::host {
@@ -46,6 +53,16 @@ void AddCount(CLI::App& app, const std::string& name, Count& value, const std::s
   };
   const auto format = [](Count count) { return std::to_string(count); };
   AddQuantity<Count>(app, name, value, 1, 1'000'000'000, parse, format, help)->type_name("N");
+}
+
+void AddAddress(CLI::App& app, const std::string& name, std::optional<Address>& value,
+                int least_port, const std::string& help) {
+  const auto set = [=, &value](const std::string& text) {
+    value = Address::Parse(text);
+    if (!value || value->port < least_port)
+      throw CLI::ValidationError(name, "write HOST:PORT, such as localhost:8081");
+  };
+  app.add_option_function<std::string>(name, set, help)->type_name("HOST:PORT");
 }
 
 void AddCheckFlags(CLI::App& app, core::Config& config) {
@@ -144,6 +161,46 @@ void FitSegmentSize(const CLI::App& app, runtime::Options& options) {
   }
 }
 
+// Those that a variable or the file can set too.
+std::vector<std::string> SettingNames(const CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app.get_options()) {
+    const std::string& name = option->get_lnames().front();
+    if (name != "help" && name != "version" && name != "check-config") names.push_back(name);
+  }
+  return names;
+}
+
+std::string Report(const Sources& sources) {
+  std::string report;
+  for (const auto& [name, given] : sources.given) {
+    if (name != "config")
+      absl::StrAppend(&report, AsTomlLine(name, given.values), "  # ", given.source, "\n");
+  }
+  return report;
+}
+
+// Adds where the faulty setting came from, or what an unknown flag may have meant.
+std::string Explain(const CLI::App& app, const Sources& sources, const CLI::Error& error) {
+  const std::string what = absl::Utf8SafeCHexEscape(error.what());
+  for (const std::string& extra : app.remaining()) {
+    if (!extra.starts_with("--")) continue;
+    const std::string flag = extra.substr(2, extra.find('=') - 2);
+    return absl::StrCat("--", absl::CHexEscape(flag), " is unknown; did you mean --",
+                        FindNearest(flag, SettingNames(app)).name, "?");
+  }
+  for (const auto& [name, given] : sources.given) {
+    if (what.starts_with("--" + name + ":"))
+      return absl::StrCat(what, " (from ", given.source, ")");
+  }
+  return what;
+}
+
+int RefuseUsage(absl::string_view fault) {
+  std::cerr << "escrow-broker: " << fault << "\nRun with --help for more information.\n";
+  return 2;
+}
+
 }  // namespace
 
 std::variant<Settings, int> ParseFlags(int argc, char** argv) {
@@ -158,19 +215,34 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
   app.add_option("--listen", settings.listen, "The address to serve on; port 0 picks a free one")
       ->type_name("HOST:PORT")
       ->capture_default_str();
+  AddAddress(app, "--advertise", settings.advertise, 1,
+             "The address that RocketMQ clients are sent to; default: the one that they came by");
+  AddAddress(app, "--metrics-listen", settings.metrics_listen, 0,
+             "Serve /metrics, /healthz and /readyz here");
+  app.add_option("--config", "A TOML file of settings, named as these flags are")
+      ->type_name("FILE");
+  bool check_config = false;
+  app.add_flag("--check-config", check_config, "Check the settings and the files that they name, print them and exit");
+  app.footer(
+      "Each setting can also come from a variable, such as ESCROW_DATA_DIR, or from the file.\n"
+      "A flag overrides a variable, and a variable overrides the file.");
   core::Config& config = settings.runtime.core;
   AddTlsFlags(app, settings);
   AddCheckFlags(app, config);
   AddStorageFlags(app, settings.runtime);
   AddLimitFlags(app, config);
   AddClientFlags(app, settings.clients);
+  const auto sources = GatherSettings(SettingNames(app), {argv + 1, argv + argc}, environ);
+  if (!sources.ok()) return RefuseUsage(sources.status().message());
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(sources->arguments.rbegin(), sources->arguments.rend()));
     FitCheckIntervals(app, config);
     FitSegmentSize(app, settings.runtime);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    return error.get_exit_code() == 0 ? app.exit(error)
+                                      : RefuseUsage(Explain(app, *sources, error));
   }
+  if (check_config) settings.report = Report(*sources);
   return settings;
 }
 

@@ -1,17 +1,23 @@
-// The broker's command line.
+// The broker's settings, from its command line, its environment and its configuration file.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 
 #include "broker/host/client_limits.h"
 #include "broker/runtime/options.h"
+#include "common/address.h"
 
 namespace escrow::host {
 
 struct Settings {
   std::string data_dir;
   std::string listen = "127.0.0.1:8081";
+  std::optional<Address> advertise;
+  std::optional<Address> metrics_listen;
+  // Set by --check-config: the settings that were given, as TOML, each with its source.
+  std::optional<std::string> report;
   // Both or neither.
   std::string tls_cert;
   std::string tls_key;

@@ -15,9 +15,7 @@
 #include <unordered_map>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 
 namespace escrow::host {
 namespace {
@@ -81,14 +79,10 @@ class SocketCensus {
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(const std::string& address) {
   std::unique_ptr<Listener> listener(new Listener);
-  const std::size_t colon = address.rfind(':');
-  if (colon == std::string::npos || colon == 0 ||
-      !absl::SimpleAtoi(address.substr(colon + 1), &listener->port_) || listener->port_ < 0 ||
-      listener->port_ > 65535) {
-    return CannotListen(address, "write --listen HOST:PORT, such as 127.0.0.1:8081");
-  }
-  listener->host_ = address.substr(0, colon);
-  const std::string host(absl::StripSuffix(absl::StripPrefix(listener->host_, "["), "]"));
+  const std::optional<Address> parsed = Address::Parse(address);
+  if (!parsed) return CannotListen(address, "write --listen HOST:PORT, such as 127.0.0.1:8081");
+  listener->address_ = *parsed;
+  const std::string& host = parsed->host;
 
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -101,7 +95,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(const std::string& addr
   for (const addrinfo* each = found; each != nullptr && error != EADDRINUSE; each = each->ai_next) {
     // A hosts file may name an address twice.
     if (each != found && each->ai_family == found->ai_family) continue;
-    const int socket = ListenOn(*each, listener->port_);
+    const int socket = ListenOn(*each, listener->address_.port);
     socket >= 0 ? listener->sockets_.push_back(socket) : void(error = errno);
   }
   if (error == EADDRINUSE) {

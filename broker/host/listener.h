@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "broker/host/client_limits.h"
 #include "broker/host/lobby.h"
+#include "common/address.h"
 
 namespace escrow::host {
 
@@ -28,15 +29,14 @@ class Listener {
   void StopAccepting();
 
   // With the port that was bound.
-  std::string address() const { return host_ + ":" + std::to_string(port_); }
+  std::string address() const { return address_.ToString(); }
 
  private:
   Listener() = default;
 
   void Accept(const ClientLimits& limits, const Lobby::Handler& handler);
 
-  std::string host_;
-  int port_ = 0;
+  Address address_;
   std::vector<int> sockets_;
   int stop_event_ = -1;
   std::thread thread_;

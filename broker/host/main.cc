@@ -8,7 +8,9 @@
 #include "absl/synchronization/mutex.h"
 #include "broker/host/flags.h"
 #include "broker/host/listener.h"
+#include "broker/host/monitor/http.h"
 #include "broker/host/server.h"
+#include "broker/host/service_manager.h"
 #include "broker/host/stop_signal.h"
 #include "common/status_macros.h"
 #include "storage/data_directory.h"
@@ -39,6 +41,16 @@ std::uint64_t FreshSeed() {
   return std::uniform_int_distribution<std::uint64_t>()(device);
 }
 
+absl::Status CheckConfig(const Settings& settings) {
+  if (!Address::Parse(settings.listen))
+    return absl::InvalidArgumentError("write --listen HOST:PORT, such as 127.0.0.1:8081");
+  if (!settings.tls_cert.empty())
+    ESCROW_RETURN_IF_ERROR(LoadTlsIdentity(settings.tls_cert, settings.tls_key).status());
+  std::cout << "# The configuration is valid. All else has its default.\n"
+            << settings.report.value_or("");
+  return absl::OkStatus();
+}
+
 absl::Status RunBroker(Settings settings) {
   ESCROW_ASSIGN_OR_RETURN(const auto directory, storage::DataDirectory::Open(settings.data_dir));
   ESCROW_ASSIGN_OR_RETURN(const auto listener, Listener::Bind(settings.listen));
@@ -46,6 +58,12 @@ absl::Status RunBroker(Settings settings) {
                           settings.tls_cert.empty() && settings.tls_key.empty()
                               ? OwnTlsIdentity(settings.data_dir + "/tls")
                               : LoadTlsIdentity(settings.tls_cert, settings.tls_key));
+  LOG(INFO) << "Escrow " << ESCROW_VERSION << " is opening " << settings.data_dir;
+  Monitor monitor;
+  std::unique_ptr<MonitorPort> monitor_port;
+  if (settings.metrics_listen) {
+    ESCROW_ASSIGN_OR_RETURN(monitor_port, MonitorPort::Open(*settings.metrics_listen, monitor));
+  }
   ESCROW_ASSIGN_OR_RETURN(const auto index_store, storage::OpenLevelDb(directory->index_path()));
   settings.runtime.log.directory = directory->log_path();
   std::once_flag announced;
@@ -53,12 +71,13 @@ absl::Status RunBroker(Settings settings) {
     LOG(INFO) << "Serving " << settings.data_dir << " on " << listener->address();
     std::call_once(announced, [&] {
       std::cout << "ready on " << listener->address() << '\n' << std::flush;
+      NotifyServiceManager("READY=1");
     });
   };
   while (true) {
     settings.runtime.log.seed = FreshSeed();
     ESCROW_ASSIGN_OR_RETURN(const Ending ending,
-                            Serve(*listener, *index_store, settings, tls, on_ready));
+                            Serve(*listener, *index_store, settings, tls, monitor, on_ready));
     if (ending == Ending::kStopped) return absl::OkStatus();
     ESCROW_RETURN_IF_ERROR(index_store->Clear());
   }
@@ -71,7 +90,9 @@ int main(int argc, char** argv) {
   auto parsed = escrow::host::ParseFlags(argc, argv);
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
   escrow::host::PrepareProcess(argv[0]);
-  const absl::Status status = escrow::host::RunBroker(std::get<0>(std::move(parsed)));
+  const escrow::host::Settings& settings = std::get<0>(parsed);
+  const absl::Status status =
+      settings.report ? escrow::host::CheckConfig(settings) : escrow::host::RunBroker(settings);
   if (!status.ok()) std::cerr << "escrow-broker: " << status.message() << '\n';
   if (absl::IsDataLoss(status))
     std::cerr

@@ -15,6 +15,8 @@
 #include "broker/host/clock.h"
 #include "broker/host/event_loop.h"
 #include "broker/host/health.h"
+#include "broker/host/monitor/stopwatch.h"
+#include "broker/host/service_manager.h"
 #include "broker/host/stop_signal.h"
 #include "broker/host/threads.h"
 #include "common/status_macros.h"
@@ -70,15 +72,12 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const TlsIdentity& tls) {
 
 class Server {
  public:
-  Server(Listener& listener, const ClientLimits& limits) : listener_(listener), limits_(limits) {}
+  Server(Listener& listener, const Settings& settings, Monitor& monitor)
+      : listener_(listener), settings_(settings), monitor_(monitor) {}
 
   absl::Status Start(storage::KeyValueStore& index_store, const runtime::Options& options,
                      const TlsIdentity& tls) {
-    ESCROW_ASSIGN_OR_RETURN(
-        runtime_,
-        runtime::Runtime::Recover(
-            {storage::PosixFileSystem(), index_store, *threads_, switchboard_}, options, Now()));
-    switchboard_.Connect(*runtime_);
+    ESCROW_RETURN_IF_ERROR(Recover(index_store, options));
 
     Configure(builder_, limits_);
     native_api_.Register(builder_);
@@ -89,7 +88,7 @@ class Server {
     grpc_ = builder_.BuildAndStart();
     if (grpc_ == nullptr) return absl::InternalError("gRPC did not start");
     native_api_.Serve(*queue_, switchboard_);
-    rocketmq_api_.Serve(*queue_, options.core.auto_create);
+    rocketmq_api_.Serve(*queue_, {options.core.auto_create, settings_.advertise});
     listener_.StartAccepting(limits_, [this](const Connection& connection) {
       rocketmq_api_.OnConnection(connection.socket);
       Acceptor::NewConnectionParameters parameters;
@@ -103,11 +102,14 @@ class Server {
   absl::StatusOr<Ending> Run(absl::FunctionRef<void()> on_ready) {
     bool stop = false;
     const StopHandler stop_handler([&] { loop_.Post([&] { stop = true; }); });
+    monitor_.Attach(loop_, switchboard_);
     on_ready();
     const auto index_failed = [&] { return !runtime_->index_failure().ok(); };
     RunUntil([&] { return stop || index_failed(); });
 
     LOG_IF(INFO, stop) << "Stopping";
+    if (stop) NotifyServiceManager("STOPPING=1");
+    monitor_.Detach();
     listener_.StopAccepting();
     health_.StopServing();
     runtime_->Drain();
@@ -129,6 +131,23 @@ class Server {
   }
 
  private:
+  absl::Status Recover(storage::KeyValueStore& index_store, const runtime::Options& options) {
+    const core::Moment began = Now();
+    storage::FileSystem& files = storage::PosixFileSystem();
+    // Timing every request has a cost, which only those who look should pay.
+    const bool timed = settings_.metrics_listen.has_value();
+    ESCROW_ASSIGN_OR_RETURN(
+        runtime_, runtime::Runtime::Recover(
+                      timed ? runtime::Surroundings{files, index_store, stopwatch_, stopwatch_}
+                            : runtime::Surroundings{files, index_store, *threads_, switchboard_},
+                      options, began));
+    stopwatch_.Connect(*runtime_);
+    timed ? switchboard_.Connect(stopwatch_) : switchboard_.Connect(*runtime_);
+    LOG(INFO) << "Recovered in " << FormatDuration(Now().steady - began.steady) << ", with "
+              << runtime_->state().transactions.by_serial().size() << " undecided transactions";
+    return absl::OkStatus();
+  }
+
   void RunUntil(absl::FunctionRef<bool()> done, core::Deadline give_up = core::kNever) {
     for (bool has_more = Work(); !done() && Now().steady < give_up; has_more = Work()) {
       const core::Deadline next =
@@ -184,13 +203,16 @@ class Server {
   }
 
   Listener& listener_;
-  const ClientLimits limits_;
+  const Settings& settings_;
+  Monitor& monitor_;
+  const ClientLimits& limits_ = settings_.clients;
   grpc::ServerBuilder builder_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_ = builder_.AddCompletionQueue();
   EventLoop loop_{*queue_};
   api::Switchboard switchboard_{limits_.connections};
   std::unique_ptr<runtime::Runtime> runtime_;
   std::optional<Threads> threads_{loop_};
+  Stopwatch stopwatch_{monitor_, switchboard_, *threads_};
   api::NativeApi native_api_;
   api::RocketMqApi rocketmq_api_{switchboard_, Now};
   Health health_;
@@ -204,10 +226,10 @@ class Server {
 }  // namespace
 
 absl::StatusOr<Ending> Serve(Listener& listener, storage::KeyValueStore& index_store,
-                             const Settings& settings, const TlsIdentity& tls,
+                             const Settings& settings, const TlsIdentity& tls, Monitor& monitor,
                              absl::FunctionRef<void()> on_ready) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  Server server(listener, settings.clients);
+  Server server(listener, settings, monitor);
   ESCROW_RETURN_IF_ERROR(server.Start(index_store, settings.runtime, tls));
   return server.Run(on_ready);
 }

@@ -1,5 +1,6 @@
 escrow_test(e2e_test LABEL e2e
-  SOURCES broker_process_test.cc crash_test.cc disk_test.cc limits_test.cc
+  SOURCES 
+    broker_process_test.cc config_test.cc crash_test.cc disk_test.cc limits_test.cc monitoring_test.cc
   LINKS
     Escrow::producer Escrow::consumer escrow_health_service escrow_services escrow_storage
-    escrow_test_support)
+    escrow_test_support PkgConfig::httplib)

@@ -33,6 +33,13 @@ TEST(RocketMqWire, ARouteEchoesTheAddressAndListsOnlyTypesThatAllClientsKnow) {
   EXPECT_EQ(RawClient(broker, {}).Route("orders").status().code(), rmq::CLIENT_ID_REQUIRED);
 }
 
+TEST(RocketMqWire, RoutesGiveTheAdvertisedAddressIfThereIsOne) {
+  const BrokerProcess broker({"--advertise", "[::1]:9"});
+  EXPECT_EQ(
+      RawClient(broker).Route("orders").message_queues(0).broker().endpoints().ShortDebugString(),
+      R"(scheme: IPv6 addresses { host: "::1" port: 9 })");
+}
+
 TEST(RocketMqWire, WithoutAutoCreationUnknownNamesAreNotFound) {
   const BrokerProcess broker({"--no-auto-create"});
   const RawClient client(broker);

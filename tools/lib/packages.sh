@@ -7,6 +7,7 @@ BUILD_PACKAGES=(
   g++
   libabsl-dev
   libcli11-dev
+  libcpp-httplib-dev
   libgoogle-glog-dev
   libgrpc++-dev
   libisal-dev
@@ -14,10 +15,12 @@ BUILD_PACKAGES=(
   libprotobuf-dev
   libsqlite3-dev
   libssl-dev
+  libtomlplusplus-dev
   libxxhash-dev
   ninja-build
   nlohmann-json3-dev
   pkgconf
+  prometheus-cpp-dev
   protobuf-compiler
   protobuf-compiler-grpc
 )
@@ -45,6 +48,7 @@ TEST_PACKAGES=(
   libpq-dev
   mariadb-server
   postgresql
+  prometheus
   librapidcheck-dev
 )
 

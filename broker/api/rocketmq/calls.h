@@ -14,7 +14,7 @@ struct Post {
   RawMethod method;
   Clients* clients = nullptr;
   Corks* corks = nullptr;
-  bool auto_create = true;
+  Routes routes;
   // Of a unary method.
   ExchangeFactory new_exchange = nullptr;
 };

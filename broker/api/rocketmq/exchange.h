@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "broker/api/rocketmq/clients.h"
+#include "broker/api/rocketmq/routes.h"
 
 namespace escrow::api::rocketmq {
 
@@ -13,8 +14,7 @@ struct Visit {
   Client& client;
   Clients& clients;
   SessionId session{};
-  // Whether topics come into being on first use.
-  bool auto_create = true;
+  const Routes& routes;
 
   // Left empty if the response is complete without the core.
   v1::Command command;

@@ -19,7 +19,7 @@ class ExchangeCall final : public ClientCall {
     }
     Client* client = nullptr;
     if (const Refusal refusal = clients().Greet(caller(), client)) return Respond(refusal);
-    Visit visit{caller(), *client, clients(), session(), post().auto_create};
+    Visit visit{caller(), *client, clients(), session(), post().routes};
     const Refusal refusal = exchange_->Begin(visit);
     if (visit.postponed) return;
     if (refusal || visit.command.request_case() == v1::Command::REQUEST_NOT_SET) {

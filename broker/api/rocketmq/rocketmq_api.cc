@@ -67,9 +67,9 @@ void RocketMqApi::Register(grpc::ServerBuilder& builder) {
   builder.RegisterService(&parts_->methods);
 }
 
-void RocketMqApi::Serve(grpc::ServerCompletionQueue& queue, bool auto_create) {
+void RocketMqApi::Serve(grpc::ServerCompletionQueue& queue, const rocketmq::Routes& routes) {
   for (const RawMethod& method : parts_->methods.Methods(queue)) {
-    rocketmq::Post post{method, &parts_->clients, &parts_->corks, auto_create};
+    rocketmq::Post post{method, &parts_->clients, &parts_->corks, routes};
     if (method.descriptor->client_streaming()) {
       ServeTelemetry(post);
     } else if (method.descriptor->server_streaming()) {

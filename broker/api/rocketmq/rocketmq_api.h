@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "broker/api/rocketmq/routes.h"
 #include "broker/api/switchboard.h"
 
 namespace escrow::api {
@@ -16,7 +17,7 @@ class RocketMqApi {
 
   void Register(grpc::ServerBuilder& builder);
   // Once the server has been started.
-  void Serve(grpc::ServerCompletionQueue& queue, bool auto_create);
+  void Serve(grpc::ServerCompletionQueue& queue, const rocketmq::Routes& routes);
   // From any thread, before gRPC is given the socket.
   void OnConnection(int socket);
   // Sends the replies that have gathered.

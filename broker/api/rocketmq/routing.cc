@@ -1,11 +1,27 @@
 // Routes, assignments and signs of life.
+#include <arpa/inet.h>
+
 #include "broker/api/rocketmq/exchange.h"
 #include "broker/core/validation.h"
 
 namespace escrow::api::rocketmq {
 namespace {
 
-// A topic has one queue, 0, at the address by which the client came: that one works behind any NAT.
+rmq::Endpoints EndpointsOf(const Address& address) {
+  rmq::Endpoints endpoints;
+  in6_addr unused{};
+  endpoints.set_scheme(rmq::Endpoints::DOMAIN_NAME);
+  if (::inet_pton(AF_INET, address.host.c_str(), &unused) == 1)
+    endpoints.set_scheme(rmq::Endpoints::IPv4);
+  if (::inet_pton(AF_INET6, address.host.c_str(), &unused) == 1)
+    endpoints.set_scheme(rmq::Endpoints::IPv6);
+  rmq::Address& only = *endpoints.add_addresses();
+  only.set_host(address.host);
+  only.set_port(address.port);
+  return endpoints;
+}
+
+// A topic has one queue, 0.
 Refusal DescribeQueue(Visit& visit, const rmq::Resource& topic, const rmq::Endpoints& endpoints,
                       rmq::MessageQueue& queue) {
   const std::string name = visit.caller.NativeName(topic);
@@ -13,11 +29,12 @@ Refusal DescribeQueue(Visit& visit, const rmq::Resource& topic, const rmq::Endpo
   if (endpoints.addresses().empty()) {
     return StatusOf(rmq::ILLEGAL_ACCESS_POINT, "the request has no endpoints; name the broker's");
   }
-  if (!visit.auto_create) visit.command.mutable_get_topic()->set_name(name);
+  if (!visit.routes.auto_create) visit.command.mutable_get_topic()->set_name(name);
   *queue.mutable_topic() = topic;
   queue.set_permission(rmq::MessageQueue::READ_WRITE);
   queue.mutable_broker()->set_name("escrow");
-  *queue.mutable_broker()->mutable_endpoints() = endpoints;
+  *queue.mutable_broker()->mutable_endpoints() =
+      visit.routes.advertised ? EndpointsOf(*visit.routes.advertised) : endpoints;
   for (const rmq::MessageType type : {rmq::NORMAL, rmq::FIFO, rmq::DELAY, rmq::TRANSACTION}) {
     queue.add_accept_message_types(type);
   }

@@ -1,0 +1,13 @@
+// The broker's state as Prometheus reads it. docs/monitoring.md lists the metrics.
+#pragma once
+
+#include <string>
+
+#include "broker/host/monitor/monitor.h"
+
+namespace escrow::host {
+
+// While the broker is not ready, this says only that.
+std::string RenderMetrics(Monitor& monitor);
+
+}  // namespace escrow::host

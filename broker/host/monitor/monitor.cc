@@ -1,0 +1,100 @@
+#include "broker/host/monitor/monitor.h"
+
+#include <future>
+
+namespace escrow::host {
+namespace {
+
+constexpr std::chrono::seconds kAnswerTime(10);
+
+prometheus::Histogram::BucketBoundaries LatencyBuckets() {
+  return {0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5};
+}
+
+absl::Status NotServing() {
+  return absl::UnavailableError("the broker is recovering or shutting down");
+}
+
+using Answer = std::promise<absl::StatusOr<v1::Reply>>;
+
+// A session of one command, from within the process. It deletes itself.
+class Inquiry final : public api::Endpoint {
+ public:
+  static void Start(EventLoop& loop, api::Switchboard& switchboard, v1::Command& command,
+                    Answer answer) {
+    if (switchboard.is_draining()) return answer.set_value(NotServing());
+    auto* inquiry = new Inquiry(loop, switchboard, std::move(answer));
+    switchboard.service().Execute(switchboard.Open(*inquiry, "monitor"), command);
+  }
+
+  void Receive(api::Effect effect) override {
+    answer_.set_value(std::get<v1::Reply>(std::move(effect.message)));
+    loop_.Post([this, session = effect.session] {
+      switchboard_.Close(session);
+      delete this;
+    });
+  }
+  void Flush() override {}
+  void Resume() override {}
+  void Drain() override {}
+  void DropIfStalled() override {}
+
+ private:
+  Inquiry(EventLoop& loop, api::Switchboard& switchboard, Answer answer)
+      : loop_(loop), switchboard_(switchboard), answer_(std::move(answer)) {}
+
+  EventLoop& loop_;
+  api::Switchboard& switchboard_;
+  Answer answer_;
+};
+
+v1::Command StatusCommand() {
+  v1::Command command;
+  command.mutable_get_status();
+  return command;
+}
+
+}  // namespace
+
+Monitor::Monitor() : syncs_(LatencyBuckets()) {
+  const google::protobuf::OneofDescriptor& kinds = *v1::Command::descriptor()->oneof_decl(0);
+  for (int i = 0; i < kinds.field_count(); ++i) {
+    requests_.emplace(static_cast<v1::Command::RequestCase>(kinds.field(i)->number()),
+                      LatencyBuckets());
+  }
+}
+
+void Monitor::Attach(EventLoop& loop, api::Switchboard& switchboard) {
+  const std::lock_guard lock(mutex_);
+  loop_ = &loop;
+  switchboard_ = &switchboard;
+}
+
+void Monitor::Detach() {
+  const std::lock_guard lock(mutex_);
+  loop_ = nullptr;
+}
+
+absl::StatusOr<v1::Reply> Monitor::Ask(v1::Command command) {
+  Answer answer;
+  auto reply = answer.get_future();
+  {
+    const std::lock_guard lock(mutex_);
+    if (loop_ == nullptr) return NotServing();
+    loop_->Post([&loop = *loop_, &switchboard = *switchboard_, command = std::move(command),
+                 answer = std::move(answer)]() mutable {
+      Inquiry::Start(loop, switchboard, command, std::move(answer));
+    });
+  }
+  if (reply.wait_for(kAnswerTime) == std::future_status::ready) return reply.get();
+  return absl::DeadlineExceededError("the broker has not answered for 10 s; look at its disk");
+}
+
+absl::Status Monitor::CheckLive() {
+  const absl::Status ready = CheckReady();
+  return absl::IsUnavailable(ready) ? absl::OkStatus() : ready;
+}
+
+absl::Status Monitor::CheckReady() { return Ask(StatusCommand()).status(); }
+
+}  // namespace escrow::host

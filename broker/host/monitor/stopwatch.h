@@ -1,0 +1,53 @@
+// Times requests and syncs, by standing between the runtime and its surroundings.
+#pragma once
+
+#include <chrono>
+
+#include "absl/container/flat_hash_map.h"
+#include "broker/host/monitor/monitor.h"
+#include "broker/runtime/ports.h"
+
+namespace escrow::host {
+
+// For the loop's thread only.
+class Stopwatch final : public runtime::Service, public runtime::Outlet, public runtime::Executor {
+ public:
+  Stopwatch(Monitor& monitor, runtime::Outlet& outlet, runtime::Executor& executor)
+      : monitor_(monitor), outlet_(outlet), executor_(executor) {}
+
+  void Connect(runtime::Service& service) { service_ = &service; }
+
+  void OpenSession(runtime::SessionId session, std::string address) override {
+    service_->OpenSession(session, std::move(address));
+  }
+  bool HasRoom(runtime::SessionId session) override { return service_->HasRoom(session); }
+  void Execute(runtime::SessionId session, v1::Command& command) override;
+  void Sent(runtime::SessionId session, std::size_t charged_bytes) override {
+    service_->Sent(session, charged_bytes);
+  }
+  void EndInput(runtime::SessionId session) override { service_->EndInput(session); }
+  void CloseSession(runtime::SessionId session) override;
+
+  void Deliver(runtime::Effect effect) override;
+  void Submit(runtime::Job job) override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Running {
+    v1::Command::RequestCase kind{};
+    Clock::time_point since;
+  };
+
+  static double SecondsSince(Clock::time_point since) {
+    return std::chrono::duration<double>(Clock::now() - since).count();
+  }
+
+  Monitor& monitor_;
+  runtime::Outlet& outlet_;
+  runtime::Executor& executor_;
+  runtime::Service* service_ = nullptr;
+  // By session and request id.
+  absl::flat_hash_map<runtime::SessionId, absl::flat_hash_map<std::uint64_t, Running>> running_;
+};
+
+}  // namespace escrow::host

@@ -1,0 +1,67 @@
+# For `promtool test rules`: two quiet hours raise nothing, and then every rule fires.
+rule_files:
+  - ../../tools/packaging/alerts.yml
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="escrow"}', values: 1+0x120 0+0x120}
+      - {series: 'escrow_refusing_sends', values: 0+0x120 1+0x120}
+      - {series: 'escrow_disk_reserve_bytes', values: 100+0x120 100+0x120}
+      - {series: 'escrow_retention_held_back', values: 0+0x120 1+0x120}
+      - {series: 'escrow_transactions_waiting{group="shop",reason="no_checker"}', values: 0+0x120 3+0x120}
+      - {series: 'escrow_transactions_parked', values: 0+0x120 2+0x120}
+      - {series: 'escrow_oldest_undecided_age_seconds', values: 1+0x120 1000+0x120}
+      - {series: 'escrow_conflicts_total', values: 0+0x120 1+1x120}
+      - {series: 'escrow_xa_oldest_prepared_age_seconds', values: 0+0x120 700+0x120}
+      - {series: 'escrow_xa_branches{state="heuristic_commit"}', values: 0+0x120 1+0x120}
+      - {series: 'escrow_consumer_lag{group="billing",topic="orders"}', values: 20000+0x120 20000+100x120}
+      - {series: 'escrow_dead_letters{group="billing"}', values: 0+0x120 4+0x120}
+      - {series: 'escrow_paused{what="checks"}', values: 0+0x120 1+0x120}
+      - {series: 'escrow_disk_free_bytes', values: 100000+0x120 100000-500x120}
+      - {series: 'escrow_sync_duration_seconds_bucket{le="0.05"}', values: 0+100x120 12000+0x120}
+      - {series: 'escrow_sync_duration_seconds_bucket{le="1"}', values: 0+100x240}
+      - {series: 'escrow_sync_duration_seconds_bucket{le="+Inf"}', values: 0+100x240}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 2h, exp_samples: []}
+      - expr: count(ALERTS{alertname="EscrowNotServing", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowRefusingSends", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowDiskFillingUp", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowRetentionHeldBack", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowNobodyToAsk", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowTransactionsParked", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowTransactionOld", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowDecidedBothWays", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowBranchInDoubt", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowHeuristicOutcome", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowLagGrowing", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowDeadLetters", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowSlowDisk", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowPaused", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]

@@ -1,0 +1,101 @@
+# Alert rules for Prometheus. They expect the scrape job to be named "escrow".
+# Each has an entry of the same name in monitoring.md.
+groups:
+  - name: escrow
+    rules:
+      - alert: EscrowNotServing
+        expr: up{job="escrow"} == 0 or escrow_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The broker is down, or has not finished recovering
+          runbook: monitoring.md#escrownotserving
+      - alert: EscrowRefusingSends
+        expr: escrow_refusing_sends == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: New sends are refused
+          runbook: monitoring.md#escrowrefusingsends
+      - alert: EscrowDiskFillingUp
+        expr: predict_linear(escrow_disk_free_bytes[1h], 4 * 3600) < escrow_disk_reserve_bytes
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: At this rate the disk is full within four hours
+          runbook: monitoring.md#escrowdiskfillingup
+      - alert: EscrowRetentionHeldBack
+        expr: escrow_retention_held_back == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A backlog keeps the log from shrinking
+          runbook: monitoring.md#escrowretentionheldback
+      - alert: EscrowNobodyToAsk
+        expr: escrow_transactions_waiting{reason="no_checker"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Producer group {{ $labels.group }} has undecided transactions and no checker
+          runbook: monitoring.md#escrownobodytoask
+      - alert: EscrowTransactionsParked
+        expr: escrow_transactions_parked > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Transactions are still undecided after their last check
+          runbook: monitoring.md#escrowtransactionsparked
+      - alert: EscrowTransactionOld
+        expr: escrow_oldest_undecided_age_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A transaction has been undecided for over 15 minutes
+          runbook: monitoring.md#escrowtransactionold
+      - alert: EscrowDecidedBothWays
+        expr: increase(escrow_conflicts_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A decision was refused because the opposite had been made
+          runbook: monitoring.md#escrowdecidedbothways
+      - alert: EscrowBranchInDoubt
+        expr: escrow_xa_oldest_prepared_age_seconds > 600
+        labels: {severity: critical}
+        annotations:
+          summary: An XA branch has waited ten minutes for its transaction manager
+          runbook: monitoring.md#escrowbranchindoubt
+      - alert: EscrowHeuristicOutcome
+        expr: escrow_xa_branches{state=~"heuristic_.*"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A forced XA outcome has not been forgotten
+          runbook: monitoring.md#escrowheuristicoutcome
+      - alert: EscrowLagGrowing
+        expr: escrow_consumer_lag > 10000 and deriv(escrow_consumer_lag[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Consumer group {{ $labels.group }} is falling behind on {{ $labels.topic }}
+          runbook: monitoring.md#escrowlaggrowing
+      - alert: EscrowDeadLetters
+        expr: escrow_dead_letters > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Consumer group {{ $labels.group }} has dead letters
+          runbook: monitoring.md#escrowdeadletters
+      - alert: EscrowSlowDisk
+        expr: histogram_quantile(0.99, rate(escrow_sync_duration_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One sync in a hundred takes over 100 ms
+          runbook: monitoring.md#escrowslowdisk
+      - alert: EscrowPaused
+        expr: escrow_paused == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The broker has been paused for half an hour ({{ $labels.what }})
+          runbook: monitoring.md#escrowpaused
