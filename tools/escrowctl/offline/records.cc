@@ -83,6 +83,10 @@ void VisitPlacements(const records::Record& record, Extent extent, PlacementVisi
     case Record::kTrimmed:
     case Record::kGroupConfigured:
     case Record::kPaused:
+    case Record::kUnsubscribed:
+    case Record::kTopicDeleted:
+    case Record::kChecksConfigured:
+    case Record::kAudited:
     case Record::kBranched:
     case Record::KIND_NOT_SET:
       return;
