@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format, shellcheck, ESLint, Checkstyle and clang-tidy. Any finding is an error.
+# Runs clang-format, shellcheck, ESLint, tsc, Checkstyle and clang-tidy. Any finding is an error.
 #
 # Usage: tools/lint.sh [--no-install] [--fix-format] [--build-dir DIR] [FOLDER...]
 #   --no-install      Install nothing: name the packages, and stop if any are missing
@@ -86,9 +86,12 @@ project_files '\.sh$|^\.ci/run$' | xargs -r -d '\n' shellcheck --external-source
   failed+=(shellcheck)
 
 say "ESLint"
-project_files '^tests/rocketmq/.*\.js$' |
-  xargs -r -d '\n' tests/rocketmq/node_modules/.bin/eslint --config tests/rocketmq/eslint.config.js ||
+project_files '\.js$' | xargs -r -d '\n' node_modules/.bin/eslint --max-warnings 0 ||
   failed+=(eslint)
+
+say "tsc"
+project_files '/jsconfig\.json$' | xargs -r -d '\n' -n 1 node_modules/.bin/tsc --project ||
+  failed+=(tsc)
 
 say "Checkstyle"
 project_files '\.java$' | xargs -r -d '\n' checkstyle -c java-sdk/checkstyle.xml ||

@@ -52,6 +52,8 @@ class Broker {
     assert.deepEqual(await this.#exited, [0, null], 'the broker did not stop cleanly');
   }
 
+  closeRelay() { this.#relay.close(); }
+
   async ctl(...args) {
     const { stdout } = await promisify(execFile)(path.join(this.#binaries, 'escrowctl'),
       ['--broker', `127.0.0.1:${this.#port}`, '--timeout', '60s', '--json', ...args]);

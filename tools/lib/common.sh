@@ -82,17 +82,16 @@ build() {
   "$ROOT/tools/build.sh" "$@"
 }
 
-# Installs RocketMQ's official client and ESLint, as pinned in tests/rocketmq/package-lock.json.
+# Installs what the tests and linters need from npm, as pinned in package-lock.json.
 require_node_modules() {
-  local folder=$ROOT/tests/rocketmq
   hash node npm 2>/dev/null || require_packages "${NODE_PACKAGES[@]}"
-  cmp -s "$folder/package-lock.json" "$folder/node_modules/.installed" && return
+  cmp -s "$ROOT/package-lock.json" "$ROOT/node_modules/.installed" && return
   if ! $may_install; then
     say "The tests' npm packages are missing. Install them, and then run this again:"
-    say "  cd $folder && npm ci && cp package-lock.json node_modules/.installed"
+    say "  cd $ROOT && npm ci && cp package-lock.json node_modules/.installed"
     exit 1
   fi
-  say "Installing the tests' npm packages into $folder/node_modules."
-  (cd "$folder" && npm ci >/dev/null && cp package-lock.json node_modules/.installed) ||
+  say "Installing the tests' npm packages into $ROOT/node_modules."
+  (cd "$ROOT" && npm ci >/dev/null && cp package-lock.json node_modules/.installed) ||
     die "could not install the npm packages; the reason is above."
 }
