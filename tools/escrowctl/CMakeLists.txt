@@ -38,3 +38,5 @@ target_link_libraries(escrowctl PRIVATE
 set_target_properties(escrowctl PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # It mostly waits for the broker.
 target_compile_options(escrowctl PRIVATE -Og)
+
+add_subdirectory(console)

@@ -33,6 +33,8 @@ class Client {
  public:
   explicit Client(ClientOptions options) : options_(std::move(options)) {}
 
+  const std::string& address() const { return options_.address; }
+
   // `wait` is how long the request asks the broker to wait, and is added to the time-out.
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> Call(Method<Stub, Request, Response> method, const Request& request,

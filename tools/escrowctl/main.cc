@@ -33,7 +33,7 @@ absl::Status RunCommandLine(int argc, const char* const* argv) {
   program.Duration("--timeout", connection.timeout, "How long to wait for each reply",
                    std::chrono::milliseconds(1), std::chrono::hours(24));
   for (const auto add_noun : {AddTxn, AddTopic, AddGroup, AddSend, AddReceive, AddRecall, AddDlq,
-                              AddXa, AddRelay, AddStatus, AddPause, AddBackup, AddLog})
+                              AddXa, AddRelay, AddStatus, AddConsole, AddPause, AddBackup, AddLog})
     add_noun(program);
 
   ESCROW_ASSIGN_OR_RETURN(const Action action, program.Parse(argc, argv));

@@ -22,6 +22,7 @@ void AddRecall(Command& program);
 void AddDlq(Command& program);
 void AddRelay(Command& program);
 void AddStatus(Command& program);
+void AddConsole(Command& program);
 void AddPause(Command& program);
 void AddBackup(Command& program);
 void AddLog(Command& program);

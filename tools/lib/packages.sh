@@ -37,6 +37,7 @@ JAVA_PACKAGES=(
 
 TEST_PACKAGES=(
   "${JAVA_PACKAGES[@]}"
+  chromium
   junit4
   libbtm-java
   libgeronimo-jta-1.2-spec-java

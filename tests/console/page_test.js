@@ -1,0 +1,331 @@
+// An operator's work, in Chromium. The tests share a broker, and the first finds it empty.
+'use strict';
+
+const assert = require('node:assert/strict');
+const { once } = require('node:events');
+const http = require('node:http');
+const { after, afterEach, before, test } = require('node:test');
+const { Console, PATIENCE_MS, Stage, eventually, grpc, launchChromium, v1 } = require('./stage');
+
+const FLAGS = ['--max-checks', '2'];
+const stage = new Stage();
+const mishaps = [];
+let browser;
+let page;
+
+async function open(link) {
+  const opened = await browser.newPage();
+  opened.setDefaultTimeout(PATIENCE_MS);
+  opened.on('pageerror', error => mishaps.push(error));
+  opened.on('console', line => /Content Security|Trusted/.test(line.text()) && mishaps.push(line.text()));
+  opened.on('request', request => request.url().startsWith(new URL(link).origin) || mishaps.push(request.url()));
+  await opened.goto(link);
+  return opened;
+}
+
+// Shows the view anew, even if it is there already.
+const visit = view => page.evaluate(hash => {
+  globalThis.history.pushState(null, '', hash);
+  globalThis.dispatchEvent(new Event('hashchange'));
+}, `#/${view}`);
+const see = (text, on = page) => on.getByText(text).first().waitFor();
+const button = (name, within = page) => within.getByRole('button', { name, exact: true });
+const listedIds = () => page.locator('tbody .id').allTextContents();
+const seeIds = ids => eventually(async () => String(await listedIds()) === String(ids));
+
+async function act(label, reason, within = page) {
+  await button(label, within).first().click();
+  await page.getByLabel('Reason').fill(reason);
+  await page.keyboard.press('Enter');
+  await page.locator('dialog').waitFor({ state: 'detached' });
+}
+
+before(async () => {
+  [browser] = await Promise.all([launchChromium(), stage.start(FLAGS)]);
+  page = await open(stage.console.link);
+});
+afterEach(() => assert.deepEqual(mishaps.splice(0), []));
+after(async () => {
+  await browser.close();
+  await stage.stop();
+});
+
+test('an empty broker says so in every view', async () => {
+  await see('Nothing is stuck');
+  for (const [name, text] of Object.entries({
+    Transactions: 'Every transaction is decided', Conflicts: 'No conflicts', 'XA branches': 'No XA branches',
+    Topics: 'No topics', 'Dead letters': 'No dead letters', Audit: 'No operator has changed anything',
+  })) {
+    await page.getByRole('link', { name }).click();
+    await see(text);
+  }
+  await visit('transaction?id=0123456789abcdef-1');
+  await see('Not found');
+});
+
+test('the ticket leaves the address, a reload stays in, and a spent link lets nobody in', async () => {
+  await page.goto(stage.console.link);
+  await see('Nothing is stuck');
+  assert.equal(page.url(), `${stage.console.origin}/#/overview`);
+  await page.reload();
+  await see('Nothing is stuck');
+  assert.deepEqual(await page.context().cookies(), []);
+
+  const stranger = await open(stage.console.link);
+  await see('Open a new link', stranger);
+  await stranger.goto(await stage.console.newLink());
+  await see('Nothing is stuck', stranger);
+  await stranger.close();
+});
+
+test('the overview says what is stuck and why, and a check settles it', async () => {
+  let answer = { detail: 'connection to db-2 refused' };
+  const checker = await stage.checker('payments', () => answer);
+  const parked = await stage.prepare('payments', { topic: 'charges' }, true);
+  await stage.prepare('shipping', { topic: 'parcels' }, true);
+  await eventually(async () => (await stage.transaction(parked)).state === 'TRANSACTION_STATE_PARKED');
+  await visit('overview');
+  await see('2 things are stuck');
+  await see('1 transaction of shipping with nobody to ask');
+  await see('connection to db-2 refused');
+
+  await page.getByRole('link', { name: '1 transaction of payments parked' }).click();
+  await seeIds([parked]);
+  await page.getByRole('link', { name: parked }).click();
+  await see('Why it waits');
+  await button('Check now').click();
+  await button('Check now', page.locator('dialog')).click();
+  await see('Check requested');
+  answer = { outcome: 'OUTCOME_COMMIT' };
+  await see('by check payments-1:4127');
+  const steps = await page.locator('.timeline b').allTextContents();
+  assert.deepEqual(steps.slice(0, 6), ['Prepared', 'Asked', 'No decision', 'Asked', 'No decision', 'Parked']);
+  assert.equal(steps.at(-1), 'Committed');
+  checker.cancel();
+});
+
+test('the charts draw the rates and the pending age', async () => {
+  await visit('overview');
+  for (const [title, label] of [['Decisions', /^Decisions: at most (?!0\/s)/], ['Pending age', /^Pending age: at most [1-9]/]]) {
+    await page.getByRole('img', { name: label }).waitFor();
+    await page.locator('figure', { hasText: title }).locator('polyline').first().waitFor({ state: 'attached' });
+  }
+});
+
+test('a forced decision needs a confirmation and a reason, all by keyboard', async () => {
+  const id = await stage.prepare('orders', { topic: 'orders', body: 'order 17', keys: ['order-17'] });
+  await page.keyboard.press('/');
+  await page.locator('#find:focus').waitFor();
+  await page.keyboard.type('order-17\n');
+  await seeIds([id]);
+  await page.getByRole('link', { name: id }).press('Enter');
+  await button('Commit').waitFor();
+  for (const key of ['Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
+  await see('Forcing a decision bypasses the guard');
+  await page.keyboard.press('Enter');
+  await see('Give a reason');
+  await page.keyboard.type('second thoughts');
+  await page.keyboard.press('Escape');
+  await page.locator('dialog').waitFor({ state: 'detached' });
+  assert.equal((await stage.transaction(id)).state, 'TRANSACTION_STATE_PENDING');
+
+  await page.keyboard.press('Enter');
+  await page.keyboard.type('the row is there\n');
+  await see('offset 0');
+  const { decision } = await stage.transaction(id);
+  assert.deepEqual([decision.outcome, decision.reason], ['OUTCOME_COMMIT', 'the row is there']);
+  await visit('audit');
+  await page.getByRole('row').filter({ hasText: id }).getByText('the row is there').waitFor();
+});
+
+test('a rollback is final, and one that comes too late is refused in the dialog', async () => {
+  const [first, second] = [await stage.prepare('orders', { topic: 'orders' }), await stage.prepare('orders', { topic: 'orders' })];
+  await visit(`transaction?id=${first}`);
+  await act('Roll back', 'no such row');
+  assert.equal((await stage.transaction(first)).state, 'TRANSACTION_STATE_ROLLED_BACK');
+
+  await visit(`transaction?id=${second}`);
+  await button('Roll back').click();
+  await stage.call('Decide', { id: second, outcome: 'OUTCOME_COMMIT' });
+  await page.keyboard.type('no such row\n');
+  await page.locator('dialog [role=alert]').getByText(/committed/).waitFor();
+  await button('Cancel').click();
+  assert.equal((await stage.transaction(second)).state, 'TRANSACTION_STATE_COMMITTED');
+});
+
+test('the list is paged and filtered, and search takes ids and message ids', async () => {
+  const bulk = await Promise.all(Array.from({ length: 70 }, () => stage.prepare('bulk', { topic: 'many' })));
+  const rare = await stage.prepare('bulk', [{ topic: 'many' }, { topic: 'rare' }]);
+  await visit('transactions?group=bulk');
+  await see('50 of ');
+  const firstPage = await listedIds();
+  await page.getByRole('link', { name: 'Next page' }).click();
+  await see('21 of ');
+  assert.deepEqual([...firstPage, ...await listedIds()].sort(), [...bulk, rare].sort());
+
+  await page.getByLabel('Topic').fill('rare');
+  await button('Filter').click();
+  await seeIds([rare]);
+  await page.getByLabel('State').selectOption('Parked');
+  await button('Filter').click();
+  await see('No undecided transaction matches');
+  await visit('transactions?group=no+such!');
+  await see('This cannot be shown');
+
+  for (const [text, found] of [[bulk[3], bulk[3]], [` ${rare}.1 `, rare]]) {
+    await page.getByLabel('Find').fill(text);
+    await button('Find').click();
+    await seeIds([found]);
+  }
+  await visit('transactions?find=nothing');
+  await see('Nothing has this id or key');
+});
+
+test('a refresh keeps the focus and what is being typed', async () => {
+  await visit('transactions?group=typing');
+  await see('No undecided transaction matches');
+  await page.getByLabel('Find').fill('half a k');
+  await seeIds([await stage.prepare('typing', { topic: 'orders' })]);
+  assert.equal(await page.locator('#find:focus').inputValue(), 'half a k');
+});
+
+test('hostile text stays text, and nothing in it is hidden', async () => {
+  const markup = '<img src=x onerror=alert(1)><script>alert(2)</script>';
+  const hostile = `${markup}\u202egnp.exe\u001b[2J\u200b`;
+  const id = await stage.conflict('orders', [
+    { topic: 'orders', body: `${hostile}\0\nsecond line`, tag: hostile, keys: [hostile], properties: { [markup]: hostile } },
+    { topic: 'orders', body: Buffer.from([0xff, 0xfe, 0x00, 0x3c, 0x62, 0x3e]) },
+    { topic: 'orders', body: `a${'é'.repeat(200_000)}` },
+  ]);
+  await visit(`transaction?id=${id}`);
+  await act('Resend', `${markup}\u202e`);
+  await see('Resent as');
+  const [text, binary, long] = await page.locator('pre').allTextContents();
+  assert.equal(text, `${markup}U+202Egnp.exeU+001B[2JU+200BU+0000\nsecond line`);
+  assert.match(binary, /^0000 {2}ff fe 00 3c 62 3e +\.\.\.<b>$/);
+  assert.equal(long, `a${'é'.repeat(2047)}`);
+
+  for (const view of [`transaction?id=${id}`, `transactions?find=${encodeURIComponent(hostile)}`, 'audit']) {
+    await visit(view);
+    await see(markup);
+    await see(id);
+    assert.equal(await page.locator('main img, main script').count(), 0, view);
+    assert.doesNotMatch(await page.locator('main').textContent(), /(?!\n)[\p{Cc}\p{Cf}]/u, view);
+  }
+});
+
+test('a conflict is mended by resending', async () => {
+  const id = await stage.conflict('orders', { topic: 'lost', body: 'order 18' });
+  await visit('conflicts');
+  const row = page.getByRole('row').filter({ hasText: id });
+  await act('Resend', 'order 18 is in the database', row);
+  await row.getByText('resent as').waitFor();
+  const { deliveries } = await stage.call('Read', { topic: 'lost' });
+  assert.deepEqual(deliveries.map(each => String(each.stored.message.body)), ['order 18']);
+});
+
+test('an XA branch is committed by hand, with a warning, and then forgotten', async () => {
+  const id = await stage.preparedBranch('ledger', 'transfer-9', 'transfers');
+  await visit('branches');
+  await button('Roll back').click();
+  await see('This can break atomicity');
+  await button('Cancel').click();
+  await act('Commit', 'the manager is gone');
+  await see('heuristic commit');
+  assert.equal((await stage.transaction(id)).state, 'TRANSACTION_STATE_COMMITTED');
+  await page.getByRole('link', { name: id }).click();
+  await see('Branch prepared');
+  await act('Forget', 'compared with the database');
+  assert.deepEqual((await stage.call('ListBranches')).branches, []);
+});
+
+test('dead letters are read, discarded and redriven, and show up as lag', async () => {
+  await stage.deadLetters('billing', 'invoices', ['invoice 1', 'invoice 2', 'invoice 3']);
+  await visit('overview');
+  await page.getByRole('link', { name: '3 dead letters of billing' }).click();
+  await act('Discard', 'a test order', page.locator('article', { hasText: 'invoice 2' }));
+  await act('Redrive these 2', '');
+  await see('No dead letters');
+  await visit('topics');
+  await see('nobody pulling');
+  assert.deepEqual((await page.getByRole('row').filter({ hasText: 'billing' }).getByRole('cell').allTextContents()).slice(0, 4),
+    ['billing', 'invoices', 'nobody pulling', '2']);
+  const { deliveries } = await stage.call('Pull', { group: 'billing', topic: 'invoices' });
+  assert.deepEqual(deliveries.map(each => String(each.stored.message.body)), ['invoice 1', 'invoice 3']);
+});
+
+test('it follows the colour scheme, and fits a phone', async () => {
+  const background = () => page.locator('body').evaluate(body => globalThis.getComputedStyle(body).backgroundColor);
+  const light = await background();
+  await page.emulateMedia({ colorScheme: 'dark' });
+  assert.notEqual(await background(), light);
+  const wide = page.viewportSize();
+  await page.setViewportSize({ width: 360, height: 700 });
+  for (const view of ['overview', 'transactions', 'conflicts', 'topics', 'audit']) {
+    await visit(view);
+    await page.locator('tbody').first().waitFor();
+    assert.equal(await page.locator('html').evaluate(html => html.scrollWidth - html.clientWidth), 0, view);
+  }
+  await page.setViewportSize(wide);
+});
+
+test('another site can neither frame it nor call it, even with the token', async () => {
+  const id = await stage.prepare('orders', { topic: 'orders' });
+  const site = http.createServer((_, response) =>
+    response.setHeader('Content-Type', 'text/html').end(`<iframe src="${stage.console.origin}"></iframe>`));
+  await once(site.listen(0, '127.0.0.1'), 'listening');
+  const other = await browser.newPage();
+  await other.goto(`http://127.0.0.1:${site.address().port}`);
+  assert.match(other.frames()[1].url(), /^chrome-error:/);
+  const outcomes = await other.evaluate(([url, token, body]) => Promise.all(['cors', 'no-cors'].map(mode =>
+    fetch(url, { method: 'POST', mode, body, headers: { Authorization: `Bearer ${token}` } })
+      .then(response => response.status, () => 0))),
+  [`${stage.console.origin}/api/ForceDecision`, await page.evaluate(() => localStorage.getItem('escrow-token')),
+    JSON.stringify({ id, outcome: 'OUTCOME_COMMIT' })]);
+  assert.deepEqual(outcomes, [0, 0]);
+  assert.equal((await stage.transaction(id)).state, 'TRANSACTION_STATE_PENDING');
+  await other.close();
+  site.close();
+});
+
+test('a read-only console has no buttons, and a stopped one says so', async () => {
+  const id = await stage.prepare('orders', { topic: 'orders' });
+  const readOnly = await Console.start(stage.broker.port, ['--read-only']);
+  const viewer = await open(readOnly.link);
+  await see('read-only', viewer);
+  await viewer.goto(`${readOnly.origin}/#/transaction?id=${id}`);
+  await see('Why it waits', viewer);
+  assert.equal(await viewer.getByRole('button').count(), 0);
+  await readOnly.stop();
+  await see('The console has stopped', viewer);
+  await viewer.close();
+});
+
+test('a refusal of access is called that', async () => {
+  const refuser = new grpc.Server();
+  const metadata = new grpc.Metadata();
+  metadata.set('escrow-error', 'PERMISSION_DENIED');
+  refuser.addService(v1.Admin.service, {
+    GetStatus: (_, reply) => reply({ code: grpc.status.PERMISSION_DENIED, details: 'the key may not administer', metadata }),
+  });
+  const port = await new Promise(resolve =>
+    refuser.bindAsync('127.0.0.1:0', grpc.ServerCredentials.createInsecure(), (_, bound) => resolve(bound)));
+  const denied = await Console.start(port);
+  const viewer = await open(denied.link);
+  await see('Permission denied', viewer);
+  await see('The key may not administer', viewer);
+  await viewer.close();
+  await denied.stop();
+  refuser.forceShutdown();
+});
+
+test('a broker that is down is reported, and the page recovers with it', async () => {
+  await visit('topics');
+  await see('invoices');
+  await stage.broker.kill();
+  await see('The broker is not answering');
+  await see(/What is below is \d+.* old/);
+  await stage.broker.start(FLAGS);
+  await page.locator('#trouble .notice').waitFor({ state: 'detached' });
+  assert.equal(await page.locator('main.stale').count(), 0);
+});

@@ -1,0 +1,15 @@
+# Writes OUTPUT, which defines PageFiles() of page_files.h with the text of FILES.
+set(entries "")
+foreach(path IN LISTS FILES)
+  cmake_path(GET path FILENAME name)
+  file(READ "${path}" text)
+  string(APPEND entries "      {\"${name}\", R\"page_file(${text})page_file\"},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "#include \"tools/escrowctl/console/page_files.h\"
+
+const std::map<std::string_view, std::string_view>& escrow::ctl::PageFiles() {
+  static const std::map<std::string_view, std::string_view> files = {
+${entries}  };
+  return files;
+}
+")

@@ -1,0 +1,92 @@
+// The only way in which text gets onto the page: as text nodes, with nothing in it hidden.
+
+/** @typedef {Node | string | false | undefined} Piece */
+/** @typedef {Piece | (Piece | Piece[])[]} Content */
+/** @typedef {Record<string, string | boolean | (() => void)>} Attributes */
+
+// Control codes, and characters that reorder text or take no room.
+const UNSEEN = /([\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
+
+/**
+ * @param {string} text
+ * @param {boolean} keepsLines
+ */
+function visible(text, keepsLines) {
+  return text.split(UNSEEN).map((piece, rank) => {
+    if (rank % 2 === 0 || (keepsLines && '\n\t'.includes(piece))) return piece;
+    const mark = document.createElement('span');
+    mark.className = 'unseen';
+    mark.textContent = `U+${piece.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0')}`;
+    return mark;
+  }).filter(piece => piece !== '');
+}
+
+/**
+ * Makes an element, as in h('p.note', {}, 'text'). A function among the attributes handles clicks.
+ * @param {string} selector
+ * @param {Attributes} attributes
+ * @param {Content[]} content
+ */
+export function h(selector, attributes = {}, ...content) {
+  const [tag, ...classes] = selector.split('.');
+  const element = document.createElement(tag);
+  if (classes.length > 0) element.className = classes.join(' ');
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === 'function') element.onclick = value;
+    else if (value !== false) element.setAttribute(name, value === true ? '' : value);
+  }
+  for (const piece of content.flat(2)) {
+    if (typeof piece === 'string') element.append(...visible(piece, tag === 'pre'));
+    else if (piece) element.append(piece);
+  }
+  return element;
+}
+
+/**
+ * @param {string} tag
+ * @param {Record<string, string>} attributes
+ * @param {Node[]} children
+ */
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS('http://www.w3.org/2000/svg', tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+/** @param {string} id */
+export const byId = id => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/**
+ * Gives `parent` these children, and keeps the nodes that it can, so that a refresh takes away
+ * neither the focus nor a selection. A form is left as the operator has it.
+ * @param {Node} parent
+ * @param {Node[]} wanted
+ */
+export function patch(parent, wanted) {
+  const present = [...parent.childNodes];
+  for (const extra of present.slice(wanted.length)) extra.remove();
+  wanted.forEach((fresh, rank) => {
+    const old = present[rank];
+    if (!old) parent.appendChild(fresh);
+    else if (old.nodeName !== fresh.nodeName) old.replaceWith(fresh);
+    else if (old instanceof Element && fresh instanceof Element) patchElement(old, fresh);
+    else if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  });
+}
+
+/**
+ * @param {Element} old
+ * @param {Element} fresh
+ */
+function patchElement(old, fresh) {
+  if (old instanceof HTMLFormElement) return;
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  if (old instanceof HTMLElement && fresh instanceof HTMLElement) old.onclick = fresh.onclick;
+  patch(old, [...fresh.childNodes]);
+}

@@ -1,0 +1,93 @@
+// What the views are made of.
+
+import { h } from './dom.js';
+import { time, words } from './format.js';
+import { age } from './pulse.js';
+
+/** @import { Content } from './dom.js' */
+/** @import { Status } from './protocol' */
+
+/**
+ * What a view is given: the part of the address after "#/", and a signal for when it is left.
+ * @typedef {{name: string, query: Record<string, string>, status: Status, signal: AbortSignal}} Visit
+ */
+
+/** @type {Record<string, string>} */
+const STATE_TONES = {
+  pending: 'info', parked: 'bad', committed: 'good', active: 'info', prepared: 'warn',
+  'heuristic commit': 'bad', 'heuristic rollback': 'bad',
+};
+
+/**
+ * @param {string} view
+ * @param {Record<string, string | undefined>} [query] Empty values are left out.
+ */
+export function address(view, query = {}) {
+  const given = Object.entries(query).flatMap(([name, value]) => value ? [[name, value]] : []);
+  return given.length > 0 ? `#/${view}?${new URLSearchParams(given)}` : `#/${view}`;
+}
+
+/** @param {string} id */
+export const transactionLink = id => h('a.id', { href: address('transaction', { id }) }, id);
+
+/**
+ * Somebody else's words, kept apart so that their direction cannot reorder ours.
+ * @param {string} text
+ */
+export const quoted = text => h('bdi', {}, text);
+
+/** @param {string} state */
+export const badge = state => h(`span.badge.${STATE_TONES[words(state)] ?? 'plain'}`, {}, words(state));
+
+/** @param {string} unixMs */
+export const ago = unixMs =>
+  Number(unixMs) === 0 ? '–' : h('time', { title: time(unixMs) }, `${age(unixMs)} ago`);
+
+/**
+ * @param {string} title
+ * @param {Content} about
+ */
+export const heading = (title, about) => h('div.heading', {}, h('h1', {}, title), h('p', {}, about));
+
+/**
+ * @param {string} title
+ * @param {Content} [about]
+ */
+export const empty = (title, about) => h('div.card.empty', {}, h('b', {}, title), about && h('p', {}, about));
+
+/**
+ * @param {string} tone
+ * @param {Content} title
+ * @param {Content[]} rest
+ */
+export const notice = (tone, title, ...rest) => h(`div.notice.${tone}`, {}, h('b', {}, title), ...rest);
+
+/** @param {[string, Content][]} pairs Those without a value are left out. */
+export const facts = pairs => h('dl.facts', {}, pairs.filter(([, value]) => value).map(
+  ([name, value]) => h('div', {}, h('dt', {}, name), h('dd', {}, value))));
+
+/**
+ * @template Row
+ * @param {Row[]} rows
+ * @param {[title: string, cell: (row: Row) => Content, kind?: 'number' | 'prose'][]} columns
+ * @param {HTMLElement} ifEmpty
+ */
+export function table(rows, columns, ifEmpty) {
+  if (rows.length === 0) return ifEmpty;
+  return h('div.card.rows', {}, h('table', {},
+    h('thead', {}, h('tr', {}, columns.map(
+      ([title, , kind]) => h('th', { scope: 'col', class: kind ?? false }, title)))),
+    h('tbody', {}, rows.map(row => h('tr', {}, columns.map(
+      ([title, cell, kind]) => h('td', { 'data-title': title, class: kind ?? false }, cell(row))))))));
+}
+
+/**
+ * @param {Visit} visit
+ * @param {string} next Where the next page starts, if there is one.
+ * @param {string} [key] The part of the address that holds this list's place.
+ */
+export function pager({ name, query }, next, key = 'from') {
+  const link = (/** @type {string} */ text, /** @type {string} */ from) =>
+    h('a.button', { href: address(name, { ...query, [key]: from }) }, text);
+  return h('div.pager', {}, key in query && link('First page', ''), next !== '' && link('Next page', next));
+}
