@@ -1,4 +1,8 @@
+# The test kit needs only these two.
 add_subdirectory(core)
 add_subdirectory(runtime)
-add_subdirectory(api)
-add_subdirectory(host)
+
+if(ESCROW_BUILD_PROGRAMS)
+  add_subdirectory(api)
+  add_subdirectory(host)
+endif()

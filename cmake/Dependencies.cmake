@@ -1,20 +1,31 @@
 # Everything comes from the system's packages; tools/build.sh installs them.
 
-find_package(Threads REQUIRED)
+include(cmake/LibraryDependencies.cmake)
+
+set(escrow_missing "")
+escrow_find_for_sdk()
+if(NOT TARGET protobuf::protoc)
+  list(APPEND escrow_missing protobuf-compiler)
+endif()
+if(ESCROW_BUILD_TEST_KIT)
+  escrow_find_for_testing()
+endif()
+if(escrow_missing)
+  escrow_describe_missing(problem Escrow)
+  message(FATAL_ERROR "${problem}")
+endif()
+
+# The rest is for the programs alone. What a library links belongs in LibraryDependencies.cmake.
+if(NOT ESCROW_BUILD_PROGRAMS)
+  return()
+endif()
+
 find_package(PkgConfig REQUIRED)
-find_package(absl CONFIG REQUIRED)
-# Debian ships no CMake config file for Protobuf.
-find_package(Protobuf MODULE REQUIRED)
-pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
-pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
-find_library(LEVELDB_LIBRARY leveldb REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)

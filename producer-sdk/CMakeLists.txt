@@ -1,4 +1,4 @@
-escrow_library(escrow_producer
+escrow_sdk_library(escrow_producer
   src/check_pool.cc
   src/check_router.cc
   src/guard/connection_pool.cc
@@ -12,8 +12,7 @@ escrow_library(escrow_producer
   src/staged_transaction.cc
   src/stager.cc
   src/tcc.cc)
-add_library(Escrow::producer ALIAS escrow_producer)
-target_include_directories(escrow_producer PUBLIC include)
+escrow_publish(escrow_producer producer)
 target_link_libraries(escrow_producer
   PUBLIC escrow_sdk_common
   PRIVATE escrow_sql escrow_common escrow_protos absl::flat_hash_map absl::flat_hash_set)

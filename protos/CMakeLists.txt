@@ -1,10 +1,10 @@
 set(generated "${CMAKE_CURRENT_BINARY_DIR}")
 file(GLOB_RECURSE all_protos CONFIGURE_DEPENDS *.proto)
 
-# escrow_proto_library(TARGET [SERVICES] PROTOS name... LINKS target...)
+# escrow_proto_library(TARGET [SDK] [SERVICES] PROTOS name... LINKS target...)
 # Compiles the message types of the named files or, with SERVICES, their gRPC stubs.
 function(escrow_proto_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SERVICES" "" "PROTOS;LINKS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SDK;SERVICES" "" "PROTOS;LINKS")
   if(arg_SERVICES)
     set(suffix grpc.pb)
     set(generator "--grpc_out=${generated}" "--plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}")
@@ -21,8 +21,13 @@ function(escrow_proto_library target)
       COMMENT "Generating ${name}.${suffix}.cc")
     list(APPEND sources "${generated}/${name}.${suffix}.cc")
   endforeach()
-  add_library(${target} STATIC ${sources})
-  target_include_directories(${target} SYSTEM PUBLIC "${generated}")
+  if(arg_SDK)
+    add_library(${target} ${sources})
+    escrow_configure_sdk_target(${target})
+  else()
+    add_library(${target} STATIC ${sources})
+  endif()
+  target_include_directories(${target} SYSTEM PUBLIC "$<BUILD_INTERFACE:${generated}>")
   target_link_libraries(${target} PUBLIC ${arg_LINKS})
   if(arg_SERVICES)
     # Stubs only forward calls. With -O0 the linker would prefer their slow copies of inline functions.
@@ -30,16 +35,24 @@ function(escrow_proto_library target)
   endif()
 endfunction()
 
-escrow_proto_library(escrow_protos
+# The SDKs link only these, so that a program is free to have its own RocketMQ and health types.
+escrow_proto_library(escrow_protos SDK
   PROTOS escrow/v1/types escrow/v1/producer escrow/v1/consumer escrow/v1/xa escrow/v1/admin
     escrow/v1/broker
   LINKS protobuf::libprotobuf)
+
+if(ESCROW_BUILD_TEST_KIT)
+  escrow_proto_library(escrow_records PROTOS escrow/v1/records LINKS escrow_protos)
+endif()
+if(NOT ESCROW_BUILD_PROGRAMS)
+  return()
+endif()
+
 escrow_proto_library(escrow_services SERVICES
   PROTOS escrow/v1/admin escrow/v1/broker
-  LINKS escrow_protos PkgConfig::grpc)
-escrow_proto_library(escrow_records PROTOS escrow/v1/records LINKS escrow_protos)
+  LINKS escrow_protos Escrow::grpc)
 escrow_proto_library(escrow_health_protos PROTOS grpc/health/v1/health LINKS protobuf::libprotobuf)
 escrow_proto_library(escrow_health_service SERVICES
   PROTOS grpc/health/v1/health
-  LINKS escrow_health_protos PkgConfig::grpc)
+  LINKS escrow_health_protos Escrow::grpc)
 escrow_proto_library(escrow_rocketmq_protos PROTOS apache/rocketmq/v2/messaging LINKS protobuf::libprotobuf)

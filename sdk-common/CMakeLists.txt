@@ -1,4 +1,4 @@
-escrow_library(escrow_sdk_common
+escrow_sdk_library(escrow_sdk_common
   src/errors.cc
   src/event.cc
   src/grpc_transport.cc
@@ -9,10 +9,10 @@ escrow_library(escrow_sdk_common
   src/uuid.cc
   src/validate.cc
   src/wire.cc)
-target_include_directories(escrow_sdk_common PUBLIC include)
+target_include_directories(escrow_sdk_common PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(escrow_sdk_common
   PUBLIC absl::any_invocable absl::statusor Threads::Threads
-  PRIVATE absl::time escrow_common escrow_protos absl::flat_hash_map PkgConfig::grpc)
+  PRIVATE absl::time escrow_common escrow_protos absl::flat_hash_map Escrow::grpc)
 target_compile_features(escrow_sdk_common PUBLIC cxx_std_20)
 
 include(databases.cmake)

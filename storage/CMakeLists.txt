@@ -14,4 +14,4 @@ escrow_library(escrow_storage
   segment_reader.cc)
 target_link_libraries(escrow_storage
   PUBLIC escrow_common absl::btree absl::function_ref
-  PRIVATE PkgConfig::glog PkgConfig::isal ${LEVELDB_LIBRARY} Threads::Threads)
+  PRIVATE PkgConfig::glog PkgConfig::isal Escrow::leveldb Threads::Threads)

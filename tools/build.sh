@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Builds Escrow into build/release/bin/, after installing the Debian packages that are missing.
 #
-# Usage: tools/build.sh [--no-install] [--tests] [--preset NAME] [TARGET...]
+# Usage: tools/build.sh [--no-install] [--tests] [--java] [--preset NAME] [TARGET...]
 #   --no-install    Install nothing: name the packages, and stop if any are missing
 #   --tests         Build the tests too
+#   --java          Build the Java library too, into build/release/java/
 #   --preset NAME   Build with dev (quickest), asan or tsan, tests included, into build/NAME
 #   TARGET          Build only this, such as escrow-broker
 #
@@ -15,13 +16,17 @@ source "$(dirname -- "$(readlink -f -- "$0")")/lib/common.sh"
 preset=release
 tests=false
 packages=("${BUILD_PACKAGES[@]}")
-# Without --tests, a build directory that has the tests keeps them.
+# Without --tests or --java, a build directory that has them keeps them.
 cmake_options=()
 targets=()
 while (($# > 0)); do
   case $1 in
     --no-install) may_install=false ;;
     --tests) tests=true ;;
+    --java)
+      packages+=("${JAVA_PACKAGES[@]}")
+      cmake_options+=(-DESCROW_BUILD_JAVA=ON)
+      ;;
     --preset)
       (($# > 1)) || bad_usage "--preset needs a name"
       preset=$2

@@ -82,7 +82,7 @@ project_files '\.(h|c|cc)$' | xargs -r -d '\n' clang-format-19 "${format_options
   failed+=(clang-format)
 
 say "shellcheck"
-project_files '\.sh$|^\.ci/run$' | xargs -r -d '\n' shellcheck --external-sources ||
+project_files '\.sh$|^\.ci/run$|/debian/(post|pre)[a-z]+$' | xargs -r -d '\n' shellcheck --external-sources ||
   failed+=(shellcheck)
 
 say "ESLint"

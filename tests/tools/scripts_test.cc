@@ -113,7 +113,8 @@ TEST(Scripts, NoInstallNamesOnlyWhatIsMissingAndNeeded) {
 }
 
 TEST(Scripts, ExplainThemselvesAndRefuseUnknownOptions) {
-  for (const char* script : {"tools/build.sh", "tools/quickstart.sh", "tools/lint.sh"}) {
+  for (const char* script :
+       {"tools/build.sh", "tools/quickstart.sh", "tools/lint.sh", "tools/package.sh"}) {
     EXPECT_THAT(RunProcess({SourcePath(script), "--help"}).out,
                 HasSubstr(std::string("Usage: ") + script));
     EXPECT_THAT(RunProcess({SourcePath(script), "--bogus"}), FailsWith(2, "--bogus"));

@@ -35,9 +35,21 @@ JAVA_PACKAGES=(
   libprotobuf-java
 )
 
+# For making .deb files, which have every database adapter.
+DEB_PACKAGES=(
+  dpkg-dev
+  file
+  libmariadb-dev
+  libpq-dev
+)
+
 TEST_PACKAGES=(
+  "${DEB_PACKAGES[@]}"
   "${JAVA_PACKAGES[@]}"
   chromium
+  fakeroot
+  git
+  systemd
   junit4
   libbtm-java
   libgeronimo-jta-1.2-spec-java
@@ -45,8 +57,6 @@ TEST_PACKAGES=(
   libslf4j-java
   libgmock-dev
   libgtest-dev
-  libmariadb-dev
-  libpq-dev
   mariadb-server
   postgresql
   prometheus

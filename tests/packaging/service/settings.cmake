@@ -1,0 +1,16 @@
+# Lists the settings that a dependency could change for this whole project.
+function(describe_settings variable)
+  get_directory_property(names VARIABLES)
+  list(FILTER names INCLUDE REGEX
+    "^(BUILD_|CPACK_|PROJECT_|CMAKE_(BUILD_|C_|CXX_|INSTALL_|POSITION_|PROJECT_|UNITY_|.*_OUTPUT_DIR))")
+  list(REMOVE_DUPLICATES names)
+  set(text "")
+  foreach(name IN LISTS names)
+    string(APPEND text "${name}=${${name}}\n")
+  endforeach()
+  foreach(name COMPILE_DEFINITIONS COMPILE_OPTIONS INCLUDE_DIRECTORIES LINK_OPTIONS)
+    get_directory_property(value ${name})
+    string(APPEND text "${name}=${value}\n")
+  endforeach()
+  set(${variable} "${text}" PARENT_SCOPE)
+endfunction()
