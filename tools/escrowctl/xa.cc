@@ -44,7 +44,7 @@ constexpr const char* kHeuristicWarning =
 std::string AsXidText(const Json& branch) {
   const Json& global_id = branch.at("global_id_text");
   const Json& qualifier = branch.at("qualifier_text");
-  const std::string first = global_id.is_null() ? "" : AsText(global_id);
+  std::string first = global_id.is_null() ? "" : AsText(global_id);
   if (qualifier.is_null() || AsText(qualifier).empty()) return first;
   return absl::StrCat(first.empty() ? "-" : first, " / ", AsText(qualifier));
 }
