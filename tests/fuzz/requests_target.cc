@@ -9,6 +9,36 @@
 #include "tests/fuzz/targets.h"
 
 namespace escrow::fuzz {
+namespace {
+
+// Most XA calls reach far only after others, so each seed is the life of a branch.
+void AddBranchSeeds(const std::string& producer, const std::string& receipt,
+                    std::vector<std::string>& seeds) {
+  const std::string work =
+      "{ xa { id: '$0-10' verb: START $2 timeout_ms: 1000 } },"
+      "{ xa_work { id: '$0-11' $2 messages { topic: 't' ordering_key: 'k' } receipts: '$1' } },";
+  const std::string suspend = "{ xa { id: '$0-12' verb: END $2 flags: 0x02000000 } },";
+  const std::string end = "{ xa { id: '$0-20' verb: END $2 flags: 0x04000000 } },";
+  const std::string prepare = end + "{ xa { id: '$0-21' verb: PREPARE $2 } },";
+  for (const std::string& rest : std::vector<std::string>{
+           suspend + "{ xa { id: '$0-13' verb: START $2 flags: 0x08000000 } }",
+           "{ xa { id: '$0-12' verb: END $2 flags: 0x20000000 } }, { xa { verb: ROLLBACK $2 } }",
+           end + "{ xa { id: '$0-21' verb: START $2 flags: 0x00200000 } }",
+           end + "{ xa { verb: COMMIT $2 flags: 0x40000000 } }",
+           prepare + "{ xa { verb: RECOVER } }, { get_branch { name: '1:67:71' } }",
+           prepare + "{ xa { verb: COMMIT $2 } }, { get_transaction { id: '$0-10' } }",
+           prepare + "{ force_branch { name: '$0-10' action: COMMIT reason: 'r' } },"
+                     "{ xa { verb: ROLLBACK $2 } }, { xa { verb: FORGET $2 } }",
+           suspend + "{ force_branch { name: '1:67:71' action: ROLLBACK } }, { list_branches {} },"
+                     "{ force_branch { name: '1:67:71' action: FORGET operator_name: 'o' } }",
+       }) {
+    const char* xid = "xid { format_id: 1 global_id: 'g' qualifier: 'q' }";
+    seeds.push_back(
+        FrameFromText(absl::Substitute(work + rest, producer, receipt, xid)).SerializeAsString());
+  }
+}
+
+}  // namespace
 
 void FuzzRequests(absl::string_view input) {
   v1::ClientFrame frame;
@@ -79,6 +109,8 @@ std::vector<std::string> RequestSeeds() {
            "get_status {}",
            "set_pause { checks: true delivery: true reason: 'r' }",
            "read_log { position: 0 }",
+           "xa { verb: RECOVER }",
+           "list_branches { state: BRANCH_STATE_PREPARED page_size: 1 page_token: '1:61:' }",
        }) {
     const v1::ClientFrame frame =
         FrameFromText("{" + absl::Substitute(command, producer, receipt) + "}");
@@ -86,6 +118,7 @@ std::vector<std::string> RequestSeeds() {
     all.MergeFrom(frame);
   }
   seeds.push_back(all.SerializeAsString());
+  AddBranchSeeds(producer, receipt, seeds);
   return seeds;
 }
 
