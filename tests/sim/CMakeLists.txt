@@ -1,11 +1,13 @@
 escrow_executable(escrow-sim
   clients/client.cc
   clients/consumer.cc
+  clients/manager.cc
   clients/operator.cc
   clients/producer.cc
   clients/transformer.cc
   host.cc
   main.cc
+  model/branches.cc
   model/groups.cc
   model/ledger.cc
   model/model.cc

@@ -67,7 +67,23 @@ constexpr std::array kExpected{"CONFLICT",
                                "rollback ahead of its prepare",
                                "stalled client",
                                "trim",
-                               "write to a full disk"};
+                               "write to a full disk",
+                               "XA call in the wrong state",
+                               "branch forgotten by an operator",
+                               "branch forgotten by its manager",
+                               "branch that lost its stream",
+                               "branch that timed out",
+                               "contested heuristic outcome",
+                               "heuristic outcome reported",
+                               "joined branch",
+                               "manager's death between the phases",
+                               "one-phase commit",
+                               "read-only branch",
+                               "recovered branch",
+                               "repeated XA call",
+                               "resumed branch",
+                               "rollback of a prepared branch",
+                               "two-phase commit"};
 
 // Made ahead, so that it can be written when the broker's code brings the process down.
 std::string replay_hint;

@@ -50,6 +50,7 @@ Scenario Scenario::Draw(Random& random) {
   scenario.filters = random.Percent(30);
   scenario.for_rollback = random.OneOf({0, 0, 25});
   scenario.transformers = random.OneOf({0, 1, 2});
+  scenario.managers = random.OneOf({0, 1, 2});
   return scenario;
 }
 

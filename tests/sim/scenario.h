@@ -46,6 +46,8 @@ struct Scenario {
   bool filters = false;
   // Instances of one transactional id, which fence each other.
   int transformers = 0;
+  // XA transaction managers.
+  int managers = 0;
 };
 
 }  // namespace escrow::sim

@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/substitute.h"
 #include "tests/sim/clients/consumer.h"
+#include "tests/sim/clients/manager.h"
 #include "tests/sim/clients/operator.h"
 #include "tests/sim/clients/producer.h"
 #include "tests/sim/clients/transformer.h"
@@ -44,6 +45,9 @@ class Simulation {
     }
     for (int i = 0; i < world_.scenario.transformers; ++i) {
       clients_.push_back(std::make_unique<Transformer>(world_, network_, databases_));
+    }
+    for (int i = 0; i < world_.scenario.managers; ++i) {
+      clients_.push_back(std::make_unique<Manager>(world_, network_, databases_, i));
     }
     for (const auto& client : clients_) client->Die(random().Percent(10) ? 4s : 1ms);
     operator_.Revive();
@@ -144,6 +148,11 @@ class Simulation {
       return open || Status().undecided() > 0 ? "transactions stay undecided" : "";
     });
     model_.ledger().CloseAgainst(databases_);
+    Await([&] {
+      const v1::Reply reply = operator_.Ask("xa { verb: RECOVER }");
+      return reply.xa().xids().empty() ? "" : "branches stay unfinished";
+    });
+    model_.branches().Close();
     if (world_.scenario.delays > 0) Leap(world_.clock_travel());
     AwaitDeliveries(Groups::Debts::kAll);
     v1::ListGroupsResponse groups;
@@ -192,6 +201,8 @@ class Simulation {
     for (int i = 0; i < 2; ++i) PassAnAge();
     world_.Require(host_.disk().changes() == changes, "an idle broker goes on writing");
     world_.Require(host_.jobs_run() - jobs < 100, "an idle broker keeps itself busy");
+    world_.Require(operator_.Ask("list_branches {}").list_branches().branches().empty(),
+                   "a rollback-only branch stays for ever");
   }
 
   // Long enough for any producer id to expire and any segment to age, whatever the clock has done.

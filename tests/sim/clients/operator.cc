@@ -17,6 +17,7 @@ void Operator::OnStart() {
       &Operator::Redrive};
   if (!world().stormy) return;
   if (!databases_.ids.empty()) (this->*random().Among(kOperations))();
+  if (world().scenario.managers > 0 && random().Percent(40)) ForceBranch();
   After(random().UpTo(400ms), [this] { OnStart(); });
 }
 
@@ -58,6 +59,18 @@ void Operator::Force() {
   const std::string id = SomeTransaction();
   Post(absl::Substitute("force_decision { id: '$0' outcome: $1 operator_name: 'operator' }", id,
                         random().OneOf({"OUTCOME_COMMIT", "OUTCOME_ROLLBACK"})));
+}
+
+void Operator::ForceBranch() {
+  Post("list_branches { page_size: 1000 }", [this](const v1::Reply& reply) {
+    const auto& branches = reply.list_branches().branches();
+    if (branches.empty() || !world().stormy || !random().Percent(world().scenario.forced_decisions))
+      return;
+    const v1::BranchInfo& branch = random().Among(branches);
+    const std::string& name = random().Percent(50) ? branch.name() : branch.transaction_id();
+    Post(absl::Substitute("force_branch { name: '$0' action: $1 operator_name: 'operator' }", name,
+                          random().OneOf({"COMMIT", "COMMIT", "ROLLBACK", "ROLLBACK", "FORGET"})));
+  });
 }
 
 void Operator::CheckNow() { Post(absl::Substitute("check_now { id: '$0' }", SomeTransaction())); }

@@ -27,6 +27,7 @@ class Operator final : public Client {
   void Inspect();
   void Replay();
   void Force();
+  void ForceBranch();
   void CheckNow();
   void Pause();
   void LetExpire();

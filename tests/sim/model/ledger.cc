@@ -72,6 +72,20 @@ void Ledger::OnDecisionAsked(const std::string& id, v1::Outcome outcome, bool by
   AllowDecision(work, outcome);
 }
 
+void Ledger::OnVoteAsked(const std::string& id) {
+  Work& work = Named(id);
+  work.prepare_asked = std::min(work.prepare_asked, now_);
+  // A read-only branch ends there, with either outcome.
+  if (work.operations == 0) AllowDecision(work, v1::OUTCOME_COMMIT);
+}
+
+void Ledger::OnPromised(const std::string& id) {
+  Work& work = Named(id);
+  world_.Require(work.outcome != v1::OUTCOME_ROLLBACK, "XA: ", id, " was prepared, and given up");
+  work.may_roll_back = false;
+  if (work.commit_asked == kNotYet) work.decidable_since.reset();
+}
+
 void Ledger::AllowDecision(Work& work, v1::Outcome outcome) {
   if (outcome == v1::OUTCOME_COMMIT) {
     work.commit_asked = std::min(work.commit_asked, now_);

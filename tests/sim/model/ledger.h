@@ -21,11 +21,15 @@ class Ledger {
   // Gives the work if the request adds to it for the first time.
   const Work* OnStage(const v1::StageRequest& request);
   void OnDecisionAsked(const std::string& id, v1::Outcome outcome, bool by_operator);
+  // XA's prepare.
+  void OnVoteAsked(const std::string& id);
 
   // `asked` is when the command was executed.
   void OnSent(const v1::SendRequest& request, const v1::SendResponse& response);
   void OnState(const std::string& id, v1::TransactionState state, Stamp asked);
   void OnOutcome(const std::string& id, v1::Outcome outcome);
+  // The broker has given up its right to roll the work back, and nobody has asked it to.
+  void OnPromised(const std::string& id);
   void OnDecided(const std::string& id, v1::Outcome outcome, const v1::DecideResponse& response,
                  Stamp asked);
   void OnDecision(const std::string& id, const v1::Decision& decision);

@@ -114,6 +114,7 @@ void Model::OnCommand(SessionId session, const Command& command) {
     groups_.OnStaged(command.stage(), *grown);
     is_new_work = !command.stage().messages().empty();
   }
+  if (Branches::Judges(command)) is_new_work = branches_.OnCommand(command);
   if (command.has_ack()) groups_.OnAck(command.ack());
   if (command.has_recall()) ledger_.releases().OnRecallAsked(command.recall().message_id());
   if (command.has_redrive()) ledger_.releases().OnRedriveAsked();
@@ -126,7 +127,10 @@ void Model::OnCommand(SessionId session, const Command& command) {
     group_of_session_[session] = command.register_producer().group();
   }
   const Subject subject = SubjectOf(command);
-  ledger_.OnDecisionAsked(subject.id, subject.outcome, command.has_force_decision());
+  // A branch is decided only by its own commands.
+  if (!branches_.Owns(subject.id)) {
+    ledger_.OnDecisionAsked(subject.id, subject.outcome, command.has_force_decision());
+  }
 
   const bool disk_is_short =
       disk_short_since_ && world_.now() - *disk_short_since_ > kDiskNoticeTime;
@@ -147,6 +151,7 @@ void Model::On(SessionId session, const v1::Check& check) {
   const std::string producer = check.id().substr(0, check.id().find('-'));
   world_.Require(group_of_producer_[producer] == group_of_session_[session],
                  "another producer group was asked about ", check.id());
+  world_.Require(!branches_.Owns(check.id()), "XA: the branch of ", check.id(), " was checked");
   ledger_.OnChecked(check, started_);
 }
 
@@ -156,6 +161,7 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
   world_.Require(!must_be_refused, "promise 8: ", id, " was taken though the disk is short");
   world_.Require(static_cast<int>(reply.response_case()) == command.request_case(),
                  "a reply of the wrong kind");
+  if (Branches::Judges(command)) return branches_.OnAccepted(execution, reply);
   switch (command.request_case()) {
     case Command::kRegisterProducer:
       group_of_producer_[reply.register_producer().producer_id()] = group_of_session_[session];
@@ -173,6 +179,8 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
       return ledger_.OnDecided(id, outcome, reply.decide(), asked);
     case Command::kForceDecision:
       world_.Count("forced decision");
+      world_.Require(!branches_.Owns(id) || reply.force_decision().repeated(), "XA: ", id,
+                     " was decided behind its manager's back");
       return ledger_.OnDecided(id, outcome, reply.force_decision(), asked);
     case Command::kAnswer:
       if (outcome != v1::OUTCOME_UNSPECIFIED) ledger_.OnOutcome(id, outcome);
@@ -230,11 +238,14 @@ void Model::OnStaged(const Execution& execution, const v1::StageResponse& respon
 
 void Model::OnRefused(const Execution& execution, const v1::Error& error) {
   world_.Count(v1::Error::Code_Name(error.code()));
+  if (Branches::Judges(execution.command)) return branches_.OnRefused(execution, error);
+  const auto [id, outcome] = SubjectOf(execution.command);
+  // The operator's other commands do not take an undecided branch.
+  if (error.code() == v1::Error::INVALID_ARGUMENT && branches_.Owns(id)) return;
   if (!MayBeRefused(execution.command, error.code())) {
     return world_.Fail(absl::StrCat("promise 8: ", execution.command.ShortDebugString(),
                                     " was refused: ", error.message()));
   }
-  const auto [id, outcome] = SubjectOf(execution.command);
   if (error.code() == v1::Error::CONFLICT) {
     ledger_.OnDecision(id, error.decision());
     // A stage that comes too late is no decision, so it is no conflict.
@@ -242,6 +253,11 @@ void Model::OnRefused(const Execution& execution, const v1::Error& error) {
       ledger_.OnConflict(id, outcome, error.decision());
   } else if (error.code() == v1::Error::TRANSACTION_NOT_FOUND ||
              error.code() == v1::Error::STALE_ID) {
+    // A recall names a message, which a transaction of acks alone does not have.
+    const auto work = ledger_.works().find(id);
+    if (execution.command.has_recall() && work != ledger_.works().end() &&
+        work->second.operations && work->second.messages.empty())
+      return;
     ledger_.OnUnknown(id, execution.stamp);
   }
 }

@@ -5,6 +5,7 @@
 //   2. A half is invisible until commit.     6. Nothing owed is dropped.
 //   3. One final answer.                     7. An acknowledged message never returns.
 //   4. All or nothing.                       8. Finishing beats starting.
+// branches.h has those of XA.
 #pragma once
 
 #include <map>
@@ -12,6 +13,7 @@
 #include <string>
 
 #include "broker/core/ids.h"
+#include "tests/sim/model/branches.h"
 #include "tests/sim/model/groups.h"
 #include "tests/sim/model/ledger.h"
 
@@ -31,6 +33,7 @@ class Model {
 
   Ledger& ledger() { return ledger_; }
   Groups& groups() { return groups_; }
+  Branches& branches() { return branches_; }
 
  private:
   // A producer with the transactional id.
@@ -50,6 +53,7 @@ class Model {
   Stamp now_ = 0;
   Ledger ledger_{world_, now_};
   Groups groups_{world_, ledger_, now_};
+  Branches branches_{world_, ledger_, groups_, now_};
 
   Stamp started_ = 0;
   // By session and request id.
