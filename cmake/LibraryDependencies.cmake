@@ -36,6 +36,11 @@ function(escrow_find_for_sdk)
   endif()
   escrow_expect_target(protobuf::libprotobuf libprotobuf-dev)
 
+  if(NOT TARGET OpenSSL::Crypto)
+    find_package(OpenSSL QUIET)
+  endif()
+  escrow_expect_target(OpenSSL::Crypto libssl-dev)
+
   set(grpc gRPC::grpc++)
   if(NOT TARGET ${grpc})
     escrow_find_module(escrow_grpc grpc++ libgrpc++-dev)
