@@ -13,3 +13,10 @@ escrow_test(data_test LABEL e2e
   LINKS escrow_services escrow_test_support Escrow::producer absl::strings absl::time
         nlohmann_json::nlohmann_json)
 add_dependencies(data_test escrowctl)
+
+# What operators do with escrowctl, on real terminals and in real shells too.
+escrow_test(operator_test LABEL e2e
+  SOURCES ctl_bulk_test.cc ctl_completion_test.cc ctl_id_file_test.cc ctl_operating_test.cc
+  LINKS escrow_test_support escrowctl_id_file Escrow::producer absl::strings
+        nlohmann_json::nlohmann_json)
+add_dependencies(operator_test escrowctl)

@@ -1,5 +1,6 @@
 // What every command has in common: flags, exit codes, and safety on a terminal.
 #include <algorithm>
+#include <sstream>
 
 #include "tests/support/loopback.h"
 #include "tests/tools/ctl_fixture.h"
@@ -20,53 +21,25 @@ bool IsPlainAscii(const std::string& text) {
 const char* const kMischief = "a\x1b[2J\u009b31m\u202eb\u202c\x7f\rc";
 
 TEST(EscrowctlUsage, EveryCommandHasHelpWithAnExample) {
-  const std::vector<Args> commands = {{},
-                                      {"txn"},
-                                      {"txn", "list"},
-                                      {"txn", "show"},
-                                      {"txn", "commit"},
-                                      {"txn", "rollback"},
-                                      {"txn", "check"},
-                                      {"xa"},
-                                      {"xa", "list"},
-                                      {"xa", "show"},
-                                      {"xa", "commit"},
-                                      {"xa", "rollback"},
-                                      {"xa", "forget"},
-                                      {"topic"},
-                                      {"topic", "list"},
-                                      {"topic", "show"},
-                                      {"topic", "create"},
-                                      {"topic", "read"},
-                                      {"group"},
-                                      {"group", "list"},
-                                      {"group", "show"},
-                                      {"group", "create"},
-                                      {"group", "set"},
-                                      {"dlq"},
-                                      {"dlq", "list"},
-                                      {"dlq", "redrive"},
-                                      {"dlq", "discard"},
-                                      {"recall"},
-                                      {"relay"},
-                                      {"status"},
-                                      {"pause"},
-                                      {"resume"},
-                                      {"backup"},
-                                      {"log"},
-                                      {"log", "verify"},
-                                      {"log", "dump"},
-                                      {"log", "repair"},
-                                      {"send"},
-                                      {"receive"}};
-  for (Args args : commands) {
+  std::vector<Args> commands = {{}};
+  for (std::size_t next = 0; next < commands.size(); ++next) {
+    Args args = commands[next];
     std::string path = "escrowctl";
     for (const std::string& word : args) path += " " + word;
     args.emplace_back("--help");
     const ProcessResult help = CtlWithoutBroker(args);
     EXPECT_EQ(help.exit_code, 0) << help;
     EXPECT_THAT(help.out, AllOf(HasSubstr("Usage: " + path + " ["), HasSubstr("Example")));
+
+    std::istringstream list(
+        help.out.substr(std::min(help.out.find("\nCommands:\n"), help.out.size())));
+    std::string line;
+    for (std::getline(list >> std::ws, line); std::getline(list, line) && !line.empty();) {
+      args.back() = line.substr(2, line.find(' ', 2) - 2);
+      commands.push_back(args);
+    }
   }
+  EXPECT_THAT(commands, ::testing::IsSupersetOf({Args{"status"}, Args{"log", "repair"}}));
 }
 
 TEST(EscrowctlUsage, PrintsItsVersion) {
@@ -181,6 +154,9 @@ TEST_F(Escrowctl, UsersTextNeverReachesTheTerminalAsControlCodes) {
   CtlText({"txn", "commit", id, "--yes", "--reason", text});
 
   const std::vector<Args> commands = {{"txn", "show", id},
+                                      {"txn", "find", text},
+                                      {"audit"},
+                                      {"topic", "tail", "orders", "--limit", "1"},
                                       {"topic", "read", "orders"},
                                       {"topic", "read", "RMQ_SYS_TRANS_HALF_TOPIC"},
                                       {"topic", "read", "RMQ_SYS_TRANS_OP_HALF_TOPIC"},

@@ -87,6 +87,45 @@ TEST_F(LogRepair, BeforeTheLastCheckpointGivesUpOnlyTheDamagedRecords) {
   EXPECT_THAT(Drain(), ::testing::Contains("held"));
 }
 
+TEST_F(LogRepair, OperatorsChangesSurviveABackupAndARepairOrAreNamedAsCutOff) {
+  Send("deleted");
+  CtlText({"group", "create", "billing", "--topic", "orders"});
+  CtlText({"topic", "delete", "orders", "--discard-owed", "--yes"});
+  CtlText({"producer", "pause", "shop", "--reason", "a\x1b[2J"});
+  Send("anew");
+  const Json trail = CtlJson({"audit"});
+  CtlText({"backup", scratch_.path() / "copy"});
+  const std::string damaged = Send("damaged");
+  CtlText({"group", "create", "billing", "--topic", "orders"});
+  CtlText({"topic", "delete", "orders", "--discard-owed", "--yes"});
+  CtlText({"producer", "resume", "shop"});
+  broker_.Stop();
+  EXPECT_THAT(LogJson({"verify"}).at("damage"), IsEmpty());
+  EXPECT_THAT(Log({"dump"}).out,
+              AllOf(HasSubstr("topic_deleted"), HasSubstr("unsubscribed"),
+                    HasSubstr("checks_configured"), HasSubstr("audited"), Not(HasSubstr("\x1b"))));
+  const auto expect_the_earlier_state = [&] {
+    EXPECT_THAT(Bodies(), ElementsAre("anew"));
+    EXPECT_THAT(CtlJson({"group", "list"}), IsEmpty());
+    EXPECT_EQ(CtlJson({"producer", "show", "shop"}).at("settings").at("paused"), true);
+    EXPECT_EQ(CtlJson({"audit", "--action", "topic"}), Json::array({trail.at(1)}));
+  };
+
+  Spoil(PositionOf("sent", damaged));
+  const Json plan = RepairAndResume();
+  EXPECT_THAT(plan.at("lost"), IsEmpty());
+  for (const char* kind : {"topic_deleted", "unsubscribed", "checks_configured"}) {
+    EXPECT_EQ(plan.at("cut").at("records").at(kind), 1) << kind;
+  }
+  EXPECT_EQ(plan.at("cut").at("records").at("audited"), 3);
+  expect_the_earlier_state();
+
+  broker_.Stop();
+  ReplaceDirectory(broker_.data_dir(), scratch_.path() / "copy");
+  Restart({});
+  expect_the_earlier_state();
+}
+
 TEST_F(LogRepair, KeepsHeldMessagesWhoseRecordsAreLost) {
   const std::string first =
       CtlJson({"send", "orders", "first", "--ordering-key", "k", "--half", "-g", "shop"}).at("id");

@@ -1,5 +1,9 @@
-escrow_library(escrowctl_text text.cc)
-target_link_libraries(escrowctl_text PRIVATE absl::strings)
+escrow_library(escrowctl_text input.cc text.cc)
+target_link_libraries(escrowctl_text PUBLIC absl::statusor PRIVATE escrow_common absl::strings)
+
+# Lists of ids, as spreadsheets save them.
+escrow_library(escrowctl_id_file txn/id_file.cc)
+target_link_libraries(escrowctl_id_file PUBLIC escrowctl_text PRIVATE escrow_core)
 
 # The only file with CLI11. It runs once, and takes long to optimize.
 escrow_library(escrowctl_command command.cc)
@@ -31,8 +35,13 @@ escrow_executable(escrowctl
   backup.cc client.cc dlq.cc group.cc log.cc log_views.cc main.cc operator_name.cc output.cc
   receive.cc relay/relay.cc relay/row_mover.cc send.cc send_events.cc
   status.cc topic.cc txn.cc txn_views.cc views.cc xa.cc)
+target_sources(escrowctl PRIVATE
+  audit.cc completion.cc pipeline.cc producer.cc top.cc
+  overview/overview.cc overview/problems.cc overview/screen.cc
+  txn/bulk.cc txn/conflicts.cc txn/export.cc txn/search.cc txn/selection.cc txn/settle.cc)
 target_link_libraries(escrowctl PRIVATE
-  escrowctl_command escrowctl_events escrowctl_offline escrowctl_outbox escrowctl_text
+  escrowctl_command escrowctl_events escrowctl_id_file escrowctl_offline escrowctl_outbox
+  escrowctl_text
   escrow_common escrow_services absl::time nlohmann_json::nlohmann_json)
 # As one unit, since each would parse gRPC's headers.
 set_target_properties(escrowctl PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -54,6 +54,21 @@ absl::Status RefuseMisreadWords(std::span<const char* const> words) {
   return absl::OkStatus();
 }
 
+bool NamesPath(const std::string& placeholder) {
+  return placeholder == "PATH" || placeholder == "FILE" || placeholder == "DIR";
+}
+
+FlagOutline OutlineOf(const CLI::Option& option) {
+  const std::string placeholder = option.get_type_name();
+  FlagOutline flag{.help = option.get_description(),
+                   .takes_value = option.get_items_expected_max() > 0,
+                   .takes_path = NamesPath(placeholder)};
+  for (const std::string& name : option.get_snames()) flag.names.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) flag.names.push_back("--" + name);
+  if (placeholder.find('|') != std::string::npos) flag.choices = absl::StrSplit(placeholder, '|');
+  return flag;
+}
+
 // Notes are written as raw strings that begin on a new line.
 std::string Footer(const std::string& notes) {
   return std::string(absl::StripAsciiWhitespace(notes));
@@ -125,6 +140,15 @@ Flag Command::Text(const std::string& name, std::string& target, const std::stri
   return Flag(AddValue(name, "TEXT", help, parse)->default_str(target));
 }
 
+Flag Command::ShortText(const std::string& name, std::string& target, std::size_t most_bytes,
+                        const std::string& help) {
+  return Flag(AddValue(name, "TEXT", help, [&target, most_bytes](const std::string& value) {
+    target = value;
+    return value.size() > most_bytes ? BadUsage("it may have at most ", most_bytes, " bytes")
+                                     : RequireText(value);
+  }));
+}
+
 Flag Command::RepeatedText(const std::string& name, std::vector<std::string>& target,
                            const std::string& help) {
   const auto parse = [&target](const std::string& value) {
@@ -167,6 +191,14 @@ Flag Command::OptionalNumber(const std::string& name, std::optional<std::uint32_
   return Flag(AddValue(name, "N", help, parse));
 }
 
+Flag Command::OptionalNumber(const std::string& name, std::optional<std::uint64_t>& target,
+                             const std::string& help) {
+  const auto parse = [&target](const std::string& value) {
+    return ParseNumber(value, target.emplace());
+  };
+  return Flag(AddValue(name, "N", help, parse));
+}
+
 Flag Command::RepeatedNumber(const std::string& name, std::vector<std::uint64_t>& target,
                              const std::string& help) {
   const auto parse = [&target](const std::string& value) {
@@ -184,7 +216,7 @@ Flag Command::Duration(const std::string& name, std::chrono::milliseconds& targe
     if (target > most) return BadUsage("it must be at most ", FormatDuration(most));
     return absl::OkStatus();
   };
-  const std::string shown_default = target.count() == 0 ? "" : FormatDuration(target);
+  const std::string shown_default = target.count() <= 0 ? "" : FormatDuration(target);
   return Flag(AddValue(name, "DURATION", help, parse)->default_str(shown_default));
 }
 
@@ -220,6 +252,26 @@ Flag Command::Time(const std::string& name, std::optional<std::int64_t>& target,
     target = absl::ToUnixMillis(time);
     return absl::OkStatus();
   }));
+}
+
+std::vector<CommandOutline> Command::Outline() const {
+  CommandOutline own{.path = path_};
+  for (const CLI::App* app = app_; app != nullptr; app = app->get_parent()) {
+    for (const CLI::Option* option : app->get_options()) {
+      if (option->get_positional()) {
+        own.takes_path = own.takes_path || NamesPath(option->get_name());
+      } else if (app == app_ ||
+                 (option != app->get_help_ptr() && option != app->get_version_ptr())) {
+        own.flags.push_back(OutlineOf(*option));
+      }
+    }
+  }
+  std::vector<CommandOutline> all = {std::move(own)};
+  for (const auto& child : children_) {
+    all.front().children.emplace_back(child->app_->get_name(), child->app_->get_description());
+    std::ranges::move(child->Outline(), std::back_inserter(all));
+  }
+  return all;
 }
 
 const Command& Command::Chosen() const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -31,11 +32,31 @@ class Flag {
   Flag Needs(Flag other) const;
   Flag Excludes(Flag other) const;
   Flag FromEnvironment(const std::string& variable) const;
-  // Names the value in the help, as in "HOST:PORT".
+  // Names the value in the help, as in "HOST:PORT". Shells complete a PATH, FILE or DIR.
   Flag Named(const std::string& placeholder) const;
 
  private:
   CLI::Option* option_;
+};
+
+// What a shell needs to know to complete a flag, and a command.
+struct FlagOutline {
+  // With their dashes, the long one last.
+  std::vector<std::string> names;
+  std::string help;
+  bool takes_value = false;
+  bool takes_path = false;
+  std::vector<std::string> choices;
+};
+
+struct CommandOutline {
+  // Such as "escrowctl txn list".
+  std::string path;
+  // Each with its summary.
+  std::vector<std::pair<std::string, std::string>> children;
+  // The global ones too.
+  std::vector<FlagOutline> flags;
+  bool takes_path = false;
 };
 
 // The program, a noun or a verb. To add a verb:
@@ -64,6 +85,8 @@ class Command {
   // A name without dashes declares a positional argument. What `target` holds is the default.
   Flag Switch(const std::string& name, bool& target, const std::string& help);
   Flag Text(const std::string& name, std::string& target, const std::string& help);
+  Flag ShortText(const std::string& name, std::string& target, std::size_t most_bytes,
+                 const std::string& help);
   Flag RepeatedText(const std::string& name, std::vector<std::string>& target,
                     const std::string& help);
   // Unlike text, this need not be UTF-8.
@@ -73,6 +96,8 @@ class Command {
   Flag Number(const std::string& name, std::uint64_t& target, const std::string& help);
   // Unlike `Number`, this tells 0 from a flag that is not given.
   Flag OptionalNumber(const std::string& name, std::optional<std::uint32_t>& target,
+                      const std::string& help);
+  Flag OptionalNumber(const std::string& name, std::optional<std::uint64_t>& target,
                       const std::string& help);
   Flag RepeatedNumber(const std::string& name, std::vector<std::uint64_t>& target,
                       const std::string& help);
@@ -86,6 +111,9 @@ class Command {
   Flag Date(const std::string& name, std::optional<std::int64_t>& target, const std::string& help);
   // An RFC 3339 time, or a duration that means "so long ago", as Unix milliseconds.
   Flag Time(const std::string& name, std::optional<std::int64_t>& target, const std::string& help);
+
+  // This command and all below it.
+  std::vector<CommandOutline> Outline() const;
 
   // Fills the flags' targets and gives the chosen verb. Gives an empty action once it has printed
   // the help or the version that was asked for.

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/changes.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/views.h"
 
@@ -33,6 +33,7 @@ struct DlqArgs {
   bool full = false;
   bool discard = false;
   bool yes = false;
+  std::string reason;
 
   std::string dead_letter_topic() const { return "%DLQ%" + group; }
   bool Selects(const v1::Delivery& letter) const {
@@ -169,7 +170,7 @@ absl::Status SettleLetters(Context& context, const DlqArgs& args) {
   for (std::span<const std::uint64_t> rest = offsets; !rest.empty();) {
     const auto batch = rest.first(std::min<std::size_t>(rest.size(), kLettersPerCall));
     rest = rest.subspan(batch.size());
-    v1::RedriveRequest request;
+    auto request = SignedRequest<v1::RedriveRequest>(args.reason);
     request.set_group(args.group);
     request.set_discard(args.discard);
     request.mutable_offsets()->Assign(batch.begin(), batch.end());
@@ -193,6 +194,7 @@ DlqArgs& RunsOnLetters(Command& verb) {
   verb.Text("GROUP", args.group, "The consumer group").Required();
   verb.RepeatedNumber("--offset", args.offsets, "Only this one of 'dlq list'; may be repeated")
       .Excludes(verb.Text("--topic", args.topic, "Only those that came from this topic"));
+  AddReasonFlag(verb, args.reason);
   return args;
 }
 
@@ -214,7 +216,7 @@ Example:
   escrowctl dlq discard billing --topic orders --yes)");
   DlqArgs& args = RunsOnLetters(verb);
   args.discard = true;
-  verb.Switch("-y,--yes", args.yes, "Do not ask first");
+  AddYesFlag(verb, args.yes);
 }
 
 }  // namespace

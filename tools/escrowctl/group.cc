@@ -1,5 +1,8 @@
-// escrowctl group: consumer groups and their lag.
-#include "tools/escrowctl/failure.h"
+// escrowctl group: consumer groups, their lag and their positions.
+#include <algorithm>
+#include <array>
+
+#include "tools/escrowctl/changes.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/start_flags.h"
 #include "tools/escrowctl/views.h"
@@ -44,19 +47,29 @@ Example:
       .Runs(ListGroups);
 }
 
-absl::Status ShowGroup(Context& context, const GroupArgs& args) {
+// Its progress through each topic that it reads.
+absl::StatusOr<Json> FetchProgress(Client& client, const std::string& group) {
   v1::ListGroupsRequest request;
-  request.set_group(args.group);
-  std::uint64_t lag = 0;
+  request.set_group(group);
   Json topics = Json::array();
   const auto gather = [&](const v1::ListGroupsResponse& page) -> absl::StatusOr<bool> {
-    for (const v1::GroupInfo& progress : page.groups()) {
-      lag += progress.lag();
-      topics.push_back(ToJson(progress));
-    }
+    for (const v1::GroupInfo& progress : page.groups()) topics.push_back(ToJson(progress));
     return true;
   };
-  ESCROW_RETURN_IF_ERROR(context.client.ForEachPage(&Admin::ListGroups, request, gather));
+  ESCROW_RETURN_IF_ERROR(client.ForEachPage(&Admin::ListGroups, request, gather));
+  return topics;
+}
+
+// Settings may be made ahead of a group's first pull, so a mistyped name is no error.
+bool ReadsNothing(const absl::StatusOr<Json>& progress) {
+  return progress.ok() ? progress->empty()
+                       : RefusalCode(progress.status()) == v1::Error::GROUP_NOT_FOUND;
+}
+
+absl::Status ShowGroup(Context& context, const GroupArgs& args) {
+  ESCROW_ASSIGN_OR_RETURN(const Json topics, FetchProgress(context.client, args.group));
+  std::uint64_t lag = 0;
+  for (const Json& progress : topics) lag += progress.at("lag").get<std::uint64_t>();
 
   Json result;
   result["group"] = args.group;
@@ -80,10 +93,11 @@ struct GroupCreateArgs {
   std::string group;
   std::string topic;
   StartFlags start;
+  std::string reason;
 };
 
 absl::Status CreateGroup(Context& context, const GroupCreateArgs& args) {
-  v1::CreateGroupRequest request;
+  auto request = SignedRequest<v1::CreateGroupRequest>(args.reason);
   request.set_group(args.group);
   request.set_topic(args.topic);
   *request.mutable_start() = args.start.ToStart();
@@ -111,6 +125,7 @@ Examples:
   verb.Text("GROUP", args.group, "The consumer group").Required();
   verb.Text("--topic", args.topic, "The topic that it reads").Required();
   args.start.AddTo(verb, /*offer_end=*/true);
+  AddReasonFlag(verb, args.reason);
 }
 
 struct GroupSetArgs {
@@ -119,12 +134,15 @@ struct GroupSetArgs {
   bool keep = false;
   std::optional<std::uint32_t> max_attempts;
   std::vector<std::chrono::milliseconds> back_off;
+  std::optional<bool> paused;
+  std::string reason;
 
   // Only what the flags name.
   v1::GroupSettings Changes() const {
     v1::GroupSettings changes;
     if (let_expire || keep) changes.set_let_expire(let_expire);
     if (max_attempts) changes.set_max_attempts(*max_attempts);
+    if (paused) changes.set_paused(*paused);
     for (const std::chrono::milliseconds delay : back_off) {
       changes.mutable_back_off()->add_delays_ms(static_cast<std::uint32_t>(delay.count()));
     }
@@ -133,7 +151,7 @@ struct GroupSetArgs {
 };
 
 absl::Status SetGroup(Context& context, const GroupSetArgs& args) {
-  v1::ConfigureGroupRequest request;
+  auto request = SignedRequest<v1::ConfigureGroupRequest>(args.reason);
   request.set_group(args.group);
   *request.mutable_settings() = args.Changes();
   if (request.settings().ByteSizeLong() == 0) {
@@ -146,7 +164,20 @@ absl::Status SetGroup(Context& context, const GroupSetArgs& args) {
   result["settings"] = ToJson(reply.settings());
   Report report;
   report.Line("Group " + args.group + " now has these settings:");
-  return context.output.Print(result, report.Fields(result.at("settings"), GroupSettingsFields()));
+  ESCROW_RETURN_IF_ERROR(
+      context.output.Print(result, report.Fields(result.at("settings"), GroupSettingsFields())));
+  if (ReadsNothing(FetchProgress(context.client, args.group))) {
+    Remark("Note: group " + args.group +
+           " reads nothing yet. Check its name with 'escrowctl group list'.");
+  }
+  return absl::OkStatus();
+}
+
+GroupSetArgs& RunsOnSettings(Command& verb) {
+  GroupSetArgs& args = verb.Runs(SetGroup);
+  verb.Text("GROUP", args.group, "The consumer group").Required();
+  AddReasonFlag(verb, args.reason);
+  return args;
 }
 
 void AddGroupSet(Command& noun) {
@@ -157,8 +188,7 @@ Those that are not named stay as they are.
 Examples:
   escrowctl group set dashboard --let-expire
   escrowctl group set billing --max-attempts 5 --back-off 1s,10s,1m)");
-  GroupSetArgs& args = verb.Runs(SetGroup);
-  verb.Text("GROUP", args.group, "The consumer group").Required();
+  GroupSetArgs& args = RunsOnSettings(verb);
   const Flag let_expire = verb.Switch("--let-expire", args.let_expire,
                                       "Let retention delete what the group has not acknowledged");
   verb.Switch("--keep", args.keep, "Keep that however old it is, as by default")
@@ -170,14 +200,166 @@ Examples:
                  std::chrono::hours(12));
 }
 
+void AddGroupPause(Command& noun) {
+  RunsOnSettings(noun.Add("pause", "Deliver nothing more to a group", R"(
+Its consumers can still acknowledge what they hold. The pause lasts across restarts.
+
+Example:
+  escrowctl group pause billing --reason 'it sends wrong invoices')"))
+      .paused = true;
+  RunsOnSettings(noun.Add("resume", "Deliver to a group again", R"(
+Example:
+  escrowctl group resume billing)"))
+      .paused = false;
+}
+
+struct GroupSeekArgs {
+  std::string group;
+  std::string topic;
+  std::optional<std::uint64_t> offset;
+  std::optional<std::int64_t> since_ms;
+  bool to_start = false;
+  bool to_end = false;
+  bool dry_run = false;
+  std::string reason;
+  bool yes = false;
+};
+
+Json SeekResult(const GroupSeekArgs& args, const v1::SeekGroupResponse& reply) {
+  return {{"group", args.group},
+          {"topic", args.topic},
+          {"offset", reply.offset()},
+          {"lag_before", reply.lag_before()},
+          {"lag_after", reply.lag_after()},
+          {"dry_run", args.dry_run}};
+}
+
+Report DescribeSeek(const Json& seek) {
+  return Report().Fields(seek, {{"Group", "group"},
+                                {"Topic", "topic"},
+                                {"New offset", "offset"},
+                                {"Lag before", "lag_before"},
+                                {"Lag after", "lag_after"}});
+}
+
+absl::Status SeekGroup(Context& context, const GroupSeekArgs& args) {
+  if (std::ranges::count(std::array{args.offset.has_value(), args.since_ms.has_value(),
+                                    args.to_start, args.to_end},
+                         true) != 1) {
+    return BadUsage("give one of --offset, --since, --to-start and --to-end.");
+  }
+  auto request = SignedRequest<v1::SeekGroupRequest>(args.reason);
+  request.set_group(args.group);
+  request.set_topic(args.topic);
+  if (args.offset) request.mutable_to()->set_offset(*args.offset);
+  if (args.since_ms) request.mutable_to()->set_released_at_ms(*args.since_ms);
+  if (args.to_end) request.mutable_to()->set_end(true);
+  request.set_dry_run(true);
+  ESCROW_ASSIGN_OR_RETURN(const auto plan, context.client.Call(&Admin::SeekGroup, request));
+  Report preview = DescribeSeek(SeekResult(args, plan)).Line();
+  if (args.dry_run)
+    return context.output.Print(SeekResult(args, plan),
+                                preview.Line("Dry run: nothing was changed."));
+  preview.Line("All from there on is delivered, acknowledged or not. Nothing before it ever is.");
+  if (!args.yes) ESCROW_RETURN_IF_ERROR(AskFirst(preview, "Move the group?"));
+
+  // To the very place that was shown, though the topic may have grown since.
+  request.mutable_to()->set_offset(plan.offset());
+  request.set_dry_run(false);
+  ESCROW_ASSIGN_OR_RETURN(const auto moved, context.client.Change(&Admin::SeekGroup, request,
+                                                                  "See 'escrowctl audit'."));
+  const Json result = SeekResult(args, moved);
+  return context.output.Print(result, DescribeSeek(result));
+}
+
+void AddGroupSeek(Command& noun) {
+  Command& verb = noun.Add("seek", "Move a group on a topic, to replay or to skip", R"(
+All from that place on is then owed to the group, and nothing before it. The receipts that its
+consumers hold on this topic become void.
+
+Examples:
+  escrowctl group seek billing --topic orders --since 2h --dry-run
+  escrowctl group seek dashboard --topic clicks --to-end --reason 'too far behind')");
+  GroupSeekArgs& args = verb.Runs(SeekGroup);
+  verb.Text("GROUP", args.group, "The consumer group").Required();
+  verb.Text("--topic", args.topic, "The topic").Required();
+  verb.OptionalNumber("--offset", args.offset, "To this offset");
+  verb.Time("--since", args.since_ms, "To a time (2030-01-31T09:00:00Z) or an age (15m)");
+  verb.Switch("--to-start", args.to_start, "To the oldest retained message");
+  verb.Switch("--to-end", args.to_end, "To the next message to come");
+  verb.Switch("--dry-run", args.dry_run, "Only say what it would do");
+  AddReasonFlag(verb, args.reason);
+  AddYesFlag(verb, args.yes);
+}
+
+struct GroupDeleteArgs {
+  std::string group;
+  std::string topic;
+  bool discard_owed = false;
+  std::string reason;
+  bool yes = false;
+
+  std::string subject() const {
+    return topic.empty() ? "group " + group : "the position of group " + group + " on " + topic;
+  }
+};
+
+absl::Status AskBeforeDeletingGroup(Client& client, const GroupDeleteArgs& args) {
+  const absl::StatusOr<Json> progress = FetchProgress(client, args.group);
+  if (!progress.ok() && !ReadsNothing(progress)) return progress.status();
+  Json rows = Json::array();
+  for (const Json& row : progress.value_or(Json::array())) {
+    if (args.topic.empty() || row.at("topic") == args.topic) rows.push_back(row);
+  }
+  Report background;
+  rows.empty() ? background.Line("It has no such position.")
+               : background.Table(rows, GroupColumns());
+  return AskFirst(background.Line(), "Delete " + args.subject() + "?");
+}
+
+absl::Status DeleteGroup(Context& context, const GroupDeleteArgs& args) {
+  if (!args.yes) ESCROW_RETURN_IF_ERROR(AskBeforeDeletingGroup(context.client, args));
+  auto request = SignedRequest<v1::DeleteGroupRequest>(args.reason);
+  request.set_group(args.group);
+  request.set_topic(args.topic);
+  request.set_discard_owed(args.discard_owed);
+  ESCROW_ASSIGN_OR_RETURN(const auto reply, context.client.Change(&Admin::DeleteGroup, request,
+                                                                  "See 'escrowctl audit'."));
+  const Json result = {
+      {"group", args.group}, {"topics", reply.topics()}, {"discarded", reply.discarded()}};
+  return context.output.Print(
+      result, Report()
+                  .Line("Deleted " + args.subject() + ".")
+                  .Fields(result, {{"Unacknowledged, now discarded", "discarded", AsCountIfAny}}));
+}
+
+void AddGroupDelete(Command& noun) {
+  Command& verb = noun.Add("delete", "Forget a group's positions, dead letters and settings", R"(
+Its next pull makes it anew, at the oldest message by default, so stop its consumers first.
+
+Examples:
+  escrowctl group delete old-dashboard --discard-owed
+  escrowctl group delete billing --topic clicks)");
+  GroupDeleteArgs& args = verb.Runs(DeleteGroup);
+  verb.Text("GROUP", args.group, "The consumer group").Required();
+  verb.Text("--topic", args.topic, "Only its position on this topic");
+  verb.Switch("--discard-owed", args.discard_owed, "Even if it has not acknowledged everything");
+  AddReasonFlag(verb, args.reason);
+  AddYesFlag(verb, args.yes);
+}
+
 }  // namespace
 
 void AddGroup(Command& program) {
-  Command& noun = program.Add("group", "See how far consumer groups have come", kGroupNotes);
+  Command& noun = program.Add(
+      "group", "See how far consumer groups have come, and move or pause them", kGroupNotes);
   AddGroupList(noun);
   AddGroupShow(noun);
   AddGroupCreate(noun);
   AddGroupSet(noun);
+  AddGroupPause(noun);
+  AddGroupSeek(noun);
+  AddGroupDelete(noun);
 }
 
 }  // namespace escrow::ctl

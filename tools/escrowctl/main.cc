@@ -17,6 +17,7 @@ Examples:
   escrowctl send orders 'order 17 placed'
   escrowctl receive orders --group billing
   escrowctl txn list --older-than 1m
+  escrowctl txn find order-17
   escrowctl --broker broker.example:8081 --json group list)";
 
 absl::Status RunCommandLine(int argc, const char* const* argv) {
@@ -33,7 +34,8 @@ absl::Status RunCommandLine(int argc, const char* const* argv) {
   program.Duration("--timeout", connection.timeout, "How long to wait for each reply",
                    std::chrono::milliseconds(1), std::chrono::hours(24));
   for (const auto add_noun : {AddTxn, AddTopic, AddGroup, AddSend, AddReceive, AddRecall, AddDlq,
-                              AddXa, AddRelay, AddStatus, AddConsole, AddPause, AddBackup, AddLog})
+                              AddProducer, AddXa, AddRelay, AddStatus, AddTop, AddAudit, AddConsole,
+                              AddPause, AddBackup, AddLog, AddCompletion})
     add_noun(program);
 
   ESCROW_ASSIGN_OR_RETURN(const Action action, program.Parse(argc, argv));

@@ -16,6 +16,7 @@ void AddTxn(Command& program);
 void AddXa(Command& program);
 void AddTopic(Command& program);
 void AddGroup(Command& program);
+void AddProducer(Command& program);
 void AddSend(Command& program);
 void AddReceive(Command& program);
 void AddRecall(Command& program);
@@ -23,8 +24,11 @@ void AddDlq(Command& program);
 void AddRelay(Command& program);
 void AddStatus(Command& program);
 void AddConsole(Command& program);
+void AddTop(Command& program);
+void AddAudit(Command& program);
 void AddPause(Command& program);
 void AddBackup(Command& program);
 void AddLog(Command& program);
+void AddCompletion(Command& program);
 
 }  // namespace escrow::ctl

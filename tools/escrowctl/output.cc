@@ -107,6 +107,12 @@ std::string AsDuration(const Json& ms) {
 
 std::string AsSize(const Json& bytes) { return FormatByteSize(bytes.get<std::uint64_t>()); }
 
+std::string AsCountIfAny(const Json& count) { return count == 0 ? "" : AsText(count); }
+
+std::string Counted(std::uint64_t count, const std::string& noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
 Report& Report::Line(std::string_view text) {
   absl::StrAppend(&text_, Printable(text), "\n");
   return *this;
@@ -130,6 +136,17 @@ Report& Report::Table(const Json& rows, const Columns& columns) {
   return *this;
 }
 
+Report& Report::TableUpTo(std::size_t most, const Json& rows, const Columns& columns,
+                          const std::string& where_all) {
+  Table(Json::array_t(rows.begin(), rows.begin() + std::min(rows.size(), most)), columns);
+  return More(rows.size(), most, where_all);
+}
+
+Report& Report::More(std::size_t count, std::size_t shown, const std::string& where_all) {
+  return count > shown ? Line(absl::StrCat("... and ", count - shown, " more; ", where_all, "."))
+                       : *this;
+}
+
 absl::Status Output::Print(const Json& result, const Report& for_people) const {
   return WriteOut(json_ ? Serialized(result, 2) + "\n" : for_people.text());
 }
@@ -146,6 +163,14 @@ absl::Status ListPrinter::Print(const Json& rows) {
     absl::StrAppend(&text, first && text.empty() ? "[\n" : ",\n", Serialized(row, -1));
   }
   return WriteOut(text);
+}
+
+absl::StatusOr<bool> ListPrinter::PrintUpTo(std::uint64_t limit, Json rows) {
+  const bool fits = limit == 0 || count_ + rows.size() <= limit;
+  if (!fits) rows.erase(rows.begin() + (limit - count_), rows.end());
+  ESCROW_RETURN_IF_ERROR(Print(rows));
+  if (!fits) Remark("There are more. --limit 0 lists them all.");
+  return fits;
 }
 
 absl::Status ListPrinter::Finish(const absl::Status& status, std::string_view if_empty) const {
@@ -167,12 +192,21 @@ absl::Status PrintLine(std::string_view bytes) {
   return WriteOut((::isatty(STDOUT_FILENO) == 1 ? Printable(bytes) : std::string(bytes)) + "\n");
 }
 
+absl::Status PrintJsonLine(const Json& value) { return WriteOut(Serialized(value, -1) + "\n"); }
+
 void Remark(std::string_view text) { std::cerr << Printable(text) + "\n"; }
 
 void Remark(const Report& report) { std::cerr << report.text(); }
 
 void Progress::Show(std::string_view text) {
   if (::isatty(STDERR_FILENO) == 1) std::cerr << "\r\x1b[K" + Printable(text);
+}
+
+void Progress::ShowBar(std::string_view label, std::size_t done, std::size_t total) {
+  constexpr std::size_t kWidth = 24;
+  std::string bar(kWidth * done / total, '#');
+  bar.resize(kWidth, '-');
+  Show(absl::StrCat(std::string(label), " [", bar, "] ", done, " of ", total));
 }
 
 bool Confirm(const Report& background, std::string_view question) {

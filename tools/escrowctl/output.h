@@ -3,11 +3,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "nlohmann/json.hpp"
 
 namespace escrow::ctl {
@@ -19,6 +20,11 @@ std::string AsText(const Json& value);
 std::string AsTime(const Json& unix_ms);
 std::string AsDuration(const Json& ms);
 std::string AsSize(const Json& bytes);
+// Leaves a field out if it is 0.
+std::string AsCountIfAny(const Json& count);
+
+// "1 id", "2 ids".
+std::string Counted(std::uint64_t count, const std::string& noun);
 
 struct Column {
   std::string title;
@@ -36,6 +42,11 @@ class Report {
   // A line for each field that has a value.
   Report& Fields(const Json& object, const Columns& fields);
   Report& Table(const Json& rows, const Columns& columns);
+  // Only the first rows, and then `More`.
+  Report& TableUpTo(std::size_t most, const Json& rows, const Columns& columns,
+                    const std::string& where_all);
+  // Says how many were left out, if any.
+  Report& More(std::size_t count, std::size_t shown, const std::string& where_all);
 
   const std::string& text() const { return text_; }
 
@@ -61,6 +72,8 @@ class ListPrinter {
   ListPrinter(const Output& output, Columns columns);
 
   absl::Status Print(const Json& rows);
+  // Keeps the whole list to the rows that --limit allows, and gives whether to go on.
+  absl::StatusOr<bool> PrintUpTo(std::uint64_t limit, Json rows);
   // Ends the list, and passes on `status`, which is how the listing went. After a failure the rows
   // so far still form an array, but no rows are not passed off as an empty list.
   absl::Status Finish(const absl::Status& status, std::string_view if_empty) const;
@@ -80,6 +93,9 @@ absl::Status PrintRaw(std::string_view bytes);
 // The same, and ends the line.
 absl::Status PrintLine(std::string_view bytes);
 
+// For results that come without end.
+absl::Status PrintJsonLine(const Json& value);
+
 // Both write to standard error.
 void Remark(std::string_view text);
 void Remark(const Report& report);
@@ -94,6 +110,7 @@ class Progress {
   ~Progress() { Show(""); }
 
   static void Show(std::string_view text);
+  static void ShowBar(std::string_view label, std::size_t done, std::size_t total);
 };
 
 // Asks on standard error and reads the answer from standard input. Only "y" and "yes" agree.

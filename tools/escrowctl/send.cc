@@ -1,14 +1,12 @@
 // escrowctl send: a message or a file of events, plain or as a half.
 // escrowctl recall: taking a delayed one back.
-#include <cerrno>
-#include <cstdio>
 #include <span>
-#include <system_error>
 
 #include "absl/time/clock.h"
 #include "common/units.h"
 #include "tools/escrowctl/events/message_limits.h"
 #include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/input.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/send_events.h"
 #include "tools/escrowctl/views.h"
@@ -54,32 +52,15 @@ struct SendArgs {
 };
 
 // Stops just past the limit, since the input may be endless.
-absl::StatusOr<std::string> ReadInput(std::FILE* input, const std::string& name, bool events) {
-  const std::size_t limit = events ? kLargestEventFile : kLargestBody;
-  std::string bytes;
-  std::string piece(64 * kKiB, '\0');
-  while (bytes.size() <= limit && std::feof(input) == 0) {
-    bytes.append(piece, 0, std::fread(piece.data(), 1, piece.size(), input));
-    if (std::ferror(input) != 0) {
-      return BadUsage("cannot read ", name, ": ", std::generic_category().message(errno));
-    }
-  }
-  if (bytes.size() <= limit) return bytes;
-  return Refused(name, " is over the limit of ", FormatByteSize(limit),
-                 events ? " for a file of events. Split it, and send each part."
-                        : " for a body. Store the data elsewhere, and send a reference to it.");
-}
-
 absl::StatusOr<std::string> InputToSend(const SendArgs& args) {
   if (args.body) return *args.body;
-  if (!args.file || args.file == "-") return ReadInput(stdin, "standard input", args.cloudevents);
-  std::FILE* file = std::fopen(args.file->c_str(), "rb");
-  if (file == nullptr) {
-    return BadUsage("cannot open ", *args.file, ": ", std::generic_category().message(errno));
+  const std::string path = args.file.value_or("-");
+  if (args.cloudevents) {
+    return ReadInput(path, kLargestEventFile,
+                     "for a file of events. Split it, and send each part.");
   }
-  absl::StatusOr<std::string> bytes = ReadInput(file, *args.file, args.cloudevents);
-  std::fclose(file);
-  return bytes;
+  return ReadInput(path, kLargestBody,
+                   "for a body. Store the data elsewhere, and send a reference to it.");
 }
 
 // All but the body.

@@ -1,7 +1,8 @@
 // escrowctl status, pause and resume: the broker as a whole.
-#include "tools/escrowctl/failure.h"
+#include "absl/strings/str_join.h"
+#include "tools/escrowctl/changes.h"
 #include "tools/escrowctl/nouns.h"
-#include "tools/escrowctl/operator_name.h"
+#include "tools/escrowctl/overview/overview.h"
 #include "tools/escrowctl/views.h"
 
 namespace escrow::ctl {
@@ -22,12 +23,45 @@ Columns PauseFields(const v1::Pause& pause) {
   return fields;
 }
 
-struct StatusArgs {};
+struct StatusArgs {
+  std::chrono::milliseconds max_pending_age{0};
+  std::optional<std::uint64_t> max_undecided;
+  std::optional<std::uint64_t> max_parked;
+  std::optional<std::uint64_t> max_lag;
+  std::optional<std::uint64_t> max_dead_letters;
+};
 
-absl::Status ShowStatus(Context& context, const StatusArgs& /*args*/) {
-  ESCROW_ASSIGN_OR_RETURN(const auto status,
-                          context.client.Call(&Admin::GetStatus, v1::GetStatusRequest()));
-  const Json result = ToJson(status);
+// A sentence for each.
+std::vector<std::string> ExceededLimits(const Json& status, const StatusArgs& args) {
+  std::vector<std::string> exceeded;
+  const auto check = [&](const char* flag, std::optional<std::uint64_t> limit, const char* key,
+                         const char* what, std::string (*format)(const Json&)) {
+    const Json& value = status.at(key);
+    if (!limit || value.is_null() || value.get<std::uint64_t>() <= *limit) return;
+    exceeded.push_back(
+        absl::StrCat(what, " is ", format(value), ", over ", flag, " ", format(*limit)));
+  };
+  if (args.max_pending_age.count() > 0) {
+    check("--max-pending-age", args.max_pending_age.count(), "oldest_age_ms",
+          "the age of the oldest undecided transaction", AsDuration);
+  }
+  check("--max-undecided", args.max_undecided, "undecided", "the undecided count", AsText);
+  check("--max-parked", args.max_parked, "parked", "the parked count", AsText);
+  check("--max-lag", args.max_lag, "largest_lag", "the largest lag", AsText);
+  check("--max-dead-letters", args.max_dead_letters, "dead_letters", "the dead-letter count",
+        AsText);
+  return exceeded;
+}
+
+absl::Status ShowStatus(Context& context, const StatusArgs& args) {
+  constexpr std::size_t kRowsOnOneScreen = 5;
+  ESCROW_ASSIGN_OR_RETURN(const Overview overview, FetchOverview(context.client));
+  const v1::GetStatusResponse& status = overview.status;
+  Json result = ToJson(overview);
+  const std::vector<std::string> exceeded = ExceededLimits(result, args);
+  result["exceeded"] = exceeded;
+  if (!exceeded.empty()) result["healthy"] = false;
+
   Json flat = result;
   flat.update(result.at("storage"));
   flat.update(result.at("pause"));
@@ -42,8 +76,12 @@ absl::Status ShowStatus(Context& context, const StatusArgs& /*args*/) {
                                  {"Free disk", "free_bytes", AsSize},
                                  {"Disk reserve", "reserve_bytes", AsSize},
                                  {"New sends", "", AsSends}});
-  ESCROW_RETURN_IF_ERROR(context.output.Print(result, Report().Fields(flat, fields)));
+  Report report;
+  DescribeOverview(result, kRowsOnOneScreen, report.Fields(flat, fields));
+  ESCROW_RETURN_IF_ERROR(context.output.Print(result, report));
+
   if (status.has_refusal()) return Refused("the broker refuses new sends.");
+  if (!exceeded.empty()) return Refused(absl::StrJoin(exceeded, "; "), ".");
   if (result.at("healthy").get<bool>()) return absl::OkStatus();
   return Refused("the broker is paused; 'escrowctl resume' ends that.");
 }
@@ -56,11 +94,9 @@ struct PauseArgs {
 };
 
 absl::Status SetPause(Context& context, const PauseArgs& args) {
-  v1::SetPauseRequest request;
+  auto request = SignedRequest<v1::SetPauseRequest>(args.reason);
   if (args.checks || !args.delivery) request.set_checks(args.paused);
   if (args.delivery || !args.checks) request.set_delivery(args.paused);
-  request.set_operator_name(OperatorName());
-  request.set_reason(args.reason);
   ESCROW_ASSIGN_OR_RETURN(const auto reply, context.client.Change(&Admin::SetPause, request));
   const Json result = ToJson(reply.pause());
   return context.output.Print(result, Report().Fields(result, PauseFields(reply.pause())));
@@ -77,13 +113,21 @@ void AddPauseFlags(Command& verb, bool paused) {
 }  // namespace
 
 void AddStatus(Command& program) {
-  program
-      .Add("status", "Show the broker's storage, and whether it is healthy", R"(
-The exit code is 1 while new sends are refused or something is paused.
+  Command& verb =
+      program.Add("status", "Show what is stuck and why, with an exit code for monitoring", R"(
+The exit code is 1 while new sends are refused, the broker is paused, or a --max flag is exceeded.
+It is 3 if the broker does not answer.
 
-Example:
-  escrowctl status --json)")
-      .Runs(ShowStatus);
+Examples:
+  escrowctl status
+  escrowctl status --max-pending-age 5m --max-parked 0 --json)");
+  StatusArgs& args = verb.Runs(ShowStatus);
+  verb.Duration("--max-pending-age", args.max_pending_age,
+                "Fail if an undecided transaction is older", std::chrono::milliseconds(1));
+  verb.OptionalNumber("--max-undecided", args.max_undecided, "Fail if more are undecided");
+  verb.OptionalNumber("--max-parked", args.max_parked, "Fail if more are parked");
+  verb.OptionalNumber("--max-lag", args.max_lag, "Fail if a group lags by more on any topic");
+  verb.OptionalNumber("--max-dead-letters", args.max_dead_letters, "Fail if there are more in all");
 }
 
 void AddPause(Command& program) {

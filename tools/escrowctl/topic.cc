@@ -1,8 +1,9 @@
-// escrowctl topic: list, create and replay topics.
+// escrowctl topic: list, create, replay, follow and delete topics.
 #include <algorithm>
 #include <optional>
+#include <thread>
 
-#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/changes.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/start_flags.h"
 #include "tools/escrowctl/views.h"
@@ -58,24 +59,39 @@ Example:
 
 struct TopicArgs {
   std::string topic;
+  std::string reason;
+  bool discard_owed = false;
+  bool yes = false;
 };
 
-absl::Status ShowTopic(Context& context, const TopicArgs& args) {
+absl::StatusOr<v1::GetTopicResponse> FetchTopic(Client& client, const std::string& topic) {
   v1::GetTopicRequest request;
-  request.set_name(args.topic);
-  ESCROW_ASSIGN_OR_RETURN(const auto found, context.client.Call(&Admin::GetTopic, request));
+  request.set_name(topic);
+  return client.Call(&Admin::GetTopic, request);
+}
 
-  Json result = ToJson(found.topic());
-  result["groups"] = ToJson(found.groups());
+Json TopicWithGroups(const v1::GetTopicResponse& found) {
+  Json topic = ToJson(found.topic());
+  topic["groups"] = ToJson(found.groups());
+  return topic;
+}
+
+Report DescribeTopic(const Json& topic) {
   Report report;
-  report.Fields(result, {{"Topic", "name"},
-                         {"Messages", "messages"},
-                         {"First offset", "first_offset"},
-                         {"Pending halves", "pending"},
-                         {"Held", "held"},
-                         {"Created", "created_at_ms", AsTime}});
-  if (!found.groups().empty()) report.Line().Table(result["groups"], GroupColumns());
-  return context.output.Print(result, report);
+  report.Fields(topic, {{"Topic", "name"},
+                        {"Messages", "messages"},
+                        {"First offset", "first_offset"},
+                        {"Pending halves", "pending"},
+                        {"Held", "held"},
+                        {"Created", "created_at_ms", AsTime}});
+  if (!topic.at("groups").empty()) report.Line().Table(topic.at("groups"), GroupColumns());
+  return report;
+}
+
+absl::Status ShowTopic(Context& context, const TopicArgs& args) {
+  ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTopic(context.client, args.topic));
+  const Json result = TopicWithGroups(found);
+  return context.output.Print(result, DescribeTopic(result));
 }
 
 void AddTopicShow(Command& noun) {
@@ -86,7 +102,7 @@ Example:
 }
 
 absl::Status CreateTopic(Context& context, const TopicArgs& args) {
-  v1::CreateTopicRequest request;
+  auto request = SignedRequest<v1::CreateTopicRequest>(args.reason);
   request.set_name(args.topic);
   ESCROW_ASSIGN_OR_RETURN(const auto reply, context.client.Change(&Admin::CreateTopic, request));
 
@@ -103,8 +119,46 @@ Topics are also created on first use, unless the broker runs with --no-auto-crea
 
 Example:
   escrowctl topic create orders)");
-  verb.Text("TOPIC", verb.Runs(CreateTopic).topic, "1 to 127 characters of A-Z a-z 0-9 _ - .")
-      .Required();
+  TopicArgs& args = verb.Runs(CreateTopic);
+  verb.Text("TOPIC", args.topic, "1 to 127 characters of A-Z a-z 0-9 _ - .").Required();
+  AddReasonFlag(verb, args.reason);
+}
+
+absl::Status DeleteTopic(Context& context, const TopicArgs& args) {
+  if (!args.yes) {
+    ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTopic(context.client, args.topic));
+    const std::uint64_t retained = found.topic().messages() - found.topic().first_offset();
+    ESCROW_RETURN_IF_ERROR(AskFirst(DescribeTopic(TopicWithGroups(found)).Line(),
+                                    absl::StrCat("Delete topic ", args.topic, " and its ",
+                                                 Counted(retained, "message"), " for good?")));
+  }
+  auto request = SignedRequest<v1::DeleteTopicRequest>(args.reason);
+  request.set_name(args.topic);
+  request.set_discard_owed(args.discard_owed);
+  ESCROW_ASSIGN_OR_RETURN(const auto reply, context.client.Change(&Admin::DeleteTopic, request,
+                                                                  "See 'escrowctl audit'."));
+  const Json result = {
+      {"name", args.topic}, {"groups", reply.groups()}, {"discarded", reply.discarded()}};
+  return context.output.Print(
+      result, Report()
+                  .Line("Topic " + args.topic + " is deleted.")
+                  .Fields(result, {{"Groups that read it", "groups", AsCountIfAny},
+                                   {"Unacknowledged, now discarded", "discarded", AsCountIfAny}}));
+}
+
+void AddTopicDelete(Command& noun) {
+  Command& verb =
+      noun.Add("delete", "Delete a topic, with its messages and its groups' positions", R"(
+It is refused while undecided transactions or held messages are bound for it. The next send or pull
+makes it anew, so stop its clients first.
+
+Example:
+  escrowctl topic delete load-test --discard-owed --reason 'the test is over')");
+  TopicArgs& args = verb.Runs(DeleteTopic);
+  verb.Text("TOPIC", args.topic, "The topic").Required();
+  verb.Switch("--discard-owed", args.discard_owed, "Even if a group has not acknowledged it all");
+  AddReasonFlag(verb, args.reason);
+  AddYesFlag(verb, args.yes);
 }
 
 struct TopicReadArgs {
@@ -113,6 +167,8 @@ struct TopicReadArgs {
   std::uint64_t limit = 100;
   bool full = false;
 };
+
+constexpr std::uint64_t kLongestStretch = 1024;
 
 // A stretch of a topic, hidden or not.
 struct Stretch {
@@ -145,7 +201,6 @@ absl::StatusOr<Stretch> ReadStretch(Client& client, const std::string& topic,
 }
 
 absl::Status Replay(Context& context, const TopicReadArgs& args, ListPrinter& list) {
-  constexpr std::uint64_t kLongestStretch = 1024;
   const std::uint64_t limit = args.limit == 0 ? UINT64_MAX : args.limit;
   DamageTally damage;
   v1::Start start = args.start.ToStart();
@@ -166,8 +221,8 @@ absl::Status Replay(Context& context, const TopicReadArgs& args, ListPrinter& li
   return damage.status();
 }
 
-Columns ReplayColumns(const TopicReadArgs& args) {
-  if (args.topic == kOpTopic) {
+Columns ReplayColumns(const std::string& topic, bool full) {
+  if (topic == kOpTopic) {
     return {{"OFFSET", "offset"},
             {"TIME", "at_ms", AsTime},
             {"TRANSACTION", "transaction_id"},
@@ -175,8 +230,8 @@ Columns ReplayColumns(const TopicReadArgs& args) {
             {"BY", "by"},
             {"DETAIL", "detail"}};
   }
-  const Column body = {"BODY", "", args.full ? AsBody : AsBodyPreview};
-  if (args.topic == kHalfTopic) {
+  const Column body = {"BODY", "", full ? AsBody : AsBodyPreview};
+  if (topic == kHalfTopic) {
     return {{"OFFSET", "offset"}, {"SENT", "sent_at_ms", AsTime},
             {"ID", "id"},         {"TOPIC", "topic"},
             {"KEYS", "keys"},     body};
@@ -187,7 +242,7 @@ Columns ReplayColumns(const TopicReadArgs& args) {
 }
 
 absl::Status ReadTopic(Context& context, const TopicReadArgs& args) {
-  ListPrinter list(context.output, ReplayColumns(args));
+  ListPrinter list(context.output, ReplayColumns(args.topic, args.full));
   return list.Finish(Replay(context, args, list), "There are no messages from there on.");
 }
 
@@ -198,7 +253,8 @@ It starts at the oldest retained message unless a flag says otherwise, and stops
 Examples:
   escrowctl topic read orders --offset 1200 --limit 10
   escrowctl topic read orders --since 2030-01-31T09:00:00Z --limit 0 --json
-  escrowctl topic read RMQ_SYS_TRANS_OP_HALF_TOPIC)");
+  escrowctl topic read RMQ_SYS_TRANS_HALF_TOPIC      # Every half.
+  escrowctl topic read RMQ_SYS_TRANS_OP_HALF_TOPIC   # Every check and decision.)");
   TopicReadArgs& args = verb.Runs(ReadTopic);
   verb.Text("TOPIC", args.topic, "The topic, which may be a hidden one").Required();
   args.start.AddTo(verb, /*offer_end=*/false);
@@ -206,14 +262,81 @@ Examples:
   verb.Switch("--full", args.full, "Do not cut long bodies short; --json never does");
 }
 
+struct TopicTailArgs {
+  std::string topic;
+  std::uint64_t last = 10;
+  std::uint64_t limit = 0;
+  bool full = false;
+};
+
+// Tries until the broker is back.
+absl::StatusOr<Stretch> AwaitStretch(Client& client, const std::string& topic,
+                                     const v1::Start& start, std::uint32_t most,
+                                     DamageTally& damage) {
+  for (bool lost = false;; lost = true) {
+    absl::StatusOr<Stretch> stretch = ReadStretch(client, topic, start, most, damage);
+    if (!absl::IsUnavailable(stretch.status()) &&
+        RefusalCode(stretch.status()) != v1::Error::RETRY_LATER) {
+      if (lost) Remark("The broker is back.");
+      return stretch;
+    }
+    if (!lost) Remark(absl::StrCat("Waiting for the broker: ", stretch.status().message()));
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  }
+}
+
+absl::Status TailTopic(Context& context, const TopicTailArgs& args) {
+  ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTopic(context.client, args.topic));
+  const std::uint64_t end = found.topic().messages();
+  v1::Start start;
+  start.set_offset(end - std::min(end, args.last));
+  if (start.offset() == end) Remark("Waiting for messages. Ctrl-C stops.");
+  ListPrinter table(context.output, ReplayColumns(args.topic, args.full));
+  DamageTally damage;
+  for (std::uint64_t left = args.limit == 0 ? UINT64_MAX : args.limit; left > 0;) {
+    const auto most = static_cast<std::uint32_t>(std::min(kLongestStretch, left));
+    ESCROW_ASSIGN_OR_RETURN(const Stretch stretch,
+                            AwaitStretch(context.client, args.topic, start, most, damage));
+    if (context.output.json()) {
+      for (const Json& row : stretch.rows) ESCROW_RETURN_IF_ERROR(PrintJsonLine(row));
+    } else {
+      ESCROW_RETURN_IF_ERROR(table.Print(stretch.rows));
+    }
+    left -= stretch.rows.size();
+    start.set_offset(stretch.next_offset);
+    // A read never waits at the broker.
+    if (left > 0 && stretch.next_offset >= stretch.end_offset)
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
+  return damage.status();
+}
+
+void AddTopicTail(Command& noun) {
+  Command& verb =
+      noun.Add("tail", "Follow a topic as messages arrive, without touching any group", R"(
+It goes on until Ctrl-C, and waits for a broker that goes away. With --json each message is a line.
+
+Examples:
+  escrowctl topic tail orders
+  escrowctl topic tail orders --last 0 --limit 1 --json   # Waits for the next one.
+  escrowctl topic tail RMQ_SYS_TRANS_OP_HALF_TOPIC)");
+  TopicTailArgs& args = verb.Runs(TailTopic);
+  verb.Text("TOPIC", args.topic, "The topic, which may be a hidden one").Required();
+  verb.Number("-n,--last", args.last, "Begin with this many that are there already");
+  verb.Number("--limit", args.limit, "Stop after this many in all");
+  verb.Switch("--full", args.full, "Do not cut long bodies short; --json never does");
+}
+
 }  // namespace
 
 void AddTopic(Command& program) {
-  Command& noun = program.Add("topic", "List, create and replay topics", kTopicNotes);
+  Command& noun = program.Add("topic", "List, read, create and delete topics", kTopicNotes);
   AddTopicList(noun);
   AddTopicShow(noun);
   AddTopicCreate(noun);
   AddTopicRead(noun);
+  AddTopicTail(noun);
+  AddTopicDelete(noun);
 }
 
 }  // namespace escrow::ctl

@@ -3,8 +3,8 @@
 
 #include "tools/escrowctl/failure.h"
 #include "tools/escrowctl/nouns.h"
-#include "tools/escrowctl/operator_name.h"
-#include "tools/escrowctl/text.h"
+#include "tools/escrowctl/txn/selection.h"
+#include "tools/escrowctl/txn/verbs.h"
 #include "tools/escrowctl/txn_views.h"
 #include "tools/escrowctl/views.h"
 
@@ -29,32 +29,19 @@ Columns:
   WHY      What it is waiting for
 
 Examples:
+  escrowctl txn count
   escrowctl txn list --state parked
-  escrowctl txn show 5f0c2a9e41d7b386-17)";
-
-absl::StatusOr<v1::GetTransactionResponse> FetchTransaction(Context& context,
-                                                            const std::string& id) {
-  v1::GetTransactionRequest request;
-  request.set_id(id);
-  return context.client.Call(&Admin::GetTransaction, request);
-}
+  escrowctl txn find order-17
+  escrowctl txn show 5f0c2a9e41d7b386-17
+  escrowctl topic read RMQ_SYS_TRANS_HALF_TOPIC      # Every half.
+  escrowctl topic tail RMQ_SYS_TRANS_OP_HALF_TOPIC   # Checks and decisions, as they happen.)";
 
 struct TxnListArgs {
-  std::string state;
-  std::string topic;
-  std::string group;
-  std::chrono::milliseconds older_than{0};
+  TxnFilter filter;
   std::uint64_t limit = 0;
 };
 
 absl::Status ListTransactions(Context& context, const TxnListArgs& args) {
-  v1::ListTransactionsRequest request;
-  if (args.state == "pending") request.set_state(v1::TRANSACTION_STATE_PENDING);
-  if (args.state == "parked") request.set_state(v1::TRANSACTION_STATE_PARKED);
-  request.set_topic(args.topic);
-  request.set_group(args.group);
-  request.set_older_than_ms(args.older_than.count());
-
   ListPrinter list(context.output, {{"ID", "id"},
                                     {"STATE", "state"},
                                     {"GROUP", "group"},
@@ -75,8 +62,7 @@ absl::Status ListTransactions(Context& context, const TxnListArgs& args) {
     ESCROW_RETURN_IF_ERROR(list.Print(rows));
     return list.count() < limit;
   };
-  const absl::Status listed =
-      context.client.ForEachPage(&Admin::ListTransactions, request, print_page);
+  const absl::Status listed = args.filter.ForEachPage(context.client, print_page);
 
   if (listed.ok() && !context.output.json() && list.count() == limit && undecided > limit) {
     Remark(absl::StrCat("Stopped at --limit ", limit, "; ", undecided, " are undecided in all."));
@@ -92,10 +78,7 @@ Examples:
   escrowctl txn list --group orders --older-than 5m
   escrowctl txn list --state parked --json)");
   TxnListArgs& args = verb.Runs(ListTransactions);
-  verb.Choice("--state", args.state, {"pending", "parked"}, "Only those in this state");
-  verb.Text("--topic", args.topic, "Only those with a message for this topic");
-  verb.Text("-g,--group", args.group, "Only those of this producer group");
-  verb.Duration("--older-than", args.older_than, "Only those prepared longer ago than this");
+  args.filter.AddTo(verb);
   verb.Number("--limit", args.limit, "Stop after this many; 0, the default, lists all");
 }
 
@@ -104,7 +87,7 @@ struct TxnIdArgs {
 };
 
 absl::Status ShowTransaction(Context& context, const TxnIdArgs& args) {
-  ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTransaction(context, args.id));
+  ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTransaction(context.client, args.id));
   const Json result = ToJson(found);
   Report report = TransactionSummary(result);
   DescribeContent(result, report);
@@ -113,99 +96,11 @@ absl::Status ShowTransaction(Context& context, const TxnIdArgs& args) {
 
 void AddTxnShow(Command& noun) {
   Command& verb = noun.Add("show", "Show a transaction, decided or not, with its history", R"(
-Long bodies are cut short; --json gives them whole.
+Long bodies are cut short; --json gives the first MiB whole, and 'escrowctl txn export' all.
 
 Example:
   escrowctl txn show 5f0c2a9e41d7b386-17)");
   verb.Text("ID", verb.Runs(ShowTransaction).id, "A transaction id or a message id").Required();
-}
-
-struct DecideArgs {
-  v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
-  std::string id;
-  std::string reason;
-  bool yes = false;
-};
-
-absl::Status AskBeforeDeciding(const v1::TransactionInfo& transaction, bool commit) {
-  Report background = TransactionSummary(ToJson(transaction));
-  background.Line().Line("This decides without asking the producer's database, and is final.");
-  if (Confirm(background, commit ? "Commit it, and deliver its messages?"
-                                 : "Roll it back, and never deliver its messages?")) {
-    return absl::OkStatus();
-  }
-  return Refused("nothing was decided. Answer y, or pass --yes.");
-}
-
-absl::Status DecideTransaction(Context& context, const DecideArgs& args) {
-  const bool commit = args.outcome == v1::OUTCOME_COMMIT;
-  // Looking it up first also keeps a mistyped id from being barred as "rolled back".
-  ESCROW_ASSIGN_OR_RETURN(const auto found, FetchTransaction(context, args.id));
-  const v1::TransactionInfo& transaction = found.transaction();
-  // The broker refuses a branch, and names the command for it.
-  if (!args.yes && !transaction.has_decision() && transaction.branch().empty()) {
-    ESCROW_RETURN_IF_ERROR(AskBeforeDeciding(transaction, commit));
-  }
-
-  v1::ForceDecisionRequest request;
-  request.set_id(transaction.id());
-  request.set_outcome(args.outcome);
-  request.set_operator_name(OperatorName());
-  request.set_reason(args.reason);
-  ESCROW_ASSIGN_OR_RETURN(const auto decided,
-                          context.client.Change(&Admin::ForceDecision, request));
-
-  Json result;
-  result["id"] = transaction.id();
-  result["state"] =
-      ToJson(commit ? v1::TRANSACTION_STATE_COMMITTED : v1::TRANSACTION_STATE_ROLLED_BACK);
-  result["repeated"] = decided.repeated();
-  result["placements"] = ToJson(decided.placements());
-  const std::string released = Shortened(AsPlacements(result["placements"]), 200);
-  return context.output.Print(
-      result,
-      Report().Line(absl::StrCat(transaction.id(), decided.repeated() ? " was already" : " is",
-                                 commit ? " committed" : " rolled back",
-                                 released.empty() ? "" : ": " + released, ".")));
-}
-
-void AddTxnDecide(Command& noun, const std::string& name, const std::string& summary,
-                  v1::Outcome outcome) {
-  Command& verb = noun.Add(name, summary, R"(
-This bypasses the producer's database, so look there first. The first decision is final: repeating
-it succeeds, and the opposite one is refused. Your name and reason go into the history.
-
-Example:
-  escrowctl txn )" + name + " 5f0c2a9e41d7b386-17 --reason 'looked order 17 up' --yes");
-  DecideArgs& args = verb.Runs(DecideTransaction);
-  args.outcome = outcome;
-  verb.Text("ID", args.id, "A transaction id or a message id").Required();
-  verb.Text("--reason", args.reason, "Why, in at most 256 bytes");
-  verb.Switch("-y,--yes", args.yes, "Do not ask first");
-}
-
-absl::Status CheckTransaction(Context& context, const TxnIdArgs& args) {
-  v1::CheckNowRequest request;
-  request.set_id(args.id);
-  request.set_operator_name(OperatorName());
-  ESCROW_ASSIGN_OR_RETURN(const auto due, context.client.Change(&Admin::CheckNow, request));
-
-  Json result;
-  result["id"] = args.id;
-  result["checkers"] = due.checkers();
-  const std::string next = due.checkers() == 0
-                               ? "It waits until a producer of its group connects."
-                               : "'escrowctl txn show' will have the producer's answer.";
-  return context.output.Print(result, Report().Line("A check of " + args.id + " is due. " + next));
-}
-
-void AddTxnCheck(Command& noun) {
-  Command& verb = noun.Add("check", "Ask the producer group about a transaction now", R"(
-This is the safe way to settle a parked transaction once its producers are healthy again.
-
-Example:
-  escrowctl txn check 5f0c2a9e41d7b386-17)");
-  verb.Text("ID", verb.Runs(CheckTransaction).id, "An undecided transaction's id").Required();
 }
 
 }  // namespace
@@ -214,10 +109,12 @@ void AddTxn(Command& program) {
   Command& noun = program.Add("txn", "See why transactions wait, and settle them", kTxnNotes);
   AddTxnList(noun);
   AddTxnShow(noun);
-  AddTxnDecide(noun, "commit", "Commit a transaction in its producer's place", v1::OUTCOME_COMMIT);
-  AddTxnDecide(noun, "rollback", "Roll a transaction back in its producer's place",
-               v1::OUTCOME_ROLLBACK);
-  AddTxnCheck(noun);
+  AddTxnSettling(noun);
+  AddTxnFind(noun);
+  AddTxnCount(noun);
+  AddTxnConflicts(noun);
+  AddTxnResend(noun);
+  AddTxnExport(noun);
 }
 
 }  // namespace escrow::ctl

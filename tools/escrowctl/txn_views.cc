@@ -15,8 +15,6 @@ std::string AsHeldReason(const Json& held) {
   return behind.is_null() ? "its turn" : AsText(behind) + ", which is first with its ordering key";
 }
 
-std::string AsCountIfAny(const Json& count) { return count == 0 ? "" : AsText(count); }
-
 std::string AsRollbackIfSo(const Json& on_rollback) {
   return on_rollback == true ? "a rollback" : "";
 }

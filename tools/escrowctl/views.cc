@@ -1,5 +1,6 @@
 #include "tools/escrowctl/views.h"
 
+#include <algorithm>
 #include <map>
 #include <vector>
 
@@ -71,6 +72,48 @@ Json HeldJson(const v1::TransactionInfo& transaction) {
   return rows;
 }
 
+// A placement says what the commit did. Since then a held message may have been recalled or
+// released.
+void UpdateHeldPlacements(const v1::GetTransactionResponse& found, Json& placements) {
+  // The broker cuts both lists at this length.
+  constexpr int kLongestList = 1000;
+  const v1::TransactionInfo& transaction = found.transaction();
+  const bool knows_all =
+      found.history_size() < kLongestList && transaction.held_size() < kLongestList;
+  for (std::uint32_t part = 0; part < placements.size(); ++part) {
+    Json& placement = placements[part];
+    if (!placement.contains("held")) continue;
+    const std::string id = MessageId(transaction.id(), part);
+    if (std::ranges::any_of(found.history(), [&](const v1::TransactionEvent& event) {
+          return event.kind() == v1::TransactionEvent::RECALLED && event.detail() == id;
+        })) {
+      placement.erase("held");
+      placement["recalled"] = true;
+    } else if (knows_all &&
+               std::ranges::count(transaction.held(), part, &v1::HeldMessage::part) == 0) {
+      placement["released"] = true;
+    }
+  }
+}
+
+// Only those that are set.
+Json CheckSettingsJson(const v1::CheckSettings& settings) {
+  Json json = Json::object();
+  const auto add = [&](const char* name, bool is_set, const Json& value) {
+    if (is_set) json[name] = value;
+  };
+  add("check_after_ms", settings.has_check_after_ms(), settings.check_after_ms());
+  add("check_interval_ms", settings.has_check_interval_ms(), settings.check_interval_ms());
+  add("check_interval_max_ms", settings.has_check_interval_max_ms(),
+      settings.check_interval_max_ms());
+  add("check_timeout_ms", settings.has_check_timeout_ms(), settings.check_timeout_ms());
+  add("max_checks", settings.has_max_checks(), settings.max_checks());
+  add("roll_back_when_exhausted", settings.has_roll_back_when_exhausted(),
+      settings.roll_back_when_exhausted());
+  add("paused", settings.has_paused(), settings.paused());
+  return json;
+}
+
 // Null unless a terminal shows the bytes just as they are.
 Json TextOrNull(const std::string& bytes) {
   return Printable(bytes) == bytes ? Json(bytes) : Json();
@@ -80,6 +123,8 @@ std::string AsDurations(const Json& list) {
   return absl::StrJoin(list, ",",
                        [](std::string* text, const Json& ms) { *text += AsDuration(ms); });
 }
+
+std::string AsPaused(const Json& settings) { return AsText(settings.at("paused")); }
 
 std::string AsLimit(const Json& limit) { return limit == 0 ? "no limit" : AsText(limit); }
 
@@ -91,6 +136,10 @@ std::string MessageId(const std::string& transaction_id, std::uint32_t part) {
 
 Json ToJson(v1::TransactionState state) { return EnumName(state, "TRANSACTION_STATE_"); }
 
+Json ToJson(v1::WaitReason reason) { return EnumName(reason, "WAIT_REASON_"); }
+
+Json ToJson(v1::Error::Code code) { return EnumName(code, ""); }
+
 Json ToJson(const v1::TransactionInfo& transaction) {
   Json json;
   json["id"] = transaction.id();
@@ -101,7 +150,7 @@ Json ToJson(const v1::TransactionInfo& transaction) {
   json["ack_count"] = transaction.acks();
   json["prepared_at_ms"] = TimeOrNull(transaction.prepared_at_ms());
   json["checks"] = transaction.checks();
-  json["wait_reason"] = EnumName(transaction.wait_reason(), "WAIT_REASON_");
+  json["wait_reason"] = ToJson(transaction.wait_reason());
   json["why"] = transaction.why();
   json["next_check_at_ms"] = TimeOrNull(transaction.next_check_at_ms());
   json["decision"] = transaction.has_decision() ? DecisionJson(transaction.decision()) : Json();
@@ -112,6 +161,7 @@ Json ToJson(const v1::TransactionInfo& transaction) {
 
 Json ToJson(const v1::GetTransactionResponse& found) {
   Json json = ToJson(found.transaction());
+  UpdateHeldPlacements(found, json["placements"]);
   json["holds_back"] = found.transaction().holds_back();
   json["held"] = HeldJson(found.transaction());
   json["messages"] = ToJson(found.messages());
@@ -243,6 +293,40 @@ Json ToJson(const v1::GroupSettings& settings) {
   json["max_attempts"] = settings.max_attempts();
   const auto& delays = settings.back_off().delays_ms();
   json["back_off_ms"] = Json::array_t(delays.begin(), delays.end());
+  json["paused"] = settings.paused();
+  return json;
+}
+
+Json ToJson(const v1::ProducerGroupInfo& group) {
+  Json members = Json::array();
+  for (const v1::ProducerGroupInfo::Member& member : group.members()) {
+    members.push_back({{"id", member.producer_id()},
+                       {"name", member.name()},
+                       {"answers_checks", member.answers_checks()}});
+  }
+  Json json;
+  json["group"] = group.group();
+  json["undecided"] = group.undecided();
+  json["connected"] = group.connected();
+  json["checkers"] = group.checkers();
+  json["members"] = members;
+  json["settings"] = CheckSettingsJson(group.settings());
+  json["overrides"] = CheckSettingsJson(group.overrides());
+  return json;
+}
+
+Json ToJson(const v1::AuditEntry& entry) {
+  Json json;
+  json["number"] = entry.number();
+  json["at_ms"] = entry.at_ms();
+  json["last_at_ms"] = std::max(entry.at_ms(), entry.last_at_ms());
+  json["by"] = entry.by();
+  json["access_key"] = entry.access_key().empty() ? Json() : Json(entry.access_key());
+  json["action"] = entry.action();
+  json["targets"] = Strings(entry.targets());
+  json["count"] = entry.count();
+  json["detail"] = entry.detail();
+  json["reason"] = entry.reason();
   return json;
 }
 
@@ -271,7 +355,7 @@ Json ToJson(const v1::GetStatusResponse& status) {
                      {"held_by", storage.held_by().empty() ? Json() : Json(storage.held_by())}};
   json["refusal"] = nullptr;
   if (status.has_refusal()) {
-    json["refusal"] = {{"code", EnumName(status.refusal().code(), "")},
+    json["refusal"] = {{"code", ToJson(status.refusal().code())},
                        {"message", status.refusal().message()}};
   }
   json["pause"] = ToJson(status.pause());
@@ -290,6 +374,8 @@ std::string AsBodyPreview(const Json& message) {
 
 std::string AsPlacement(const Json& placement) {
   const std::string topic = AsText(placement.at("topic"));
+  if (placement.contains("recalled")) return topic + " (recalled before it was due)";
+  if (placement.contains("released")) return topic + " (released after a wait)";
   if (placement.contains("held")) return topic + " (held for its time or its ordering key)";
   if (placement.contains("duplicate")) return topic + " (dropped as a duplicate event)";
   if (placement.contains("dropped")) return topic + " (dropped: it was for the other outcome)";
@@ -303,15 +389,18 @@ std::string AsPlacements(const Json& placements) {
 }
 
 Columns GroupColumns() {
-  return {{"GROUP", "group"},      {"TOPIC", "topic"},           {"LAG", "lag"},
-          {"LEASED", "leased"},    {"RETRYING", "retrying"},     {"QUEUED", "queued"},
-          {"NEXT", "next_offset"}, {"WAITING", "waiting_pulls"}, {"EXPIRED", "expired"}};
+  return {{"GROUP", "group"},       {"TOPIC", "topic"},
+          {"LAG", "lag"},           {"LEASED", "leased"},
+          {"RETRYING", "retrying"}, {"QUEUED", "queued"},
+          {"NEXT", "next_offset"},  {"WAITING", "waiting_pulls"},
+          {"EXPIRED", "expired"},   {"PAUSED", "settings", AsPaused}};
 }
 
 Columns GroupSettingsFields() {
   return {{"Let expire", "let_expire"},
           {"Max attempts", "max_attempts", AsLimit},
-          {"Back-off", "back_off_ms", AsDurations}};
+          {"Back-off", "back_off_ms", AsDurations},
+          {"Paused", "paused"}};
 }
 
 void DamageTally::Add(const google::protobuf::RepeatedPtrField<v1::DamagedMessage>& messages) {

@@ -12,6 +12,8 @@ namespace escrow::ctl {
 std::string MessageId(const std::string& transaction_id, std::uint32_t part);
 
 Json ToJson(v1::TransactionState state);
+Json ToJson(v1::WaitReason reason);
+Json ToJson(v1::Error::Code code);
 Json ToJson(const v1::TransactionInfo& transaction);
 Json ToJson(const v1::GetTransactionResponse& found);
 Json ToJson(const v1::TransactionEvent& event);
@@ -26,6 +28,8 @@ Json ToJson(const v1::GroupSettings& settings);
 Json ToJson(const v1::Pause& pause);
 Json ToJson(const v1::GetStatusResponse& status);
 Json ToJson(const v1::BranchInfo& branch);
+Json ToJson(const v1::ProducerGroupInfo& group);
+Json ToJson(const v1::AuditEntry& entry);
 
 template <typename Item>
 Json ToJson(const google::protobuf::RepeatedPtrField<Item>& items) {

@@ -61,6 +61,8 @@ TEST_PACKAGES=(
   postgresql
   prometheus
   librapidcheck-dev
+  fish
+  zsh
 )
 
 FUZZ_PACKAGES=(

@@ -1,7 +1,5 @@
 #include "tools/escrowctl/events/event_file.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <string_view>
 
@@ -10,28 +8,12 @@
 #include "tools/escrowctl/events/json_text.h"
 #include "tools/escrowctl/events/message_limits.h"
 #include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/input.h"
 
 namespace escrow::ctl {
 namespace {
 
 constexpr std::size_t kMostEvents = 1'000'000;
-
-absl::StatusOr<std::string> FromUtf16(std::string bytes) {
-  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
-  if (converter == reinterpret_cast<iconv_t>(-1)) {
-    return Refused("this system cannot read UTF-16; save it as UTF-8");
-  }
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  ::iconv(converter, &in, &in_left, &out, &out_left);
-  ::iconv_close(converter);
-  text.resize(text.size() - out_left);
-  if (in_left == 0) return text;
-  return Refused("line ", std::ranges::count(text, '\n') + 1, ": it is not valid UTF-16");
-}
 
 class EventFileParser {
  public:
@@ -109,9 +91,7 @@ class EventFileParser {
 }  // namespace
 
 absl::StatusOr<EventFile> ParseEventFile(std::string bytes, const v1::Message& defaults) {
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    ESCROW_ASSIGN_OR_RETURN(bytes, FromUtf16(std::move(bytes)));
-  }
+  ESCROW_ASSIGN_OR_RETURN(bytes, WithoutUtf16(std::move(bytes)));
   return EventFileParser(bytes, defaults).Parse();
 }
 

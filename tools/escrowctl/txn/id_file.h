@@ -1,0 +1,30 @@
+// Lists of transactions, as people type them and as spreadsheets save them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace escrow::ctl {
+
+// The transaction that a transaction id or a message id names, in whichever case it is written.
+std::optional<std::string> TransactionNamedBy(std::string_view text);
+
+struct IdFile {
+  // Of transactions, each once, in the file's order.
+  std::vector<std::string> ids;
+  std::uint64_t duplicates = 0;
+  // Titles and headers.
+  std::uint64_t heading_rows = 0;
+};
+
+// Takes an id on each line, or a table with a column of ids. If several columns have ids, `column`
+// must name one, by its header or its number from 1. Nothing is guessed: below the header, a row
+// that is neither blank nor has an id fails the whole file.
+absl::StatusOr<IdFile> ParseIdFile(std::string bytes, const std::string& column);
+
+}  // namespace escrow::ctl
