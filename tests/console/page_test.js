@@ -104,6 +104,14 @@ test('the overview says what is stuck and why, and a check settles it', async ()
   checker.cancel();
 });
 
+test('a paused broker is reported, with who paused it and why', async () => {
+  await stage.call('SetPause', { delivery: true, operator_name: 'root@ops-1', reason: 'restoring billing' });
+  await visit('overview');
+  await see('All deliveries are paused');
+  await see('root@ops-1: restoring billing');
+  await stage.call('SetPause', { delivery: false });
+});
+
 test('the charts draw the rates and the pending age', async () => {
   await visit('overview');
   for (const [title, label] of [['Decisions', /^Decisions: at most (?!0\/s)/], ['Pending age', /^Pending age: at most [1-9]/]]) {

@@ -3,7 +3,7 @@
 
 const { Stage, launchChromium } = require('./stage');
 
-const LOAD_MS = 62_000;
+const LOAD_MS = 55_000;
 
 async function makeTrouble(stage) {
   await stage.checker('payments', () => ({ detail: 'connection to server at "db-2", port 5432 failed: Connection refused' }));
@@ -28,7 +28,7 @@ async function makeLoad(stage) {
 async function main() {
   const stage = new Stage();
   const [browser] = await Promise.all([launchChromium(), stage.start()]);
-  const page = await browser.newPage({ viewport: { width: 1240, height: 640 } });
+  const page = await browser.newPage({ viewport: { width: 1240, height: 602 } });
   await page.goto(stage.console.link);
   await makeTrouble(stage);
   await makeLoad(stage);

@@ -17,7 +17,7 @@ const { Broker } = require('../rocketmq/broker');
 
 const PATIENCE_MS = 60_000;
 const BINARIES = process.env.ESCROW_BINARIES ?? path.join(__dirname, '../../build/release/bin');
-const XA = { END_SUCCESS: 0x04000000 };
+const TMSUCCESS = 0x04000000;
 
 const { v1 } = grpc.loadPackageDefinition(protoLoader.loadSync('escrow/v1/broker.proto', {
   includeDirs: [path.join(__dirname, '../../protos')], keepCase: true, enums: String, longs: Number, defaults: true,
@@ -88,10 +88,9 @@ class Stage {
   }
 
   async stop() {
-    await this.console.stop();
     for (const client of this.#clients) client.close();
-    await this.broker.stop();
     this.broker.closeRelay();
+    await Promise.all([this.console.stop(), this.broker.stop()]);
   }
 
   call(method, request = {}) {
@@ -135,7 +134,7 @@ class Stage {
       assert.equal((await this.call('Xa', { id: `${producer_id}-${sequence}`, xid, verb, flags })).code, 0);
     await step(1, 'START');
     await this.call('XaWork', { id: `${producer_id}-2`, xid, messages: [{ topic }] });
-    await step(3, 'END', XA.END_SUCCESS);
+    await step(3, 'END', TMSUCCESS);
     await step(4, 'PREPARE');
     return `${producer_id}-1`;
   }

@@ -3,13 +3,15 @@ set(entries "")
 foreach(path IN LISTS FILES)
   cmake_path(GET path FILENAME name)
   file(READ "${path}" text)
-  string(APPEND entries "      {\"${name}\", R\"page_file(${text})page_file\"},\n")
+  string(APPEND entries "    {\"${name}\", R\"page_file(${text})page_file\"},\n")
 endforeach()
 file(WRITE "${OUTPUT}" "#include \"tools/escrowctl/console/page_files.h\"
 
+static constexpr std::pair<std::string_view, std::string_view> kFiles[] = {
+${entries}};
+
 const std::map<std::string_view, std::string_view>& escrow::ctl::PageFiles() {
-  static const std::map<std::string_view, std::string_view> files = {
-${entries}  };
+  static const std::map files(std::begin(kFiles), std::end(kFiles));
   return files;
 }
 ")

@@ -11,6 +11,7 @@ import { facts, notice } from './widgets.js';
 /**
  * @typedef {object} Action
  * @property {string} label
+ * @property {boolean} [preferred]
  * @property {string} question
  * @property {[string, Content][]} subject
  * @property {string} effect
@@ -77,8 +78,8 @@ function confirm(action) {
 }
 
 /** @param {Action[]} actions */
-export const buttons = actions => h('div.buttons', {}, !session.read_only && actions.map(
-  action => h('button', { type: 'button', onclick: () => confirm(action) }, action.label)));
+export const buttons = actions => h('div.buttons', {}, !session.read_only && actions.map(action =>
+  h(action.preferred ? 'button.primary' : 'button', { type: 'button', onclick: () => confirm(action) }, action.label)));
 
 /**
  * @param {Transaction} transaction
@@ -96,6 +97,7 @@ const describe = ({ id, group, messages, topics }) => [
  */
 export const checkNow = transaction => ({
   label: 'Check now',
+  preferred: true,
   question: 'Ask its producers now?',
   subject: describe(transaction),
   effect: 'This is the safe way: a producer of its group looks in the database, and its answer decides.',

@@ -40,6 +40,7 @@ async function post(path, secret, request, signal) {
     method: 'POST',
     headers: { Authorization: `Bearer ${secret}`, 'Content-Type': 'application/json' },
     body: JSON.stringify(request),
+    referrerPolicy: 'same-origin',  // Under the page's "no-referrer", a browser may withhold Origin.
     signal,
   }).catch(() => {
     throw new Failure('CONSOLE_DOWN', 'The page cannot reach escrowctl console.');

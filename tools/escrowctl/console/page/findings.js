@@ -78,8 +78,9 @@ function waitingTransactions(counts, signal) {
   return Promise.all(stuck.map(async ({ group, reason, tone = 'warn', ...count }, rank) => {
     const parked = reason === 'WAIT_REASON_PARKED';
     const state = parked ? 'TRANSACTION_STATE_PARKED' : undefined;
+    const limit = Math.min(Number(count.transactions), 20);
     const examples = rank < QUOTED_FINDINGS && /PARKED|UNKNOWN|DAMAGED/.test(reason)
-      ? (await call('ListTransactions', { group, state, page_size: 20 }, signal)).transactions : [];
+      ? (await list('ListTransactions', { group, state }, page => page.transactions, { signal, limit })).rows : [];
     return {
       tone,
       title: `${plural(count.transactions, 'transaction')} of ${group} ${count.how}`,

@@ -12,8 +12,7 @@ export const plural = (value, noun, nouns = `${noun}s`) =>
   `${count(value)} ${Number(value) === 1 ? noun : nouns}`;
 
 /** @param {number} value */
-export const brief = value =>
-  value.toLocaleString('en', { notation: 'compact', maximumFractionDigits: 1 });
+export const brief = value => value.toLocaleString('en', { notation: 'compact' });
 
 /** @param {number} ms */
 export function duration(ms) {

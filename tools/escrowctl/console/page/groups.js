@@ -11,11 +11,23 @@ export const DEAD_LETTERS = '%DLQ%';
 export const isDeadLetters = ({ group, topic, lag }) => topic === DEAD_LETTERS + group && Number(lag) > 0;
 
 /**
- * Whether messages are ready and nobody is at work on them.
+ * Each group's place at the last look, and whether that had moved: a consumer that is between two
+ * pulls shows in no other way.
+ * @type {Map<string, {offset: string, moved: boolean}>}
+ */
+let places = new Map();
+
+/** @param {Group} progress */
+const placeKey = ({ group, topic }) => `${group} ${topic}`;
+
+/**
+ * Whether messages wait and nobody is at work on them.
  * @param {Group} progress
  */
-export const isUnread = ({ lag, leased, waiting_pulls, settings }) =>
-  Number(lag) > 0 && (settings.paused || (Number(leased) === 0 && waiting_pulls === 0));
+export function isUnread(progress) {
+  const working = Number(progress.leased) > 0 || progress.waiting_pulls > 0 || places.get(placeKey(progress))?.moved;
+  return Number(progress.lag) > 0 && (progress.settings.paused || !working);
+}
 
 /**
  * The longest lag comes first.
@@ -23,5 +35,9 @@ export const isUnread = ({ lag, leased, waiting_pulls, settings }) =>
  */
 export async function allGroups(signal) {
   const { rows } = await list('ListGroups', {}, page => page.groups, { signal, limit: Infinity });
+  places = new Map(rows.map(row => {
+    const before = places.get(placeKey(row))?.offset ?? row.next_offset;
+    return [placeKey(row), { offset: row.next_offset, moved: before !== row.next_offset }];
+  }));
   return rows.sort((a, b) => Number(b.lag) - Number(a.lag));
 }

@@ -7,7 +7,7 @@ import { count, time, words } from './format.js';
 import { decidedBy } from './transactions.js';
 import { ago, badge, empty, heading, pager, quoted, table, transactionLink } from './widgets.js';
 
-/** @import { AuditEntry, Conflict } from './protocol' */
+/** @import { AuditEntry, Branch, Conflict } from './protocol' */
 /** @import { Visit } from './widgets.js' */
 
 /** @param {Conflict} conflict */
@@ -28,13 +28,21 @@ export async function conflicts(visit) {
       ['Group', row => row.transaction.group],
       ['Stands', ({ transaction: { state, decision } }) =>
         decision ? [badge(state), ' ', decidedBy(decision)] : 'no longer retained', 'prose'],
-      ['Refused', ({ attempt }) => [`${words(attempt.decider)} `, quoted(attempt.by)], 'prose'],
+      ['Refused', ({ attempt, transaction: { decision } }) => [
+        decision && h('b', {}, decision.outcome === 'OUTCOME_COMMIT' ? 'rollback ' : 'commit '),
+        `by ${words(attempt.decider)} `, quoted(attempt.by)], 'prose'],
       ['When', row => ago(row.attempt.at_ms)],
       ['Remedy', remedy],
     ], empty('No conflicts', 'Nobody has asked for the opposite of a decision.')),
     pager(visit, next),
   ];
 }
+
+/**
+ * Many managers make the global id of text, and show it so in their own logs.
+ * @param {Branch} branch
+ */
+const globalIdText = ({ xid }) => atob(xid.global_id).match(/^[ -~]+$/)?.[0];
 
 /** @param {Visit} visit */
 export async function branches(visit) {
@@ -43,7 +51,8 @@ export async function branches(visit) {
   return [
     heading('XA branches', 'A prepared branch waits for its transaction manager, without limit.'),
     table(rows, [
-      ['Branch', row => [transactionLink(row.transaction_id), h('p.muted.xid', {}, h('code', {}, row.name))]],
+      ['Branch', row => [transactionLink(row.transaction_id), h('p', {}, globalIdText(row)),
+        h('p.muted', {}, h('code', {}, row.name))]],
       ['State', row => [badge(row.state), row.contested && [' ', h('span.badge.bad', {}, 'contested')]]],
       ['Group', row => row.group],
       ['Started', row => ago(row.started_at_ms)],

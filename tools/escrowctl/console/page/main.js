@@ -57,7 +57,7 @@ function showConnection(outage) {
   patch(byId('connection'), [h(outage ? 'span.bad' : 'span.good', {}, session.broker || 'not connected',
     session.broker && session.read_only && ' · read-only')]);
   const [title, advice] = outage ? OUTAGES[outage.code] : [];
-  patch(byId('trouble'), outage ? [notice('bad', title, h('p', {}, outage.message), h('p', {}, advice),
+  patch(byId('trouble'), outage ? [notice('bad', title, h('p', {}, `${outage.message.replace(/\.$/, '')}. ${advice}`),
     // Hidden from screen readers, which would announce the whole alert at every change.
     stale && h('p', { 'aria-hidden': 'true' }, `What is below is ${duration(Date.now() - shownAt)} old.`))] : []);
 }

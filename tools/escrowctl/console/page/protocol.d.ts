@@ -8,7 +8,7 @@ export interface Decision { outcome: string; decider: string; by: string; decide
 export interface Damaged { offset: Int64; detail: string }
 
 export interface StoredMessage {
-  transaction_id: string; part: number;
+  transaction_id: string; part: number; guard: string;
   message: {
     topic: string; body: string; tag: string; keys: string[]; properties: Record<string, string>;
     ordering_key: string; deliver_at_ms: Int64; on_rollback: boolean;
@@ -23,6 +23,7 @@ export interface Transaction {
   id: string; state: string; group: string; topics: string[]; messages: number; acks: number;
   prepared_at_ms: Int64; checks: number; wait_reason: string; why: string; next_check_at_ms: Int64;
   decision?: Decision; placements: Placement[]; holds_back: number; branch: string;
+  held: { part: number; behind: string }[];
 }
 
 export interface TransactionEvent {
@@ -34,7 +35,7 @@ export interface Conflict { attempt: TransactionEvent; transaction: Transaction;
 
 export interface Branch {
   name: string; state: string; transaction_id: string; group: string; started_at_ms: Int64;
-  messages: number; acks: number; why: string; contested: boolean;
+  messages: number; acks: number; why: string; contested: boolean; xid: { global_id: string };
 }
 
 export interface ProducerGroup { group: string; undecided: Int64; connected: number; checkers: number; settings: { paused?: boolean } }
@@ -42,7 +43,7 @@ export interface Topic { name: string; messages: Int64; first_offset: Int64; pen
 
 export interface Group {
   group: string; topic: string; lag: Int64; leased: Int64; retrying: Int64; waiting_pulls: number;
-  settings: { paused?: boolean };
+  next_offset: Int64; settings: { paused?: boolean };
 }
 
 export interface AuditEntry {

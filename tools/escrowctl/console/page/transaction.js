@@ -9,7 +9,7 @@ import { now } from './pulse.js';
 import { decidedBy } from './transactions.js';
 import { ago, badge, empty, facts, notice, pager, quoted, transactionLink } from './widgets.js';
 
-/** @import { Branch, Placement, Responses, Transaction, TransactionEvent } from './protocol' */
+/** @import { Branch, Responses, Transaction, TransactionEvent } from './protocol' */
 /** @import { Visit } from './widgets.js' */
 
 const MESSAGES_PER_PAGE = 20;
@@ -39,12 +39,19 @@ const timeline = history => h('ol.card.timeline', {}, history.map(({ kind, at_ms
       rank === 0 ? time(at_ms) : `+${elapsed < 1000 ? `${Math.max(elapsed, 0)}ms` : duration(elapsed)}`),
     h('b', {}, title), ' ',
     h('span.muted', {}, decider !== 'DECIDER_UNSPECIFIED' && `${words(decider)} `, quoted(by)),
-    detail && h('p', {}, kind === 'RESENT' ? transactionLink(detail) : quoted(detail)));
+    detail && kind !== 'CHECKED' && h('p', {}, kind === 'RESENT' ? transactionLink(detail) : quoted(detail)));
 }));
 
-/** @param {Placement} placement */
-function whereabouts({ held, duplicate, dropped, offset }) {
-  if (held) return 'held for its time or its ordering key';
+/**
+ * @param {Transaction} info
+ * @param {number} part
+ */
+function whereabouts(info, part) {
+  const waiting = info.held.find(each => each.part === part);
+  if (waiting) return waiting.behind ? ['held behind ', transactionLink(waiting.behind)] : 'held until its time';
+  if (!info.placements[part]) return undefined;
+  const { held, duplicate, dropped, offset } = info.placements[part];
+  if (held) return 'held at first, for its time or its ordering key';
   if (duplicate) return 'dropped as a duplicate';
   return dropped ? 'dropped: meant for the other outcome' : `offset ${offset}`;
 }
@@ -70,7 +77,6 @@ function standing({ state, decision, why, holds_back }) {
     return notice(committed ? 'good' : 'plain', `${committed ? 'Committed' : 'Rolled back'} ${time(decision.decided_at_ms)}`,
       h('p', {}, decidedBy(decision)));
   }
-  if (state === 'TRANSACTION_STATE_COMMITTED') return notice('good', 'Sent without a transaction');
   return notice(state === 'TRANSACTION_STATE_PARKED' ? 'bad' : 'info', 'Why it waits', h('p', {}, quoted(why)),
     holds_back > 0 && h('p', {}, `It holds back ${plural(holds_back, 'later message')} with its ordering key.`));
 }
@@ -86,7 +92,8 @@ function messageList(visit, { transaction: info, messages, damaged }) {
     ...damaged.map(each => damageCard(each)),
     ...shown.map(stored => messageCard(stored, [
       ['Message id', h('code', {}, stored.part === 0 ? info.id : `${info.id}.${stored.part}`)],
-      ['Placement', info.placements[stored.part] && whereabouts(info.placements[stored.part])],
+      ['Placement', whereabouts(info, stored.part)],
+      ['Guard', stored.guard && h('code', {}, stored.guard)],
     ])),
     shown.length + damaged.length === 0 && empty(info.messages > 0 ? 'Its messages are no longer retained' : 'It has no messages'),
     pager(visit, next < info.messages ? String(next) : ''),
