@@ -22,9 +22,13 @@ expect_none "library that the project does not link" "$(grep -E 'libescrow_(xa|s
 expect_none "flag of Escrow's on the project's code" "$(grep -E -- '-Wshadow.*/service\.cc$' <<<"$plan")"
 expect_none "installed file" "$(cmake --install fetched --prefix "$work/nothing" | grep Installing)"
 
+configure service fetched -DESCROW_BUILD_TEST_KIT=ON
+expect_text "$(ninja -C fetched -t commands escrow_testing)" libescrow_testing.a
+expect_none "program" "$(grep -E 'escrow-(src|build)/(broker/(api|host)|tools)' fetched/compile_commands.json)"
+
 # The one compilation of the SDKs, under settings that a project may well have.
 configure service fetched -DBUILD_SHARED_LIBS=ON -DESCROW_INSTALL=ON \
-  -DCMAKE_CXX_VISIBILITY_PRESET=hidden -DCMAKE_CXX_STANDARD=17
+  -DCMAKE_CXX_VISIBILITY_PRESET=hidden -DCMAKE_CXX_STANDARD=17 -DESCROW_BUILD_TEST_KIT=OFF
 compile fetched
 start_broker "$build/bin/escrow-broker"
 expect_service_works fetched "$work/fetched/_deps/escrow-build/lib/libescrow_xa.so"

@@ -24,3 +24,6 @@ escrow_test(xa_test LABEL e2e ONE_PROCESS
   LINKS Escrow::testing escrow_protos escrow_test_support absl::flat_hash_map)
 target_compile_definitions(xa_test PRIVATE ESCROW_XA_LIBRARY="$<TARGET_FILE:escrow_xa>")
 add_dependencies(xa_test xa-driver xa-loader)
+if(BUILD_SHARED_LIBS)
+  target_link_libraries(xa_test PRIVATE Escrow::xa)
+endif()
