@@ -8,7 +8,6 @@ add_custom_command(OUTPUT page_files.cc
 escrow_library(escrowctl_page "${CMAKE_CURRENT_BINARY_DIR}/page_files.cc")
 
 # All that needs no gRPC.
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 escrow_library(escrowctl_site http_server.cc site.cc)
 target_link_libraries(escrowctl_site
   PUBLIC absl::statusor
