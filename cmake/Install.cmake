@@ -78,3 +78,17 @@ install(FILES "${packaging}/escrow.toml" "${packaging}/alerts.yml" DESTINATION "
 install(TARGETS escrowctl escrow-bench COMPONENT tools)
 install(FILES README.md LICENSE DESTINATION "${doc_dir}" COMPONENT tools)
 install(DIRECTORY docs DESTINATION "${doc_dir}" COMPONENT tools)
+
+# escrow_install_completion(SHELL folder file): the script that escrowctl prints for that shell.
+function(escrow_install_completion shell folder file)
+  set(script "${PROJECT_BINARY_DIR}/package/completion.${shell}")
+  add_custom_command(OUTPUT "${script}" COMMAND escrowctl completion ${shell} > "${script}" DEPENDS escrowctl)
+  add_custom_target(escrow_${shell}_completion ALL DEPENDS "${script}")
+  install(FILES "${script}" RENAME ${file} DESTINATION "${CMAKE_INSTALL_DATADIR}/${folder}" COMPONENT tools)
+endfunction()
+
+if(NOT CMAKE_CROSSCOMPILING)
+  escrow_install_completion(bash bash-completion/completions escrowctl)
+  escrow_install_completion(zsh zsh/site-functions _escrowctl)
+  escrow_install_completion(fish fish/vendor_completions.d escrowctl.fish)
+endif()

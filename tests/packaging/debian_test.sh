@@ -25,6 +25,7 @@ unit=$system/usr/lib/systemd/system/escrow-broker.service
 enabled=$system/etc/systemd/system/multi-user.target.wants/escrow-broker.service
 expect_text "$(<"$system/etc/passwd")" escrow:x: :/var/lib/escrow:/usr/sbin/nologin
 expect_text "$(grep '^data-dir' "$config")" '"/var/lib/escrow"'
+expect_files "$system/usr/share/zsh/vendor-completions/_escrowctl"
 [[ -L $enabled ]] || fail "the unit is not enabled"
 
 # systemd checks that the programs exist, so this copy of the unit names them where they are.
