@@ -63,8 +63,12 @@ Refusal ExplainNotHeld(Context& context, MessageId id) {
   const auto outcome = context.history.FindOutcome(id.transaction);
   if (!outcome.ok()) return RefuseUnreadable(outcome.status());
   if (*outcome && !IsCommit(**outcome)) return RefuseDecided(id.transaction, DecisionOf(**outcome));
-  if (!*outcome || std::cmp_greater_equal(id.part, MessagesOf(**outcome).size())) {
-    return RefuseUnknownTransaction(id.transaction);
+  if (!*outcome) return RefuseUnknownTransaction(id.transaction);
+  if (const int parts = MessagesOf(**outcome).size(); std::cmp_greater_equal(id.part, parts)) {
+    return Refuse(v1::Error::TRANSACTION_NOT_FOUND, "message ", id.ToString(),
+                  " is not found: its transaction has ", parts,
+                  parts == 1 ? " message" : " messages", "; see `escrowctl txn show ",
+                  id.transaction.ToString(), "`");
   }
   return Refuse(v1::Error::TOO_LATE, "message ", id.ToString(),
                 " is due or has been released, so it cannot be recalled");

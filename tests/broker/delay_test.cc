@@ -64,7 +64,9 @@ TEST_F(DelayTest, ARecallIsFinalAndRepeatableUntilTheMessageIsDue) {
   Restart();
   EXPECT_THAT(Recall(recalled), IsAccepted());
   EXPECT_THAT(Recall(PrepareIn(1min, "")), IsRefused(v1::Error::INVALID_ARGUMENT, "roll it back"));
-  EXPECT_THAT(Recall(kept + ".1"), IsRefused(v1::Error::TRANSACTION_NOT_FOUND, ""));
+  EXPECT_THAT(Recall(kept + ".1"), IsRefused(v1::Error::TRANSACTION_NOT_FOUND,
+                                             ".1 is not found: its transaction has 1 message;"));
+  EXPECT_THAT(Recall(kept + "00"), IsRefused(v1::Error::TRANSACTION_NOT_FOUND, "never reached"));
   Advance(2min);
   EXPECT_THAT(Recall(kept), IsRefused(v1::Error::TOO_LATE, "released"));
   EXPECT_THAT(Drain(), ElementsAre("kept"));
