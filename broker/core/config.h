@@ -73,6 +73,8 @@ inline constexpr int kPlacements = 100'000;
 inline constexpr std::size_t kXidPart = 64;
 // Sessions that work in one branch at a time.
 inline constexpr int kAssociations = 64;
+// The most that `Config::max_branches` may be, so that a recovery scan fits in one reply.
+inline constexpr std::size_t kBranches = 100'000;
 inline constexpr Millis kRollbackOnlyKept = std::chrono::hours(1);
 
 inline constexpr std::uint32_t kPullMessages = 4096;

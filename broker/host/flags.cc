@@ -45,14 +45,15 @@ CLI::Option* AddSize(CLI::App& app, const std::string& name, std::uint64_t& valu
 }
 
 template <typename Count>
-void AddCount(CLI::App& app, const std::string& name, Count& value, const std::string& help) {
+void AddCount(CLI::App& app, const std::string& name, Count& value, const std::string& help,
+              std::type_identity_t<Count> most = 1'000'000'000) {
   const auto parse = [](const std::string& text) -> absl::StatusOr<Count> {
     Count count = 0;
     if (absl::SimpleAtoi(text, &count)) return count;
     return absl::InvalidArgumentError("give a whole number");
   };
   const auto format = [](Count count) { return std::to_string(count); };
-  AddQuantity<Count>(app, name, value, 1, 1'000'000'000, parse, format, help)->type_name("N");
+  AddQuantity<Count>(app, name, value, 1, most, parse, format, help)->type_name("N");
 }
 
 void AddAddress(CLI::App& app, const std::string& name, std::optional<Address>& value,
@@ -115,7 +116,8 @@ void AddLimitFlags(CLI::App& app, core::Config& config) {
   AddCount(app, "--max-operations", config.max_operations, "Sends and acks of one transaction");
   AddCount(app, "--max-pending-operations", config.max_pending_operations,
            "Sends and acks of all undecided transactions");
-  AddCount(app, "--max-branches", config.max_branches, "XA branches that are not finished");
+  AddCount(app, "--max-branches", config.max_branches, "XA branches that are not finished",
+           core::limits::kBranches);
   AddCount(app, "--max-held", config.max_held, "Messages that wait for their time or ordering key");
   AddCount(app, "--max-topics", config.max_topics, "Topics");
   AddCount(app, "--max-groups", config.max_subscriptions, "Pairs of consumer group and topic");
@@ -222,7 +224,8 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
   app.add_option("--config", "A TOML file of settings, named as these flags are")
       ->type_name("FILE");
   bool check_config = false;
-  app.add_flag("--check-config", check_config, "Check the settings and the files that they name, print them and exit");
+  app.add_flag("--check-config", check_config,
+               "Check the settings and the files that they name, print them and exit");
   app.footer(
       "Each setting can also come from a variable, such as ESCROW_DATA_DIR, or from the file.\n"
       "A flag overrides a variable, and a variable overrides the file.");

@@ -164,7 +164,7 @@ TEST(BrokerProcessTest, AnUnwritableDirectoryOrANewerFormatIsRefused) {
 TEST(BrokerProcessTest, BadFlagsAreNamed) {
   const TempDir directory;
   for (const char* flag : {"--check-after=soon", "--segment-size=1", "--max-checks=-1",
-                           "--on-checks-exhausted=drop"}) {
+                           "--max-branches=100001", "--on-checks-exhausted=drop"}) {
     const ProcessResult result =
         RunProcess({BinaryPath("escrow-broker"), "--data-dir", directory.path(), flag});
     EXPECT_EQ(result.exit_code, 2);
