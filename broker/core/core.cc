@@ -29,6 +29,10 @@ Core::Core(const Config& config, Journal& journal, History& history, std::uint64
                .history = history,
                .random = std::mt19937_64(seed)} {}
 
+void Core::FinishRecovery() {
+  if (context_.state.paused.rewound()) AbandonRewoundBranches(context_);
+}
+
 void Core::OpenSession(SessionId session, std::string address) {
   context_.sessions.Open(session, std::move(address));
 }

@@ -27,6 +27,8 @@ class Core {
   // Recovery: the head of a checkpoint, if there is one, then every record after it.
   void Restore(const records::Record& head) { core::Restore(head, context_.now, context_.state); }
   void Replay(const records::Record& record) { Apply(record, context_.now, context_.state); }
+  // After the last of them, and before any command. It may write records.
+  void FinishRecovery();
 
   // Session ids are above 0 and never used twice.
   void OpenSession(SessionId session, std::string address);

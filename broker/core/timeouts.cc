@@ -8,6 +8,7 @@ namespace {
 constexpr int kAbortsPerTick = 1024;
 constexpr const char* kTimedOut = "it timed out";
 constexpr const char* kConnectionLost = "its producer's connection was lost";
+constexpr const char* kRewound = "a restore or repair may have taken some of its work";
 
 Deadline Earliest(const auto& queue) { return queue.empty() ? kNever : queue.begin()->first; }
 
@@ -45,6 +46,18 @@ void AbandonWork(Context& context, ProducerId producer) {
   }
   for (const std::string& name : context.state.branches.AssociatedWith(producer)) {
     Doom(context, *context.state.branches.Find(name), xa::kRolledBackForLostLink, kConnectionLost);
+  }
+}
+
+void AbandonRewoundBranches(Context& context) {
+  std::vector<records::Branch> unprepared;
+  for (const auto& [name, entry] : context.state.branches.by_name()) {
+    if (entry.branch.prepared_at_ms() == 0 && !entry.branch.has_decision()) {
+      unprepared.push_back(entry.branch);
+    }
+  }
+  for (records::Branch& branch : unprepared) {
+    Doom(context, std::move(branch), xa::kRolledBack, kRewound);
   }
 }
 

@@ -12,4 +12,9 @@ Deadline NextAbort(const Context& context);
 // The producer's stream has ended: rolls back what it has open, and has its guarded halves checked.
 void AbandonWork(Context& context, ProducerId producer);
 
+// The log has lost its end, and with it perhaps some of the work of the branches that are not
+// prepared. A session that lives on would commit the rest as if it were all, so they are rolled
+// back.
+void AbandonRewoundBranches(Context& context);
+
 }  // namespace escrow::core

@@ -33,6 +33,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Surroundings surroundi
   runtime->checkpointer_.NeedFrom(floor);
   runtime->disposal_.Schedule(floor, runtime->commits_.written());
   runtime->SetTime(now);
+  runtime->core_.FinishRecovery();
   CommentOnStart(runtime->state());
   return runtime;
 }

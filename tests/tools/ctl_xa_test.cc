@@ -12,6 +12,7 @@ constexpr int kTmSuccess = 0x04000000;
 constexpr int kXaHeuristicRollback = 6;
 constexpr int kXaHeuristicCommit = 7;
 constexpr int kXaUnknownXid = -4;
+constexpr int kXaRolledBack = 100;
 
 struct Branch {
   std::string xid;
@@ -48,12 +49,16 @@ class CtlXa : public DataTest {
                              absl::BytesToHexString(qualifier))};
     EXPECT_EQ(Xa("START", branch), 0);
     branch.transaction = absl::StrCat(producer_, "-", sequence_);
+    Work(branch);
+    return branch;
+  }
+
+  void Work(const Branch& branch) {
     const auto worked =
         CallUnary(broker_.address(), &v1::Broker::Stub::XaWork,
                   absl::Substitute("id: '$0' $1 messages { topic: 'orders' body: 'in doubt' }",
                                    NextId(), branch.xid));
     EXPECT_TRUE(worked.status.ok()) << worked.status.error_message();
-    return branch;
   }
 
   Branch Prepared(const Branch& branch) {
@@ -202,6 +207,28 @@ TEST_F(CtlXa, HeuristicBranchIsShownAfterRetentionHasRemovedItsTransaction) {
   EXPECT_THAT(CtlText({"xa", "show", branch.name}), HasSubstr("Retention has removed"));
 }
 
+TEST_F(CtlXa, RestoreKeepsPreparedBranchesAndCommitsNoPartOfAnother) {
+  const Branch prepared = Prepared(Start("prepared"));
+  const Branch growing = Start("growing");
+  const fs::path backup = scratch_.path() / "backup";
+  CtlText({"backup", backup});
+  Work(growing);
+
+  broker_.Stop();
+  ReplaceDirectory(broker_.data_dir(), backup);
+  Restart({});
+  EXPECT_THAT(CtlText({"xa", "show", growing.name}), HasSubstr("a restore or repair"));
+  EXPECT_EQ(Xa("END", growing, kTmSuccess), kXaRolledBack);
+  EXPECT_EQ(Xa("PREPARE", growing), kXaRolledBack);
+  EXPECT_EQ(Xa("COMMIT", prepared), 0);
+  EXPECT_THAT(Bodies(), ElementsAre("in doubt"));
+
+  CtlText({"resume"});
+  const Branch later = Start("later");
+  Restart({});
+  EXPECT_EQ(StateOf(later), "active");
+}
+
 TEST_F(CtlXa, RepairThatCutsTheLogNamesTheBranchesAndLeavesEachWithItsTransaction) {
   const Branch committed = Prepared(Start("committed"));
   const Branch voted = Start("voted");
@@ -219,9 +246,12 @@ TEST_F(CtlXa, RepairThatCutsTheLogNamesTheBranchesAndLeavesEachWithItsTransactio
   EXPECT_THAT(cut.at("branches"), Contains(voted.name));
   Restart({});
   const Json branches = CtlJson({"xa", "list"});
-  EXPECT_EQ(Each(branches, "transaction_id"), Each(CtlJson({"txn", "list"}), "id"));
+  EXPECT_THAT(Each(CtlJson({"txn", "list"}), "id"), ElementsAre(committed.transaction));
+  EXPECT_THAT(Each(branches, "transaction_id"),
+              ElementsAre(committed.transaction, voted.transaction));
   EXPECT_EQ(StateOf(committed), "prepared");
-  EXPECT_EQ(StateOf(voted), "idle");
+  EXPECT_EQ(StateOf(voted), "rollback_only");
+  EXPECT_EQ(CtlJson({"txn", "show", voted.transaction}).at("state"), "rolled_back");
 }
 
 TEST_F(CtlXa, RepairBeforeTheLastCheckpointKeepsAPreparedBranchWhole) {
