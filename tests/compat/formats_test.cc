@@ -2,11 +2,17 @@
 // changes. Every later build must open it whole.
 #include <cstdlib>
 
+#include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
+#include "tests/e2e/wire_client.h"
 #include "tests/tools/data_fixture.h"
 
 namespace escrow::testing {
 namespace {
+
+using Admin = v1::Admin::Stub;
+
+constexpr int kFirstFormatWithXa = 2;
 
 class Formats : public DataTest {
  protected:
@@ -15,7 +21,49 @@ class Formats : public DataTest {
         .at("id");
   }
 
-  // What is sent before the turnover survives it only by being moved.
+  template <typename Stub, typename Request, typename Response>
+  Response Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+               const std::string& request) const {
+    const Answered<Response> answered = CallUnary(broker_.address(), method, request);
+    EXPECT_TRUE(answered.status.ok()) << request << ": " << answered.status.error_message();
+    return answered.response;
+  }
+
+  // It sends its global id to "ledger". Gives its transaction's id.
+  std::string PrepareBranch(const std::string& global_id) const {
+    const std::string producer = Ask(&v1::Broker::Stub::Register, "group: 'bank'").producer_id();
+    const auto call = [&](int sequence, const std::string& fields) {
+      return absl::Substitute("id: '$0-$1' xid { format_id: 1 global_id: '$2' } $3", producer,
+                              sequence, global_id, fields);
+    };
+    EXPECT_EQ(Ask(&v1::Broker::Stub::Xa, call(1, "verb: START")).code(), 0);
+    Ask(&v1::Broker::Stub::XaWork,
+        call(2, "messages { topic: 'ledger' body: '" + global_id + "' }"));
+    EXPECT_EQ(Ask(&v1::Broker::Stub::Xa, call(3, "verb: END flags: 0x04000000")).code(), 0);
+    EXPECT_EQ(Ask(&v1::Broker::Stub::Xa, call(4, "verb: PREPARE")).code(), 0);
+    return producer + "-1";
+  }
+
+  // What format 2 added, with `name` for all that it makes.
+  void WriteOperations(const std::string& name) const {
+    PrepareBranch(name + " prepared");
+    CtlText({"xa", "rollback", PrepareBranch(name + " forced"), "--yes", "--reason", "by hand"});
+    Ask(&Admin::ConfigureProducerGroup, "group: '" + name + "' settings { max_checks: 7 }");
+    CtlText({"send", name, "deleted"});
+    CtlText({"group", "create", name, "--topic", name});
+    Ask(&Admin::DeleteTopic, "name: '" + name + "' discard_owed: true reason: 'unused'");
+  }
+
+  void WriteResendAndSeek() const {
+    const std::string id =
+        CtlJson({"send", "receipts", "resent", "--half", "-g", "shop", "--key", "18"}).at("id");
+    CtlText({"txn", "rollback", id, "--yes"});
+    Ask(&Admin::Resend, "id: '" + id + "'");
+    CtlText({"receive", "receipts", "-g", "sought"});
+    Ask(&Admin::SeekGroup, "group: 'sought' topic: 'receipts' to { offset: 0 }");
+  }
+
+  // What is sent before the turnover survives it only by being moved, or in a checkpoint.
   void WriteSample() {
     Restart({"--retention-size", "64KiB", "--segment-size", "8KiB", "--max-checks", "1"});
     CtlText({"group", "set", "dashboard", "--let-expire"});
@@ -36,8 +84,11 @@ class Formats : public DataTest {
       ASSERT_TRUE(
           WaitUntil([&] { return !CtlJson({"txn", "list", "--state", "parked"}).empty(); }));
     }
+    WriteOperations("early");
     TurnOver();
     Restart({});
+    WriteOperations("late");
+    WriteResendAndSeek();
     Producer producer = Connect();
     ASSERT_TRUE(producer.Prepare({.topic = "orders", .body = "committed"})->Commit().ok());
     ASSERT_TRUE(producer.Prepare({.topic = "orders", .body = "rolled back"})->Rollback().ok());
@@ -102,11 +153,73 @@ class Formats : public DataTest {
     }));
   }
 
-  void ExpectOpensWhole(const fs::path& sample) {
+  void ExpectBranchesKept() const {
+    const Json branches = CtlJson({"xa", "list"});
+    EXPECT_THAT(Each(branches, "global_id_text"),
+                ElementsAre("early forced", "early prepared", "late forced", "late prepared"));
+    ASSERT_THAT(Each(branches, "state"),
+                ElementsAre("heuristic_rollback", "prepared", "heuristic_rollback", "prepared"));
+    EXPECT_EQ(branches.at(0).at("decision").at("reason"), "by hand");
+    std::vector<int> codes;
+    for (const Json& branch : branches) {
+      codes.push_back(Ask(&v1::Broker::Stub::Xa, "verb: COMMIT xid { format_id: 1 global_id: " +
+                                                     branch.at("global_id_text").dump() + " }")
+                          .code());
+    }
+    constexpr int kXaHeurRb = 6;
+    EXPECT_THAT(codes, ElementsAre(kXaHeurRb, 0, kXaHeurRb, 0));
+    EXPECT_THAT(Bodies("ledger"), ElementsAre("early prepared", "late prepared"));
+  }
+
+  void ExpectOperationsKept() const {
+    std::vector<std::string> deleted;
+    const v1::ListAuditResponse audit = Ask(&Admin::ListAudit, "");
+    for (const v1::AuditEntry& entry : audit.entries()) {
+      if (entry.reason() != "unused") continue;
+      deleted.insert(deleted.end(), entry.targets().begin(), entry.targets().end());
+    }
+    EXPECT_THAT(deleted, ElementsAre("late", "early"));
+    for (const std::string name : {"early", "late"}) {
+      EXPECT_THAT(Ctl({"topic", "show", name}), FailsWith(1, name));
+      const auto listed = Ask(&Admin::ListProducerGroups, "group: '" + name + "'");
+      ASSERT_EQ(listed.groups_size(), 1);
+      EXPECT_EQ(listed.groups(0).overrides().max_checks(), 7);
+    }
+  }
+
+  // It ends by deleting the group that was moved, which older samples lack.
+  void ExpectResendAndSeekKept() const {
+    const auto found = Ask(&Admin::FindTransactions, "key: '18'");
+    ASSERT_EQ(found.transactions_size(), 2);
+    EXPECT_TRUE(Ask(&Admin::Resend, "id: '" + found.transactions(1).id() + "'").repeated());
+    EXPECT_THAT(
+        Each(CtlJson({"receive", "receipts", "-g", "sought", "-n", "0", "--wait", "0"}), "body"),
+        ElementsAre("resent"));
+    Ask(&Admin::DeleteGroup, "group: 'sought'");
+  }
+
+  // Format 1 had no search, so this shows that its keys are indexed too.
+  void ExpectKeyFound() const {
+    const auto found = Ask(&Admin::FindTransactions, "key: '17'");
+    ASSERT_EQ(found.transactions_size(), 1);
+    EXPECT_THAT(found.transactions(0).topics(), ElementsAre("refunds"));
+  }
+
+  int FormatOnDisk() const { return std::stoi(ReadFile(broker_.data_dir() / "FORMAT")); }
+
+  void ExpectOpensWhole(const fs::path& sample, int format) {
     SCOPED_TRACE(sample);
     ReplaceDirectory(broker_.data_dir(), sample);
     ExpectWholeLog();
+    ASSERT_EQ(FormatOnDisk(), format);
     Restart({"--retention", "36500d", "--dedup-window", "36500d"});
+    EXPECT_EQ(FormatOnDisk(), current_format_);
+    if (format >= kFirstFormatWithXa) {
+      ExpectBranchesKept();
+      ExpectOperationsKept();
+      ExpectResendAndSeekKept();
+    }
+    ExpectKeyFound();
     ExpectWholeState();
     ExpectDelayKept();
     EXPECT_TRUE(Connect().Send(Payment())->placements.at(0).duplicate);
@@ -122,14 +235,15 @@ class Formats : public DataTest {
     EXPECT_THAT(Each(steps, "body"), ElementsAre("first", "behind"));
     EXPECT_EQ(broker_.Stop(), 0);
   }
+
+  const int current_format_ = FormatOnDisk();
 };
 
 TEST_F(Formats, EveryFormatUpToTheCurrentOneOpensWhole) {
   broker_.Stop();
-  const int current = std::stoi(ReadFile(broker_.data_dir() / "FORMAT"));
-  ASSERT_GE(current, 1);
-  for (int format = 1; format <= current; ++format) {
-    ExpectOpensWhole(SourcePath("tests/compat/format-" + std::to_string(format)));
+  ASSERT_GE(current_format_, kFirstFormatWithXa);
+  for (int format = 1; format <= current_format_; ++format) {
+    ExpectOpensWhole(SourcePath("tests/compat/format-" + std::to_string(format)), format);
   }
 }
 
@@ -140,7 +254,7 @@ TEST_F(Formats, ThisBuildWritesTheSameSample) {
   const char* kept = std::getenv("ESCROW_NEW_SAMPLE");
   const fs::path sample = kept != nullptr ? kept : scratch_.path() / "sample";
   ASSERT_NO_FATAL_FAILURE(KeepSample(sample));
-  ExpectOpensWhole(sample);
+  ExpectOpensWhole(sample, current_format_);
 }
 
 }  // namespace
