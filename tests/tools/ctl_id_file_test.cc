@@ -46,6 +46,7 @@ TEST(IdFile, ReadsUtf16InBothByteOrders) {
 TEST(IdFile, CountsWhatItPassesOver) {
   const ctl::IdFile file = ParseIds("Title\nid\n$A\n$B\n$A\n").value();
   EXPECT_EQ(file.heading_rows, 2);
+  EXPECT_EQ(file.header, "id");
   EXPECT_EQ(file.duplicates, 1);
 }
 

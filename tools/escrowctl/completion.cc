@@ -84,6 +84,7 @@ std::string ShellQuoted(const std::string& text) {
 std::string FillScript(const char* script, const Outlines& outlines, const char* between_paths,
                        const std::string& values, const std::string& commands) {
   std::vector<std::string> paths;
+  paths.reserve(outlines.size());
   for (const CommandOutline& command : outlines) paths.push_back(ShellQuoted(command.path));
   return absl::StrReplaceAll(script, {{"@PATHS@", absl::StrJoin(paths, between_paths)},
                                       {"@VALUES@", values},
@@ -97,6 +98,7 @@ std::string ValueCases(const Outlines& outlines, std::string (*action)(const Fla
     for (const FlagOutline& flag : command.flags) {
       if (!flag.takes_value) continue;
       std::vector<std::string> patterns;
+      patterns.reserve(flag.names.size());
       for (const std::string& name : flag.names)
         patterns.push_back(ShellQuoted(command.path + " " + name));
       absl::StrAppend(&cases, "    ", absl::StrJoin(patterns, " | "), ") ", action(flag), " ;;\n");
@@ -108,13 +110,14 @@ std::string ValueCases(const Outlines& outlines, std::string (*action)(const Fla
 std::string BashScript(const Outlines& outlines) {
   std::string commands;
   for (const CommandOutline& command : outlines) {
-    std::vector<std::string> words;
-    std::vector<std::string> flags;
-    for (const auto& [name, summary] : command.children) words.push_back(name);
-    for (const FlagOutline& flag : command.flags) flags.push_back(flag.names.back());
+    const std::string words = absl::StrJoin(
+        command.children, " ", [](std::string* text, const auto& child) { *text += child.first; });
+    const std::string flags = absl::StrJoin(
+        command.flags, " ",
+        [](std::string* text, const FlagOutline& flag) { *text += flag.names.back(); });
     absl::StrAppend(&commands, "        ", ShellQuoted(command.path),
-                    ") words=", command.takes_path ? "/" : ShellQuoted(absl::StrJoin(words, " ")),
-                    " flags=", ShellQuoted(absl::StrJoin(flags, " ")), " ;;\n");
+                    ") words=", command.takes_path ? "/" : ShellQuoted(words),
+                    " flags=", ShellQuoted(flags), " ;;\n");
   }
   const auto action = [](const FlagOutline& flag) {
     return "words=" + (flag.takes_path ? "/" : ShellQuoted(absl::StrJoin(flag.choices, " ")));

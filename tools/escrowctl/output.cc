@@ -105,6 +105,11 @@ std::string AsDuration(const Json& ms) {
   return FormatDuration(std::chrono::milliseconds(ms.get<std::int64_t>()));
 }
 
+std::string AsAge(const Json& ms) {
+  const auto age = ms.get<std::int64_t>();
+  return AsDuration(age < 1000 ? age : age - age % 1000);
+}
+
 std::string AsSize(const Json& bytes) { return FormatByteSize(bytes.get<std::uint64_t>()); }
 
 std::string AsCountIfAny(const Json& count) { return count == 0 ? "" : AsText(count); }

@@ -19,6 +19,8 @@ using Json = nlohmann::ordered_json;
 std::string AsText(const Json& value);
 std::string AsTime(const Json& unix_ms);
 std::string AsDuration(const Json& ms);
+// The same, to the second once it is over one.
+std::string AsAge(const Json& ms);
 std::string AsSize(const Json& bytes);
 // Leaves a field out if it is 0.
 std::string AsCountIfAny(const Json& count);

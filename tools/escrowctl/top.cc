@@ -53,11 +53,11 @@ void DescribeSample(const Json& sample, std::size_t rows, Report& report) {
   const Json& oldest = sample.at("oldest_age_ms");
   const auto up_ms = sample.at("now_ms").get<std::int64_t>() -
                      sample.at("serving_since_at_ms").get<std::int64_t>();
-  report.Line(absl::StrCat(AsTime(sample.at("now_ms")), "  up ", AsDuration(up_ms / 1000 * 1000),
-                           "  log ", AsSize(storage.at("log_bytes")), "  free ",
+  report.Line(absl::StrCat(AsTime(sample.at("now_ms")), "  up ", AsAge(up_ms), "  log ",
+                           AsSize(storage.at("log_bytes")), "  free ",
                            AsSize(storage.at("free_bytes"))));
   report.Line(absl::StrCat("Undecided ", AsText(sample.at("undecided")), "  oldest ",
-                           oldest.is_null() ? "-" : AsDuration(oldest), "  parked ",
+                           oldest.is_null() ? "-" : AsAge(oldest), "  parked ",
                            AsText(sample.at("parked")), "  largest lag ",
                            AsText(sample.at("largest_lag")), "  dead letters ",
                            AsText(sample.at("dead_letters"))));

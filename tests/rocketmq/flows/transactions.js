@@ -21,6 +21,9 @@ async function endByProducer(broker, end, opposite, delivered) {
   await producer.send(order('plain'));
   await expectBodies(consumer, ['plain']);
 
+  const found = await broker.ctl('txn', 'find', half.messageId);
+  assert.deepEqual(found.map(({ id }) => id), [half.transactionId]);
+
   await half.transaction[end]();
   await half.transaction[end]();
   await assert.rejects(half.transaction[opposite](),

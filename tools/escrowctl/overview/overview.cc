@@ -104,7 +104,7 @@ Columns WaitingColumns() {
   return {{"PRODUCER GROUP", "group"},
           {"WAIT REASON", "wait_reason"},
           {"UNDECIDED", "transactions"},
-          {"OLDEST", "oldest_age_ms", AsDuration},
+          {"OLDEST", "oldest_age_ms", AsAge},
           {"CHECKER", "has_checker"}};
 }
 

@@ -55,7 +55,7 @@ void AddWaitingProblem(const WaitingCount& count, Json& problems) {
     problems.push_back(
         Problem(reason, count.group,
                 absl::StrCat(count.group, ": ", Counted(count.transactions, "transaction"), " ",
-                             what, ", the oldest ", AsDuration(count.oldest_age_ms), " old."),
+                             what, ", the oldest ", AsAge(count.oldest_age_ms), " old."),
                 remedy));
   };
   const std::string start = "Start a producer of that group that answers checks.";

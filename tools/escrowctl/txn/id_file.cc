@@ -171,6 +171,7 @@ absl::StatusOr<IdFile> ReadColumn(RowReader rows, std::size_t column) {
       seen.insert(*id).second ? file.ids.push_back(*id) : void(++file.duplicates);
     } else if ((file.ids.empty() && !ResemblesId(cell)) || rows.cells() == header) {
       header = rows.cells();
+      file.header = cell;
       ++file.heading_rows;
     } else {
       return Refused("line ", rows.line(), ": column ", column + 1, " has '", Shortened(cell, 60),

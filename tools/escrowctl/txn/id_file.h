@@ -20,6 +20,8 @@ struct IdFile {
   std::uint64_t duplicates = 0;
   // Titles and headers.
   std::uint64_t heading_rows = 0;
+  // What the last of them has in the column of ids. It might be a mistake for one.
+  std::string header;
 };
 
 // Takes an id on each line, or a table with a column of ids. If several columns have ids, `column`

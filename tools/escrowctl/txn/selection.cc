@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "tools/escrowctl/failure.h"
 #include "tools/escrowctl/input.h"
+#include "tools/escrowctl/text.h"
 #include "tools/escrowctl/txn/id_file.h"
 #include "tools/escrowctl/views.h"
 
@@ -42,7 +43,8 @@ absl::Status TxnFilter::ForEachPage(Client& client, const PageVisitor& visit) co
   request.set_topic(topic);
   request.set_group(group);
   request.set_older_than_ms(older_than.count());
-  if (wait_reason.empty()) return client.ForEachPage(&Admin::ListTransactions, request, visit);
+  if (wait_reason.empty())
+    return client.ForEachPage(&Admin::ListTransactions, request, std::cref(visit));
 
   const auto differs = [&](const v1::TransactionInfo& transaction) {
     return ToJson(transaction.wait_reason()) != wait_reason;
@@ -81,7 +83,9 @@ absl::StatusOr<std::vector<std::string>> TxnSelection::NamedIds() const {
                           ReadInput(*file, 256 * kMiB, "for a file of ids. Split it."));
   absl::StatusOr<IdFile> read = ParseIdFile(std::move(bytes), column);
   if (!read.ok()) return Prefixed(read.status(), NameOfInput(*file));
-  Remark(absl::StrCat("Read ", Counted(read->ids.size(), "id"), " from ", NameOfInput(*file),
+  const std::string under =
+      read->header.empty() ? "" : " under '" + Shortened(read->header, 40) + "'";
+  Remark(absl::StrCat("Read ", Counted(read->ids.size(), "id"), under, " from ", NameOfInput(*file),
                       ", passing over ", Counted(read->heading_rows, "heading"), " and ",
                       Counted(read->duplicates, "duplicate"), "."));
   return std::move(read->ids);
