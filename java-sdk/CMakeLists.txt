@@ -53,7 +53,7 @@ escrow_find_jars(protobuf protobuf)
 escrow_jar(escrow_java_protos GENERATED NAME escrow-protos SOURCES ${generated} LINKS ${protobuf})
 
 escrow_find_jars(grpc
-  grpc-api grpc-context grpc-core grpc-netty grpc-protobuf-lite guava perfmark-api
+  error_prone_annotations grpc-api grpc-context grpc-core grpc-netty grpc-protobuf-lite guava perfmark-api
   netty-buffer netty-codec netty-codec-http netty-codec-http2 netty-common netty-handler
   netty-resolver netty-transport)
 file(GLOB sources CONFIGURE_DEPENDS src/escrow/xa/*.java)

@@ -42,7 +42,7 @@ escrow_proto_library(escrow_protos SDK
   LINKS protobuf::libprotobuf)
 
 if(ESCROW_BUILD_TEST_KIT)
-  escrow_proto_library(escrow_records PROTOS escrow/v1/records LINKS escrow_protos)
+  escrow_proto_library(escrow_records PROTOS escrow/v1/access escrow/v1/records LINKS escrow_protos)
 endif()
 if(NOT ESCROW_BUILD_PROGRAMS)
   return()

@@ -1,4 +1,5 @@
 escrow_sdk_library(escrow_sdk_common
+  src/credentials.cc
   src/errors.cc
   src/event.cc
   src/grpc_transport.cc
@@ -12,7 +13,7 @@ escrow_sdk_library(escrow_sdk_common
 target_include_directories(escrow_sdk_common PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(escrow_sdk_common
   PUBLIC absl::any_invocable absl::statusor Threads::Threads
-  PRIVATE absl::time escrow_common escrow_protos absl::flat_hash_map Escrow::grpc)
+  PRIVATE absl::time escrow_common escrow_protos absl::flat_hash_map OpenSSL::Crypto Escrow::grpc)
 target_compile_features(escrow_sdk_common PUBLIC cxx_std_20)
 
 include(databases.cmake)

@@ -1,10 +1,13 @@
 #include "broker/api/grpc_call.h"
 
+#include <glog/logging.h>
+#include <grpc/grpc_security_constants.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 
 namespace escrow::api {
 
@@ -24,8 +27,42 @@ void GrpcCall::OnArrived(bool ok) {
     return;
   }
   has_arrived_ = true;
-  session_ = switchboard_.Open(*this, Introduce());
+  absl::StatusOr<KeyRef> proven = Authenticate();
+  if (!proven.ok()) {
+    admitted_ = {grpc::StatusCode::UNAUTHENTICATED, std::string(proven.status().message())};
+    LOG_EVERY_T(WARNING, 10) << "Refused a call from " << context_.peer() << ": "
+                             << admitted_.error_message();
+  }
+  key_ = std::move(proven).value_or(Switchboard::Nobody());
+  session_ = switchboard_.Open(*this, Introduce(), key_);
   Begin();
+}
+
+// Plaintext is refused here and not at the socket, so that the client learns why, and so that
+// health probes that cannot speak TLS still work.
+absl::StatusOr<KeyRef> GrpcCall::Authenticate() {
+  const DoorPolicy& policy = switchboard_.policy();
+  if (policy.requires_tls) {
+    const std::vector<grpc::string_ref> security =
+        context_.auth_context()->FindPropertyValues(GRPC_TRANSPORT_SECURITY_TYPE_PROPERTY_NAME);
+    if (security.empty() || security.front() != GRPC_SSL_TRANSPORT_SECURITY_TYPE) {
+      return absl::UnauthenticatedError(
+          "the broker takes calls over TLS only; switch TLS on in the client");
+    }
+  }
+  if (policy.keys == nullptr) return KeyRef();
+  return Verify(*policy.keys, ReadClaim(), absl::ToUnixMillis(absl::Now()));
+}
+
+absl::string_view GrpcCall::Header(const char* name) const {
+  const auto found = context_.client_metadata().find(name);
+  if (found == context_.client_metadata().end()) return "";
+  return {found->second.data(), found->second.size()};
+}
+
+grpc::Status GrpcCall::WithErrorTrailer(const grpc::Status& unauthenticated) {
+  context_.AddTrailingMetadata("escrow-error", v1::Error::Code_Name(v1::Error::UNAUTHENTICATED));
+  return unauthenticated;
 }
 
 void GrpcCall::OnEnded() {
@@ -86,6 +123,11 @@ grpc::Status MalformedStatus() {
 
 grpc::Status ShuttingDownStatus() {
   return {grpc::StatusCode::UNAVAILABLE, "the broker is shutting down"};
+}
+
+grpc::Status RevokedStatus() {
+  return {grpc::StatusCode::UNAUTHENTICATED,
+          "the stream's access key has been revoked or replaced"};
 }
 
 grpc::Status TooManyStreamsStatus(const Switchboard& switchboard) {

@@ -3,6 +3,7 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include "broker/api/auth/signature.h"
 #include "broker/api/completion.h"
 #include "broker/api/switchboard.h"
 
@@ -25,7 +26,9 @@ class GrpcCall : public Endpoint {
   virtual void Renew() = 0;
   // The client has come. Gives the name by which operators know it.
   virtual std::string Introduce() { return context_.peer(); }
-  // Its session is open.
+  // What its headers say of its access key.
+  virtual Claim ReadClaim() { return Claim::OfNative(Header("authorization")); }
+  // Its session is open, though one that is not `admitted()` may do nothing.
   virtual void Begin() = 0;
   // The call has ended, in whatever way, and its session is closed.
   virtual void OnHangUp() {}
@@ -42,14 +45,24 @@ class GrpcCall : public Endpoint {
   Switchboard& switchboard() { return switchboard_; }
   runtime::Service& service() { return switchboard_.service(); }
   SessionId session() const { return session_; }
+  // Empty if there is none.
+  absl::string_view Header(const char* name) const;
+  // OK, or UNAUTHENTICATED with the reason.
+  const grpc::Status& admitted() const { return admitted_; }
+  const KeyRef& key() const { return key_; }
+  // Names the refusal's code in the trailer, as is done for the core's refusals.
+  grpc::Status WithErrorTrailer(const grpc::Status& unauthenticated);
 
  private:
   void OnArrived(bool ok);
   void OnEnded();
+  absl::StatusOr<KeyRef> Authenticate();
 
   Switchboard& switchboard_;
   grpc::ServerContext context_;
   SessionId session_{};
+  grpc::Status admitted_;
+  KeyRef key_;
   Completion arrived_;
   Completion ended_;
   int tags_out_ = 0;
@@ -65,6 +78,7 @@ grpc::ByteBuffer ToBuffer(const google::protobuf::MessageLite& message);
 
 grpc::Status MalformedStatus();
 grpc::Status ShuttingDownStatus();
+grpc::Status RevokedStatus();
 grpc::Status TooManyStreamsStatus(const Switchboard& switchboard);
 
 }  // namespace escrow::api

@@ -10,10 +10,43 @@ constexpr core::Millis kStallPeriod = std::chrono::seconds(30);
 
 }  // namespace
 
-SessionId Switchboard::Open(Endpoint& endpoint, std::string address) {
+const KeyRef& Switchboard::Nobody() {
+  static const KeyRef kNobody = std::make_shared<const AccessKey>(
+      AccessKey{.principal = std::make_shared<const v1::Principal>()});
+  return kNobody;
+}
+
+KeyRef Switchboard::Current(const KeyRef& key) const {
+  if (key == nullptr || policy_.keys == nullptr) return key;
+  const auto found = policy_.keys->find(key->principal->access_key());
+  if (found == policy_.keys->end()) return Nobody();
+  const KeyRef& now = found->second;
+  const bool is_same =
+      now == key || (now->secret == key->secret && now->rocketmq_name == key->rocketmq_name &&
+                     now->principal->producer_group() == key->principal->producer_group());
+  return is_same ? now : Nobody();
+}
+
+void Switchboard::SetPolicy(DoorPolicy policy) {
+  policy_ = std::move(policy);
+  std::vector<SessionId> revoked;
+  for (auto& [session, line] : endpoints_) {
+    const KeyRef before = std::exchange(line.key, Current(line.key));
+    if (before == line.key ||
+        before->principal->SerializeAsString() == line.key->principal->SerializeAsString()) {
+      continue;
+    }
+    service_->ChangePrincipal(session, line.key->principal);
+    if (line.key == Nobody()) revoked.push_back(session);
+  }
+  // Apart, since an endpoint that ends may open sessions for a moment.
+  for (const SessionId session : revoked) endpoints_.at(session).endpoint->Revoke();
+}
+
+SessionId Switchboard::Open(Endpoint& endpoint, std::string address, const KeyRef& key) {
   const SessionId session{++sessions_opened_};
-  endpoints_[session] = {&endpoint};
-  service_->OpenSession(session, std::move(address));
+  const Line& line = endpoints_[session] = {.endpoint = &endpoint, .key = Current(key)};
+  service_->OpenSession(session, std::move(address), line.key ? line.key->principal : nullptr);
   return session;
 }
 

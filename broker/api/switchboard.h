@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "broker/api/auth/door_policy.h"
 #include "broker/core/moment.h"
 #include "broker/runtime/ports.h"
 
@@ -28,6 +29,8 @@ class Endpoint {
   virtual void Drain() = 0;
   // Gives up on a client that has not read anything since the previous call of this.
   virtual void DropIfStalled() = 0;
+  // Its access key is gone, and its commands are refused already. A stream is to end.
+  virtual void Revoke() {}
 };
 
 // For the loop's thread only.
@@ -38,7 +41,15 @@ class Switchboard final : public runtime::Outlet {
   void Connect(runtime::Service& service) { service_ = &service; }
   runtime::Service& service() { return *service_; }
 
-  SessionId Open(Endpoint& endpoint, std::string address);
+  const DoorPolicy& policy() const { return policy_; }
+  // Open sessions get their keys' new rights. Those whose key is gone, or has another secret or
+  // producer group, are revoked.
+  void SetPolicy(DoorPolicy policy);
+  // The key of a caller that has proved nothing.
+  static const KeyRef& Nobody();
+
+  // Without a key, the session may do everything.
+  SessionId Open(Endpoint& endpoint, std::string address, const KeyRef& key);
   void Close(SessionId session);
   // Counts the session as a stream until it closes, unless there are `max_streams()` already.
   bool AdmitStream(SessionId session);
@@ -62,10 +73,14 @@ class Switchboard final : public runtime::Outlet {
  private:
   struct Line {
     Endpoint* endpoint = nullptr;
+    KeyRef key;
     bool has_news = false;
   };
 
+  KeyRef Current(const KeyRef& key) const;
+
   const std::size_t max_streams_;
+  DoorPolicy policy_;
   absl::flat_hash_set<SessionId> streams_;
   runtime::Service* service_ = nullptr;
   std::uint64_t sessions_opened_ = 0;

@@ -1,4 +1,8 @@
 escrow_library(escrow_core
+  access/authorizing.cc
+  access/concealing.cc
+  access/footprint.cc
+  access/rights.cc
   admin/auditing.cc
   admin/producer_groups.cc
   admin/removing.cc

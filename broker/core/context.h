@@ -67,6 +67,12 @@ struct Context {
     return given_name.empty() ? sessions.Get(call.session).name : given_name;
   }
 
+  const Principal& PrincipalOf(const Call& call) { return sessions.Get(call.session).principal; }
+  // Whether a list may show the call's session this topic and group, either of which may be empty.
+  bool MayList(const Call& call, absl::string_view topic, absl::string_view group) {
+    return Rights(PrincipalOf(call)).Cover(v1::Grant::MONITOR, topic, group);
+  }
+
   void Emit(Effect effect);
   // Sends the call's reply, or the refusal in its place.
   void Answer(Call call, Refusal refusal);

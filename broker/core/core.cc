@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "broker/core/access/authorizing.h"
+#include "broker/core/access/concealing.h"
 #include "broker/core/admin/auditing.h"
 #include "broker/core/admin/producer_groups.h"
 #include "broker/core/admin/removing.h"
@@ -33,14 +35,32 @@ void Core::FinishRecovery() {
   if (context_.state.paused.rewound()) AbandonRewoundBranches(context_);
 }
 
-void Core::OpenSession(SessionId session, std::string address) {
-  context_.sessions.Open(session, std::move(address));
+void Core::OpenSession(SessionId session, std::string address, Principal principal) {
+  context_.sessions.Open(session, std::move(address), std::move(principal));
+}
+
+void Core::ChangePrincipal(SessionId session, Principal principal) {
+  Session& changed = context_.sessions.Get(session);
+  changed.principal = std::move(principal);
+  const Producer* producer =
+      changed.producer ? context_.state.FindProducer(*changed.producer) : nullptr;
+  if (producer != nullptr && !Rights(changed.principal).Owns(producer->group)) {
+    checking_.OnSessionClosed(session);
+  }
+  polling_.EndWaits(session);
+}
+
+Refusal Core::Authorize(SessionId session, v1::Command& command) {
+  return core::Authorize(context_, context_.sessions.Get(session).principal, command);
 }
 
 void Core::Execute(SessionId session, v1::Command& command) {
   Call call{.session = session};
   call.reply.set_request_id(command.request_id());
-  Refusal refusal = Dispatch(command, call);
+  const Principal& principal = context_.PrincipalOf(call);
+  Refusal refusal = core::Authorize(context_, principal, command);
+  if (!refusal) refusal = Dispatch(command, call);
+  Conceal(context_.state, principal, call.reply);
   checking_.ForgetMootChecks();
   if (!call.deferred) context_.Answer(std::move(call), std::move(refusal));
 }
@@ -179,6 +199,7 @@ Refusal Core::Pull(v1::PullRequest& request, Call& call) {
 
 void Core::Answer(SessionId session, v1::Reply reply, Refusal refusal) {
   if (!context_.sessions.IsOpen(session)) return;
+  Conceal(context_.state, context_.sessions.Get(session).principal, reply);
   context_.Answer({.session = session, .reply = std::move(reply)}, std::move(refusal));
 }
 

@@ -31,7 +31,9 @@ class Core {
   void FinishRecovery();
 
   // Session ids are above 0 and never used twice.
-  void OpenSession(SessionId session, std::string address);
+  void OpenSession(SessionId session, std::string address, Principal principal);
+  // Its waiting pulls end, and it is asked no more about a producer group that it has lost.
+  void ChangePrincipal(SessionId session, Principal principal);
   // Each command gets one reply. The command may be left in any state.
   void Execute(SessionId session, v1::Command& command);
   // The session will send no more: its waiting pulls end, and it is asked no more checks.
@@ -55,6 +57,7 @@ class Core {
   Retaining& retaining() { return retaining_; }
 
   // For the commands about files, which the runtime serves itself.
+  Refusal Authorize(SessionId session, v1::Command& command);
   Refusal CheckNotCongested(SessionId session) { return context_.CheckNotCongested(session); }
   void Answer(SessionId session, v1::Reply reply, Refusal refusal = kAccepted);
 

@@ -1,6 +1,7 @@
 #include "broker/core/sending.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "broker/core/access/footprint.h"
 #include "broker/core/deciding.h"
 #include "broker/core/registering.h"
 #include "broker/core/releasing.h"
@@ -36,7 +37,11 @@ Refusal Sending::Send(v1::SendRequest& request, Call& call) {
     return Refuse(v1::Error::INVALID_ARGUMENT,
                   "a plain send is never rolled back; send the message in a transaction");
   }
-  const std::string key = ScopedKey("send", request.messages(0).topic(), request.retry_key());
+  const std::string key =
+      request.retry_key().empty()
+          ? ""
+          : ScopedKey("send", RetryScopeOf(context_.PrincipalOf(call), request.messages(0).topic()),
+                      request.retry_key());
   Identity identity;
   ESCROW_RETURN_IF_REFUSED(Identify(request.id(), key, identity));
   if (identity.outcome && !IsCommit(*identity.outcome)) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "broker/core/access/rights.h"
 #include "broker/core/config.h"
 #include "broker/core/ids.h"
 
@@ -16,12 +17,15 @@ struct Session {
   // The name that it registered with, or else its address.
   std::string name;
   std::optional<ProducerId> producer;
+  Principal principal;
   std::size_t unsent_bytes = 0;
 };
 
 class Sessions {
  public:
-  void Open(SessionId id, std::string name) { open_[id] = {.name = std::move(name)}; }
+  void Open(SessionId id, std::string name, Principal principal) {
+    open_[id] = {.name = std::move(name), .principal = std::move(principal)};
+  }
   void Close(SessionId id) {
     Discharge(id, Get(id).unsent_bytes);
     open_.erase(id);

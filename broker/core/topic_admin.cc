@@ -9,8 +9,8 @@
 namespace escrow::core {
 namespace {
 
-void Describe(const Context& context, const Subscription& subscription, const Polling& polling,
-              v1::GroupInfo& info) {
+void DescribeSubscription(const Context& context, const Subscription& subscription,
+                          const Polling& polling, v1::GroupInfo& info) {
   const auto leased = std::ranges::count_if(subscription.unacked, [&](const auto& unacked) {
     return (unacked.second.held_ms > 0 || unacked.second.staged) &&
            unacked.second.until > context.now.steady;
@@ -56,6 +56,7 @@ Refusal ListTopics(Context& context, const v1::ListTopicsRequest& request, Call&
   const auto& all = context.state.topics.by_name();
   for (auto next = all.lower_bound(request.page_token()); next != all.end(); ++next) {
     if (next->second->hidden() && !request.include_hidden()) continue;
+    if (!context.MayList(call, next->first, "")) continue;
     if (response.topics_size() == page_size) {
       response.set_next_page_token(next->first);
       break;
@@ -73,7 +74,8 @@ Refusal GetTopic(Context& context, const Polling& polling, const v1::GetTopicReq
   DescribeTopic(*topic, *response.mutable_topic());
   for (const SubscriptionId id : topic->subscriptions) {
     if (response.groups_size() == limits::kPageSize) break;
-    Describe(context, context.state.subscriptions.Get(id), polling, *response.add_groups());
+    DescribeSubscription(context, context.state.subscriptions.Get(id), polling,
+                         *response.add_groups());
   }
   std::sort(response.mutable_groups()->begin(), response.mutable_groups()->end(),
             [](const auto& a, const auto& b) { return a.group() < b.group(); });
@@ -89,11 +91,12 @@ Refusal ListGroups(Context& context, const Polling& polling, const v1::ListGroup
   const auto& all = context.state.subscriptions.by_key();
   for (auto next = all.lower_bound(std::max(prefix, request.page_token()));
        next != all.end() && absl::StartsWith(next->first, prefix); ++next) {
+    if (!context.MayList(call, next->second->topic->name, next->second->group)) continue;
     if (response.groups_size() == page_size) {
       response.set_next_page_token(next->first);
       break;
     }
-    Describe(context, *next->second, polling, *response.add_groups());
+    DescribeSubscription(context, *next->second, polling, *response.add_groups());
   }
   if (response.groups().empty() && !prefix.empty() && request.page_token().empty()) {
     return RefuseUnknownGroup(request.group(), "");

@@ -1,4 +1,6 @@
 escrow_executable(escrow-broker
+  access.cc
+  access_wiring.cc
   config/sources.cc
   event_loop.cc
   flags.cc
@@ -20,5 +22,5 @@ escrow_executable(escrow-broker
 set_source_files_properties(flags.cc config/sources.cc monitor/http.cc
   PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(escrow-broker PRIVATE
-  escrow_rocketmq_api escrow_health_service absl::synchronization CLI11::CLI11 OpenSSL::Crypto
+  escrow_rocketmq_api escrow_health_service absl::synchronization CLI11::CLI11 OpenSSL::SSL
   PkgConfig::glog PkgConfig::httplib PkgConfig::prometheus PkgConfig::toml ${GRPC_REFLECTION_LIBRARY})

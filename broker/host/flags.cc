@@ -130,7 +130,14 @@ void AddClientFlags(CLI::App& app, ClientLimits& limits) {
           "For connections and their unread requests; beyond it, calls are cut off");
 }
 
-void AddTlsFlags(CLI::App& app, Settings& settings) {
+void AddAccessFlags(CLI::App& app, AccessSettings& settings) {
+  app.option_defaults()->group("Access");
+  app.add_option(
+         "--access-file", settings.access_file,
+         "The access keys and their rights, in TOML; SIGHUP reads it and the certificates anew")
+      ->type_name("FILE");
+  app.add_flag("--allow-anonymous", settings.allow_anonymous,
+               "Listen beyond loopback without asking for credentials");
   CLI::Option* certificate =
       app.add_option("--tls-cert", settings.tls_cert,
                      "The PEM certificate chain for TLS; default: self-signed")
@@ -139,6 +146,10 @@ void AddTlsFlags(CLI::App& app, Settings& settings) {
       app.add_option("--tls-key", settings.tls_key, "Its PEM private key")->type_name("FILE");
   certificate->needs(key);
   key->needs(certificate);
+  app.add_option("--tls-client-ca", settings.tls_client_ca,
+                 "Take only clients with a certificate from one of these PEM authorities")
+      ->type_name("FILE");
+  app.add_flag("--require-tls", settings.require_tls, "Refuse calls in plaintext");
 }
 
 void FitCheckIntervals(const CLI::App& app, core::Config& config) {
@@ -230,7 +241,7 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
       "Each setting can also come from a variable, such as ESCROW_DATA_DIR, or from the file.\n"
       "A flag overrides a variable, and a variable overrides the file.");
   core::Config& config = settings.runtime.core;
-  AddTlsFlags(app, settings);
+  AddAccessFlags(app, settings.access);
   AddCheckFlags(app, config);
   AddStorageFlags(app, settings.runtime);
   AddLimitFlags(app, config);

@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "broker/host/access_settings.h"
 #include "broker/host/client_limits.h"
 #include "broker/runtime/options.h"
 #include "common/address.h"
@@ -18,9 +19,7 @@ struct Settings {
   std::optional<Address> metrics_listen;
   // Set by --check-config: the settings that were given, as TOML, each with its source.
   std::optional<std::string> report;
-  // Both or neither.
-  std::string tls_cert;
-  std::string tls_key;
+  AccessSettings access;
   ClientLimits clients;
   runtime::Options runtime;
 };

@@ -50,6 +50,26 @@ absl::Status CannotListen(const std::string& address, absl::string_view cause) {
       absl::StrCat("cannot listen on ", absl::CHexEscape(address), ": ", cause));
 }
 
+using Addresses = std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)>;
+
+// Gives getaddrinfo()'s error.
+int Resolve(const std::string& host, Addresses& addresses) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &found);
+  addresses.reset(found);
+  return error;
+}
+
+bool IsLoopback(const addrinfo& address) {
+  if (address.ai_family == AF_INET) {
+    const in_addr ip = reinterpret_cast<const sockaddr_in*>(address.ai_addr)->sin_addr;
+    return ntohl(ip.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  const in6_addr& ip = reinterpret_cast<const sockaddr_in6*>(address.ai_addr)->sin6_addr;
+  return IN6_IS_ADDR_LOOPBACK(&ip);
+}
+
 // Counts sockets that others close without telling. A descriptor that has been closed, or used
 // again, no longer has the inode that it came with.
 class SocketCensus {
@@ -77,20 +97,27 @@ class SocketCensus {
 
 }  // namespace
 
+bool IsBeyondLoopback(const std::string& address) {
+  Addresses addresses(nullptr, ::freeaddrinfo);
+  if (const std::optional<Address> parsed = Address::Parse(address))
+    Resolve(parsed->host, addresses);
+  for (const addrinfo* each = addresses.get(); each != nullptr; each = each->ai_next) {
+    if (!IsLoopback(*each)) return true;
+  }
+  return false;
+}
+
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Bind(const std::string& address) {
   std::unique_ptr<Listener> listener(new Listener);
   const std::optional<Address> parsed = Address::Parse(address);
   if (!parsed) return CannotListen(address, "write --listen HOST:PORT, such as 127.0.0.1:8081");
   listener->address_ = *parsed;
-  const std::string& host = parsed->host;
-
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
+  Addresses addresses(nullptr, ::freeaddrinfo);
+  if (const int error = Resolve(parsed->host, addresses); error != 0) {
     return CannotListen(address,
                         absl::StrCat(::gai_strerror(error), "; check the host in --listen"));
   }
-  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(found, ::freeaddrinfo);
+  const addrinfo* const found = addresses.get();
   int error = 0;
   for (const addrinfo* each = found; each != nullptr && error != EADDRINUSE; each = each->ai_next) {
     // A hosts file may name an address twice.

@@ -13,6 +13,9 @@
 
 namespace escrow::host {
 
+// Whether other machines could reach HOST:PORT. False for what cannot be bound anyway.
+bool IsBeyondLoopback(const std::string& address);
+
 // Binding comes first, so that a bad address fails before a long recovery; clients that connect
 // meanwhile wait in the kernel's queue.
 class Listener {

@@ -22,6 +22,7 @@ void PrepareProcess(const char* program) {
   FLAGS_logtostderr = true;
   google::InitGoogleLogging(program);
   google::InstallFailureSignalHandler();
+  HoldReloadSignal();
   WatchStopSignals();
   // Debian builds Abseil with this on, and gRPC pays for it at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
@@ -44,20 +45,17 @@ std::uint64_t FreshSeed() {
 absl::Status CheckConfig(const Settings& settings) {
   if (!Address::Parse(settings.listen))
     return absl::InvalidArgumentError("write --listen HOST:PORT, such as 127.0.0.1:8081");
-  if (!settings.tls_cert.empty())
-    ESCROW_RETURN_IF_ERROR(LoadTlsIdentity(settings.tls_cert, settings.tls_key).status());
+  ESCROW_RETURN_IF_ERROR(CheckAccess(settings.access, settings.listen));
   std::cout << "# The configuration is valid. All else has its default.\n"
             << settings.report.value_or("");
   return absl::OkStatus();
 }
 
 absl::Status RunBroker(Settings settings) {
+  ESCROW_RETURN_IF_ERROR(CheckAccess(settings.access, settings.listen));
   ESCROW_ASSIGN_OR_RETURN(const auto directory, storage::DataDirectory::Open(settings.data_dir));
   ESCROW_ASSIGN_OR_RETURN(const auto listener, Listener::Bind(settings.listen));
-  ESCROW_ASSIGN_OR_RETURN(const TlsIdentity tls,
-                          settings.tls_cert.empty() && settings.tls_key.empty()
-                              ? OwnTlsIdentity(settings.data_dir + "/tls")
-                              : LoadTlsIdentity(settings.tls_cert, settings.tls_key));
+  ESCROW_ASSIGN_OR_RETURN(const auto access, Access::Open(settings.access, settings.data_dir));
   LOG(INFO) << "Escrow " << ESCROW_VERSION << " is opening " << settings.data_dir;
   Monitor monitor;
   std::unique_ptr<MonitorPort> monitor_port;
@@ -77,7 +75,7 @@ absl::Status RunBroker(Settings settings) {
   while (true) {
     settings.runtime.log.seed = FreshSeed();
     ESCROW_ASSIGN_OR_RETURN(const Ending ending,
-                            Serve(*listener, *index_store, settings, tls, monitor, on_ready));
+                            Serve(*listener, *index_store, settings, *access, monitor, on_ready));
     if (ending == Ending::kStopped) return absl::OkStatus();
     ESCROW_RETURN_IF_ERROR(index_store->Clear());
   }

@@ -12,6 +12,7 @@
 
 #include "broker/api/native/native_api.h"
 #include "broker/api/rocketmq/rocketmq_api.h"
+#include "broker/host/access_wiring.h"
 #include "broker/host/clock.h"
 #include "broker/host/event_loop.h"
 #include "broker/host/health.h"
@@ -64,27 +65,22 @@ std::unique_ptr<Acceptor> AddAcceptor(grpc::ServerBuilder& builder,
       std::move(credentials));
 }
 
-std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const TlsIdentity& tls) {
-  grpc::SslServerCredentialsOptions options;
-  options.pem_key_cert_pairs.push_back({tls.key, tls.certificates});
-  return grpc::SslServerCredentials(options);
-}
-
 class Server {
  public:
   Server(Listener& listener, const Settings& settings, Monitor& monitor)
       : listener_(listener), settings_(settings), monitor_(monitor) {}
 
   absl::Status Start(storage::KeyValueStore& index_store, const runtime::Options& options,
-                     const TlsIdentity& tls) {
+                     Access& access) {
     ESCROW_RETURN_IF_ERROR(Recover(index_store, options));
+    key_follower_.emplace(access, loop_, switchboard_);
 
     Configure(builder_, limits_);
     native_api_.Register(builder_);
     rocketmq_api_.Register(builder_);
     builder_.RegisterService(&health_);
     plain_acceptor_ = AddAcceptor(builder_, grpc::InsecureServerCredentials());
-    tls_acceptor_ = AddAcceptor(builder_, CredentialsOf(tls));
+    tls_acceptor_ = AddAcceptor(builder_, TlsCredentialsOf(access));
     grpc_ = builder_.BuildAndStart();
     if (grpc_ == nullptr) return absl::InternalError("gRPC did not start");
     native_api_.Serve(*queue_, switchboard_);
@@ -111,6 +107,7 @@ class Server {
     if (stop) NotifyServiceManager("STOPPING=1");
     monitor_.Detach();
     listener_.StopAccepting();
+    key_follower_.reset();
     health_.StopServing();
     runtime_->Drain();
     switchboard_.Drain();
@@ -213,6 +210,7 @@ class Server {
   std::unique_ptr<runtime::Runtime> runtime_;
   std::optional<Threads> threads_{loop_};
   Stopwatch stopwatch_{monitor_, switchboard_, *threads_};
+  std::optional<KeyFollower> key_follower_;
   api::NativeApi native_api_;
   api::RocketMqApi rocketmq_api_{switchboard_, Now};
   Health health_;
@@ -226,11 +224,11 @@ class Server {
 }  // namespace
 
 absl::StatusOr<Ending> Serve(Listener& listener, storage::KeyValueStore& index_store,
-                             const Settings& settings, const TlsIdentity& tls, Monitor& monitor,
+                             const Settings& settings, Access& access, Monitor& monitor,
                              absl::FunctionRef<void()> on_ready) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   Server server(listener, settings, monitor);
-  ESCROW_RETURN_IF_ERROR(server.Start(index_store, settings.runtime, tls));
+  ESCROW_RETURN_IF_ERROR(server.Start(index_store, settings.runtime, access));
   return server.Run(on_ready);
 }
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "absl/status/statusor.h"
+#include "broker/host/access.h"
 #include "broker/host/flags.h"
 #include "broker/host/listener.h"
 #include "broker/host/monitor/monitor.h"
-#include "broker/host/tls.h"
 #include "broker/runtime/runtime.h"
 
 namespace escrow::host {
@@ -19,7 +19,7 @@ enum class Ending : std::uint8_t {
 // Serves until SIGTERM or SIGINT, and calls `on_ready` once it does. A failure to write the log
 // ends the process on the spot, since only recovery can tell what reached the disk.
 absl::StatusOr<Ending> Serve(Listener& listener, storage::KeyValueStore& index_store,
-                             const Settings& settings, const TlsIdentity& tls, Monitor& monitor,
+                             const Settings& settings, Access& access, Monitor& monitor,
                              absl::FunctionRef<void()> on_ready);
 
 }  // namespace escrow::host

@@ -1,7 +1,9 @@
 #include "broker/host/tls.h"
 
 #include <glog/logging.h>
+#include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +13,9 @@
 #include <climits>
 #include <ctime>
 #include <memory>
+#include <span>
+#include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
@@ -34,12 +39,6 @@ using Certificate = std::unique_ptr<X509, Freeing<X509_free>>;
 using Extension = std::unique_ptr<X509_EXTENSION, Freeing<X509_EXTENSION_free>>;
 using PrivateKey = std::unique_ptr<EVP_PKEY, Freeing<EVP_PKEY_free>>;
 
-absl::StatusOr<std::string> ReadPem(const std::string& path) {
-  ESCROW_ASSIGN_OR_RETURN(const auto file,
-                          storage::PosixFileSystem().Open(path, storage::OpenMode::kRead));
-  return file->Read(0, kMiB);
-}
-
 Bio Reading(const std::string& text) {
   return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
 }
@@ -50,6 +49,52 @@ std::string Written(absl::FunctionRef<void(BIO*)> write) {
   char* data = nullptr;
   const long size = BIO_get_mem_data(bio.get(), &data);
   return {data, data + size};
+}
+
+// Without this, OpenSSL would ask for one on the terminal.
+int NoPassword(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+absl::StatusOr<std::vector<Certificate>> ParseCertificates(const std::string& pem,
+                                                           const std::string& file) {
+  std::vector<Certificate> certificates;
+  const Bio bio = Reading(pem);
+  while (X509* next = PEM_read_bio_X509(bio.get(), nullptr, NoPassword, nullptr))
+    certificates.emplace_back(next);
+  const bool is_whole = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  ERR_clear_error();
+  if (!is_whole)
+    return absl::InvalidArgumentError(file +
+                                      " holds a PEM certificate that is cut short or damaged");
+  if (certificates.empty()) return absl::InvalidArgumentError(file + " holds no PEM certificate");
+  return certificates;
+}
+
+absl::Status CheckValidNow(const Certificate& certificate, const std::string& file) {
+  const ASN1_TIME* const start = X509_get0_notBefore(certificate.get());
+  const ASN1_TIME* const end = X509_get0_notAfter(certificate.get());
+  const bool is_early = X509_cmp_current_time(start) > 0;
+  if (!is_early && X509_cmp_current_time(end) > 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      file, " holds a certificate that ", is_early ? "is not valid before " : "expired on ",
+      Written([&](BIO* bio) { ASN1_TIME_print(bio, is_early ? start : end); }),
+      "; replace it, or set the clock right"));
+}
+
+// OpenSSL refuses more than a mismatch, such as a key that is too short. gRPC would only say that
+// it failed.
+absl::Status CheckUsable(const std::vector<Certificate>& chain, const PrivateKey& key,
+                         const std::string& file) {
+  const std::unique_ptr<SSL_CTX, Freeing<SSL_CTX_free>> context(SSL_CTX_new(TLS_server_method()));
+  bool is_usable = SSL_CTX_use_certificate(context.get(), chain.front().get()) == 1 &&
+                   SSL_CTX_use_PrivateKey(context.get(), key.get()) == 1;
+  for (const Certificate& issuer : std::span(chain).subspan(1)) {
+    is_usable = is_usable && SSL_CTX_add1_chain_cert(context.get(), issuer.get()) == 1;
+  }
+  if (is_usable) return absl::OkStatus();
+  const char* const reason = ERR_reason_error_string(ERR_peek_last_error());
+  return absl::InvalidArgumentError(absl::StrCat("OpenSSL refuses ", file, " (",
+                                                 reason != nullptr ? reason : "no reason given",
+                                                 "); have a new certificate made"));
 }
 
 std::string NamesOfThisMachine() {
@@ -99,24 +144,45 @@ absl::Status Keep(const TlsIdentity& identity, const std::string& directory) {
 
 }  // namespace
 
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path) {
+  constexpr std::uint64_t kLargest = 4 * kMiB;
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return absl::ErrnoToStatus(errno, "cannot read " + path);
+  if (!S_ISREG(status.st_mode) || std::cmp_greater(status.st_size, kLargest)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, " is not a regular file of up to ", FormatByteSize(kLargest)));
+  }
+  ESCROW_ASSIGN_OR_RETURN(const auto file,
+                          storage::PosixFileSystem().Open(path, storage::OpenMode::kRead));
+  return file->Read(0, status.st_size);
+}
+
+absl::StatusOr<std::string> LoadAuthorities(const std::string& file) {
+  ESCROW_ASSIGN_OR_RETURN(std::string pem, ReadSmallFile(file));
+  ESCROW_ASSIGN_OR_RETURN(const std::vector<Certificate> authorities, ParseCertificates(pem, file));
+  for (const Certificate& authority : authorities) {
+    if (CheckValidNow(authority, file).ok()) return pem;
+  }
+  return CheckValidNow(authorities.front(), file);
+}
+
 absl::StatusOr<TlsIdentity> LoadTlsIdentity(const std::string& certificate_file,
                                             const std::string& key_file) {
   TlsIdentity identity;
-  ESCROW_ASSIGN_OR_RETURN(identity.certificates, ReadPem(certificate_file));
-  ESCROW_ASSIGN_OR_RETURN(identity.key, ReadPem(key_file));
-  // Without this, OpenSSL would ask for one on the terminal.
-  pem_password_cb* const no_password = [](char*, int, int, void*) { return -1; };
-  const Certificate certificate(
-      PEM_read_bio_X509(Reading(identity.certificates).get(), nullptr, no_password, nullptr));
+  ESCROW_ASSIGN_OR_RETURN(identity.certificates, ReadSmallFile(certificate_file));
+  ESCROW_ASSIGN_OR_RETURN(identity.key, ReadSmallFile(key_file));
+  ESCROW_ASSIGN_OR_RETURN(const std::vector<Certificate> chain,
+                          ParseCertificates(identity.certificates, certificate_file));
   const PrivateKey key(
-      PEM_read_bio_PrivateKey(Reading(identity.key).get(), nullptr, no_password, nullptr));
-  if (!certificate)
-    return absl::InvalidArgumentError(certificate_file + " holds no PEM certificate");
+      PEM_read_bio_PrivateKey(Reading(identity.key).get(), nullptr, NoPassword, nullptr));
   if (!key) return absl::InvalidArgumentError(key_file + " holds no unencrypted PEM key");
-  if (X509_check_private_key(certificate.get(), key.get()) != 1) {
+  if (X509_check_private_key(chain.front().get(), key.get()) != 1) {
     return absl::InvalidArgumentError(
         absl::StrCat(key_file, " is not the key of the first certificate in ", certificate_file));
   }
+  for (const Certificate& certificate : chain)
+    ESCROW_RETURN_IF_ERROR(CheckValidNow(certificate, certificate_file));
+  ESCROW_RETURN_IF_ERROR(CheckUsable(chain, key, certificate_file));
   return identity;
 }
 

@@ -7,13 +7,21 @@
 
 namespace escrow::host {
 
-// Both in PEM.
+// All in PEM.
 struct TlsIdentity {
   std::string certificates;
   std::string key;
+  // Those who may sign clients' certificates. Empty if none is asked for.
+  std::string client_authorities;
 };
 
-// Fails unless the key is that of the first certificate.
+// Takes a regular file of up to 4 MiB.
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path);
+
+// Fails unless one of the file's certificates is valid now.
+absl::StatusOr<std::string> LoadAuthorities(const std::string& file);
+
+// Fails unless the key is that of the first certificate, and all of them are valid now.
 absl::StatusOr<TlsIdentity> LoadTlsIdentity(const std::string& certificate_file,
                                             const std::string& key_file);
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/functional/any_invocable.h"
+#include "broker/core/access/rights.h"
 #include "broker/core/ports.h"
 
 namespace escrow::runtime {
@@ -18,7 +19,8 @@ class Service {
  public:
   virtual ~Service() = default;
 
-  virtual void OpenSession(SessionId session, std::string address) = 0;
+  virtual void OpenSession(SessionId session, std::string address, core::Principal principal) = 0;
+  virtual void ChangePrincipal(SessionId session, core::Principal principal) = 0;
   // While this is false, the session's commands have to wait with the client.
   virtual bool HasRoom(SessionId session) = 0;
   virtual void Execute(SessionId session, v1::Command& command) = 0;

@@ -209,8 +209,12 @@ void Runtime::Release(Effect effect) {
            }});
 }
 
-void Runtime::OpenSession(SessionId session, std::string address) {
-  core_.OpenSession(session, std::move(address));
+void Runtime::OpenSession(SessionId session, std::string address, core::Principal principal) {
+  core_.OpenSession(session, std::move(address), std::move(principal));
+}
+
+void Runtime::ChangePrincipal(SessionId session, core::Principal principal) {
+  core_.ChangePrincipal(session, std::move(principal));
 }
 
 bool Runtime::HasRoom(SessionId session) {
@@ -225,7 +229,9 @@ void Runtime::Execute(SessionId session, v1::Command& command) {
   }
   v1::Reply reply;
   reply.set_request_id(command.request_id());
-  if (command.has_get_status()) {
+  if (core::Refusal denial = core_.Authorize(session, command)) {
+    core_.Answer(session, std::move(reply), std::move(denial));
+  } else if (command.has_get_status()) {
     Describe(*reply.mutable_get_status());
     core_.Answer(session, std::move(reply));
   } else if (core::Refusal refusal =

@@ -41,7 +41,8 @@ class Runtime final : public Service, private core::Journal {
   core::Deadline NextCheckDue() { return core_.checking().NextDue(); }
   void StartDueChecks() { core_.checking().Run(); }
 
-  void OpenSession(SessionId session, std::string address) override;
+  void OpenSession(SessionId session, std::string address, core::Principal principal) override;
+  void ChangePrincipal(SessionId session, core::Principal principal) override;
   bool HasRoom(SessionId session) override;
   void Execute(SessionId session, v1::Command& command) override;
   void Sent(SessionId session, std::size_t charged_bytes) override;

@@ -130,7 +130,8 @@ absl::StatusOr<Decided> Stager::Rollback(const RollbackOptions& options) {
   }
   const ErrorKind kind = KindOf(decided.status());
   awaits_answer_ =
-      commit_sent_ && (kind == ErrorKind::kOutcomeUnknown || kind == ErrorKind::kUnavailable);
+      commit_sent_ && (kind == ErrorKind::kOutcomeUnknown || kind == ErrorKind::kUnavailable ||
+                       kind == ErrorKind::kUnauthenticated);
   if (!options.keep_leases && (decided.ok() || !commit_sent_)) GiveBackUnstaged();
   if (decided.ok() && decided->repeated && options.keep_leases) {
     return WithId(RolledBack("before this call, so its messages may have gone to others"), id_);

@@ -53,6 +53,10 @@ constexpr auto kKinds = std::to_array<KindRow>({
     {ErrorKind::kTooLate, "too-late", Code::kFailedPrecondition, v1::Error::TOO_LATE},
     {ErrorKind::kIncomplete, "incomplete", Code::kFailedPrecondition, v1::Error::INCOMPLETE},
     {ErrorKind::kFenced, "fenced", Code::kFailedPrecondition, v1::Error::FENCED},
+    {ErrorKind::kUnauthenticated, "unauthenticated", Code::kUnauthenticated,
+     v1::Error::UNAUTHENTICATED},
+    {ErrorKind::kPermissionDenied, "permission-denied", Code::kPermissionDenied,
+     v1::Error::PERMISSION_DENIED},
 });
 
 template <typename Value>

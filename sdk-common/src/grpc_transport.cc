@@ -1,13 +1,14 @@
 #include <grpcpp/alarm.h>
-#include <grpcpp/create_channel.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/channel_arguments.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include <optional>
 #include <utility>
 
 #include "google/protobuf/message_lite.h"
+#include "sdk-common/src/credentials.h"
 #include "sdk-common/src/transport.h"
 
 namespace escrow::sdk {
@@ -23,7 +24,7 @@ enum class Operation : std::uintptr_t { kWake = 1, kStart, kRead, kWrite, kFinis
 
 void* TagOf(Operation operation) { return reinterpret_cast<void*>(operation); }
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
+grpc::ChannelArguments StreamArguments() {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxFrameBytes);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingAfterMs);
@@ -35,9 +36,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   arguments.SetUserAgentPrefix("escrow-cpp/" ESCROW_VERSION);
-  // With the scheme spelled out, a host named "unix" is still a host.
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return arguments;
 }
 
 gpr_timespec ToTimespec(std::chrono::steady_clock::time_point until) {
@@ -71,6 +70,9 @@ struct Stream {
 
 class GrpcTransport final : public Transport {
  public:
+  explicit GrpcTransport(ConnectionOptions options)
+      : options_(std::move(options)), credentials_(options_.tls) {}
+
   ~GrpcTransport() override {
     queue_.Shutdown();
     void* tag = nullptr;
@@ -80,8 +82,12 @@ class GrpcTransport final : public Transport {
   }
 
   void Open(const std::string& address) override {
+    // While a file is being replaced, what was read before serves.
+    if (absl::StatusOr<Credentials> fresh = Credentials::Load(options_); fresh.ok())
+      credentials_ = *std::move(fresh);
     Stream& stream = stream_.emplace();
-    stream.call = grpc::GenericStub(NewChannel(address))
+    credentials_.Sign(stream.context);
+    stream.call = grpc::GenericStub(credentials_.NewChannel(address, StreamArguments()))
                       .PrepareCall(&stream.context, kSessionMethod, &queue_);
     stream.call->StartCall(TagOf(Operation::kStart));
   }
@@ -96,6 +102,8 @@ class GrpcTransport final : public Transport {
   bool has_stream() const override { return stream_.has_value(); }
 
   const std::string& end_cause() const override { return end_cause_; }
+
+  bool was_turned_away() const override { return was_turned_away_; }
 
   bool writable() const override { return has_stream() && stream_->open && !stream_->writing; }
 
@@ -160,6 +168,7 @@ class GrpcTransport final : public Transport {
 
   Event EndIfIdle() {
     if (!stream_->finished || stream_->writing) return Event::kNone;
+    was_turned_away_ = stream_->status.error_code() == grpc::StatusCode::UNAUTHENTICATED;
     if (!stream_->abort_cause.empty()) {
       end_cause_ = stream_->abort_cause;
     } else if (stream_->status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
@@ -171,14 +180,19 @@ class GrpcTransport final : public Transport {
     return Event::kEnded;
   }
 
+  const ConnectionOptions options_;
+  Credentials credentials_;
   grpc::CompletionQueue queue_;
   grpc::Alarm alarm_;
   std::optional<Stream> stream_;
   std::string end_cause_;
+  bool was_turned_away_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> NewGrpcTransport() { return std::make_unique<GrpcTransport>(); }
+std::unique_ptr<Transport> NewGrpcTransport(const ConnectionOptions& options) {
+  return std::make_unique<GrpcTransport>(options);
+}
 
 }  // namespace escrow::sdk

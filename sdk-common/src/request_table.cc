@@ -165,6 +165,17 @@ void RequestTable::Abandon(std::vector<Finished>& finished) {
   Requeue();
 }
 
+void RequestTable::FailAll(const absl::Status& cause, std::vector<Finished>& finished) {
+  for (auto& [id, entry] : entries_) {
+    const bool in_doubt =
+        entry.in_doubt() && !SettlesEarlierTries(entry.request.type, v1::Error::UNAUTHENTICATED);
+    finished.push_back(
+        {std::move(entry.request.done), in_doubt ? OutcomeUnknown(cause.message()) : cause});
+  }
+  entries_.clear();
+  Requeue();
+}
+
 std::deque<RequestId>& RequestTable::QueueOf(const Request& request) {
   return request.starts_work() ? starting_ : finishing_;
 }

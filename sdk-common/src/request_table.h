@@ -54,6 +54,8 @@ class RequestTable {
   Clock::time_point next_tick() const { return std::min(next_expiry_, resume_at_); }
 
   void Abandon(std::vector<Finished>& finished);
+  // No broker will take them. Those that one may have taken before end as "outcome unknown".
+  void FailAll(const absl::Status& cause, std::vector<Finished>& finished);
 
   std::size_t size() const { return entries_.size(); }
   bool empty() const { return entries_.empty(); }

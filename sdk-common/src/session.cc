@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/units.h"
 #include "google/protobuf/arena.h"
+#include "sdk-common/src/credentials.h"
 #include "sdk-common/src/failure.h"
 
 namespace escrow::sdk {
@@ -33,7 +34,7 @@ Session::Session(std::vector<std::string> addresses, ConnectionOptions options, 
     : addresses_(std::move(addresses)),
       options_(std::move(options)),
       hooks_(std::move(hooks)),
-      transport_(options_.network ? options_.network->NewTransport() : NewGrpcTransport()),
+      transport_(options_.network ? options_.network->NewTransport() : NewGrpcTransport(options_)),
       requests_(options_.request_timeout),
       arena_block_(kArenaBlockBytes) {}
 
@@ -198,12 +199,14 @@ void Session::TakeGreetingReply(const v1::Reply& reply) {
     requests_.Fence(Failure(reply.error()), Clock::now());
   } else if (reply.has_error()) {
     if (reply.error().code() != v1::Error::RETRY_LATER) ReportConnect(Failure(reply.error()));
+    if (reply.error().code() == v1::Error::PERMISSION_DENIED) denial_ = Failure(reply.error());
     transport_->Abort(absl::StrCat("the broker refused: ", reply.error().message()));
     return;
   } else if (hooks_.on_greeted) {
     hooks_.on_greeted(reply);
   }
   greeted_ = true;
+  denial_ = absl::OkStatus();
   failed_dials_ = 0;
   redial_at_ = kNever;
   trouble_.clear();
@@ -214,12 +217,14 @@ void Session::TakeStreamEnd() {
   const Clock::time_point now = Clock::now();
   // gRPC 1.51 can lose connect()'s errno, and then fails a dial that was going well.
   const bool timed_out = redial_at_ == kNever;
-  second_dial_ = first_connect_ && !timed_out && !second_dial_;
+  const bool turned_away = transport_->was_turned_away() && !greeted_;
+  second_dial_ = first_connect_ && !timed_out && !turned_away && !second_dial_;
   if (second_dial_) {
     redial_at_ = now;
     return;
   }
   const std::string cause = absl::StrCat(addresses_[address_index_], ": ", transport_->end_cause());
+  if (turned_away) denial_ = Failure(ErrorKind::kUnauthenticated, cause);
   trouble_ = first_connect_ && !trouble_.empty() ? absl::StrCat(trouble_, "; ", cause) : cause;
   if (std::exchange(greeted_, false)) {
     const std::lock_guard lock(mutex_);
@@ -233,12 +238,23 @@ void Session::TakeStreamEnd() {
   redial_at_ = now;
   if (failed_dials_ % addresses_.size() == 0) {
     redial_at_ += RedialPause(failed_dials_ / addresses_.size());
+    if (!denial_.ok()) GiveUpWaiting(std::exchange(denial_, absl::OkStatus()));
   }
   if (failed_dials_ == addresses_.size()) {
     ReportConnect(Failure(ErrorKind::kUnavailable,
                           absl::StrCat("no broker answers at ", trouble_,
-                                       ". Check the address, and that escrow-broker is running")));
+                                       ". Check the address, and that escrow-broker is running",
+                                       Credentials(options_.tls).uses_tls()
+                                           ? "; and that each side trusts the other's certificate"
+                                           : "")));
   }
+}
+
+// Dialling goes on, so the client recovers if its key is restored.
+void Session::GiveUpWaiting(const absl::Status& denial) {
+  ReportConnect(denial);
+  const std::lock_guard lock(mutex_);
+  requests_.FailAll(denial, finished_);
 }
 
 void Session::ReportConnect(const absl::Status& status) {

@@ -74,6 +74,7 @@ class Session {
   void ReceiveFrame();
   void TakeGreetingReply(const v1::Reply& reply);
   void TakeStreamEnd();
+  void GiveUpWaiting(const absl::Status& denial);
   void ReportConnect(const absl::Status& status);
   std::size_t UnansweredCount();
   void WriteGathered();
@@ -106,6 +107,8 @@ class Session {
   Clock::time_point redial_at_;
   // Why there is no working stream. Empty while there is one.
   std::string trouble_;
+  // Why a broker has refused the credentials, in this round of the addresses.
+  absl::Status denial_;
   std::optional<std::promise<absl::Status>> first_connect_;
   std::vector<Finished> finished_;
   std::vector<char> arena_block_;

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "escrow/connection_options.h"
+
 namespace google::protobuf {
 class MessageLite;
 }  // namespace google::protobuf
@@ -37,6 +39,8 @@ class Transport {
   virtual void Abort(std::string cause) = 0;
   virtual bool has_stream() const = 0;
   virtual const std::string& end_cause() const = 0;
+  // Whether the broker ended it because of the client's credentials.
+  virtual bool was_turned_away() const { return false; }
 
   // Whether the stream is open, with no write in flight.
   virtual bool writable() const = 0;
@@ -61,7 +65,6 @@ class Network {
   virtual std::unique_ptr<Transport> NewTransport() = 0;
 };
 
-// The SDKs' only use of gRPC.
-std::unique_ptr<Transport> NewGrpcTransport();
+std::unique_ptr<Transport> NewGrpcTransport(const ConnectionOptions& options);
 
 }  // namespace escrow::sdk

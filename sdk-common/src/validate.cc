@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "common/units.h"
+#include "sdk-common/src/credentials.h"
 #include "sdk-common/src/failure.h"
 #include "sdk-common/src/text.h"
 
@@ -144,6 +145,7 @@ absl::Status ValidateConnection(std::span<const std::string> brokers,
       ValidateDuration("connect_timeout", options.connect_timeout, kLeast, kMost));
   ESCROW_RETURN_IF_ERROR(
       ValidateDuration("request_timeout", options.request_timeout, kLeast, kMost));
+  ESCROW_RETURN_IF_ERROR(Credentials::Load(options).status());
   return ValidateText("client_name", options.client_name, kMaxClientNameBytes);
 }
 

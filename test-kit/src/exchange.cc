@@ -72,7 +72,7 @@ Exchange::Exchange(const core::Config& config) {
   now.wall_ms =
       std::chrono::floor<core::Millis>(std::chrono::system_clock::now().time_since_epoch()).count();
   CHECK_EQ(Recover(), absl::OkStatus());
-  broker->OpenSession(kOwnSession, "test");
+  broker->OpenSession(kOwnSession, "test", /*principal=*/nullptr);
   Settle();
 }
 
@@ -84,7 +84,7 @@ core::SessionId Exchange::Open(Mailbox& mailbox) {
   const std::lock_guard lock(mutex_);
   const core::SessionId session{++sessions_opened_};
   clients_[session].mailbox = &mailbox;
-  broker->OpenSession(session, "in-process");
+  broker->OpenSession(session, "in-process", /*principal=*/nullptr);
   return session;
 }
 

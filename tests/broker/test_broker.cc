@@ -33,7 +33,7 @@ void BrokerTest::Advance(core::Millis duration) {
 SessionId BrokerTest::Connect() {
   const SessionId session{++counter_};
   open_.insert(session);
-  broker->OpenSession(session, "client" + std::to_string(counter_));
+  broker->OpenSession(session, "client" + std::to_string(counter_), /*principal=*/nullptr);
   return session;
 }
 

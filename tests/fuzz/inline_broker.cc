@@ -27,7 +27,7 @@ InlineBroker::InlineBroker() {
 
 absl::Status InlineBroker::Start() {
   ESCROW_RETURN_IF_ERROR(Recover());
-  broker->OpenSession(kSession, "fuzzer");
+  broker->OpenSession(kSession, "fuzzer", /*principal=*/nullptr);
   return absl::OkStatus();
 }
 

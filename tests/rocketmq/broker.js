@@ -39,6 +39,8 @@ class Broker {
     await once(this.#relay.listen(0, '127.0.0.1'), 'listening');
   }
 
+  reload() { this.#process.kill('SIGHUP'); }
+
   async kill() {
     this.#port = undefined;
     this.#process?.kill('SIGKILL');

@@ -98,7 +98,8 @@ std::optional<SessionId> Host::OpenSession() {
   if (!process_ || process_->is_draining) return std::nullopt;
   const SessionId session{++last_session_};
   process_->sessions.insert(session);
-  process_->runtime->OpenSession(session, absl::StrCat("client", last_session_));
+  process_->runtime->OpenSession(session, absl::StrCat("client", last_session_),
+                                 /*principal=*/nullptr);
   return session;
 }
 

@@ -63,7 +63,7 @@ public abstract class Fixture {
 
   @Before
   public void connectAll() throws Exception {
-    observer = Connection.open(List.of(BROKER), "observer", Patience.LIMIT);
+    observer = Connection.open(List.of(BROKER), "observer", Credentials.NONE, Patience.LIMIT);
     proxy = new LossyProxy(BROKER);
     session = connect(proxy.address());
     resource = session.xaResource();

@@ -89,6 +89,24 @@ TEST_F(XaSwitchTest, ABadInfoStringIsRefusedWithItsCause) {
   EXPECT_EQ(escrow_xa_switch.xa_open_entry(nullptr, 0, TMNOFLAGS), XAER_INVAL);
 }
 
+TEST_F(XaSwitchTest, TheInfoStringGivesAnAccessKeyAndTls) {
+  const TempDir dir;
+  WriteFile(dir.path() / "s", "the secret of billing");
+  WriteFile(dir.path() / "keys",
+            "[keys.b]\nsecret = 'the secret of billing'\nproducer_group = 'billing'");
+  broker.Kill();
+  broker.Start({"--require-tls", "--access-file", dir.path() / "keys"});
+  const std::string info =
+      Info() + " tls_ca=" + (broker.data_dir() / "tls/certificate.pem").string();
+  EXPECT_EQ(Open(info), XAER_RMFAIL);
+  EXPECT_THAT(escrow_xa_last_error(), HasSubstr("needs an access key"));
+  ASSERT_EQ(Open(info + " access_key=b secret_file=" + (dir.path() / "s").string()), XA_OK)
+      << escrow_xa_last_error();
+  XID branch{};
+  EXPECT_EQ(escrow_xa_switch.xa_recover_entry(&branch, 1, 0, TMSTARTRSCAN), 0);
+  EXPECT_EQ(escrow_xa_switch.xa_close_entry(nullptr, 0, TMNOFLAGS), XA_OK);
+}
+
 TEST_F(XaSwitchTest, ABrokerThatIsDownIsRmFail) {
   ASSERT_EQ(Open(Info() + " request_timeout=200ms"), XA_OK);
   broker.Kill();

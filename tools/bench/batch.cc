@@ -98,9 +98,10 @@ class BatchPhases {
 absl::Status RunBatchInto(const BatchOptions& options, Report& report) {
   const ProducerOptions connection = {
       .brokers = options.brokers,
-      .group = "escrow-bench",
+      .group = options.group,
       .max_buffered_requests = std::numeric_limits<std::size_t>::max(),
-      .max_buffered_bytes = std::numeric_limits<std::size_t>::max()};
+      .max_buffered_bytes = std::numeric_limits<std::size_t>::max(),
+      .connection = options.connection};
   ESCROW_ASSIGN_OR_RETURN(Producer producer, Producer::Connect(connection));
   ESCROW_ASSIGN_OR_RETURN(Producer other, Producer::Connect(connection));
   BatchPhases phases(options, producer, report);

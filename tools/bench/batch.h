@@ -7,13 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "escrow/connection_options.h"
 #include "tools/bench/report.h"
 
 namespace escrow::bench {
 
 struct BatchOptions {
   std::vector<std::string> brokers = {"127.0.0.1:8081"};
+  ConnectionOptions connection;
   std::string topic = "bench";
+  std::string group = "escrow-bench";
   // In each transaction.
   std::uint32_t messages = 100;
   // Transactions. Plain sends get as many messages in flight.

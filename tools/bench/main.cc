@@ -1,5 +1,6 @@
 // escrow-bench: load through the public SDKs. This file has the flags; each scenario has its own.
 #include <CLI/CLI.hpp>
+#include <cstdlib>
 #include <iostream>
 #include <string>
 
@@ -30,6 +31,25 @@ CLI::Option* AddQuantity(CLI::App& command, const std::string& name, Value& valu
     value = *parsed;
   };
   return command.add_option_function<std::string>(name, take, help);
+}
+
+// As escrowctl has them.
+void AddCredentialFlags(CLI::App& command, ConnectionOptions& options) {
+  const auto add = [&](const char* flag, std::string& target, const char* variable,
+                       const char* help) {
+    command.add_option(flag, target, help)->envname(variable);
+  };
+  add("--access-key", options.access_key, "ESCROW_ACCESS_KEY",
+      "Its secret is in $ESCROW_SECRET or a file");
+  add("--secret-file", options.secret_file, "ESCROW_SECRET_FILE", "Holds that secret");
+  if (const char* secret = std::getenv("ESCROW_SECRET")) options.secret = secret;
+  command.add_flag("--tls", options.tls.enabled, "Speak TLS; the next four imply it")
+      ->envname("ESCROW_TLS");
+  add("--tls-ca", options.tls.ca_file, "ESCROW_TLS_CA", "Authorities to trust, not the system's");
+  add("--tls-server-name", options.tls.server_name, "ESCROW_TLS_SERVER_NAME",
+      "The name to expect in the broker's certificate");
+  add("--client-cert", options.tls.certificate_file, "ESCROW_CLIENT_CERT", "For mutual TLS");
+  add("--client-key", options.tls.key_file, "ESCROW_CLIENT_KEY", "Its private key");
 }
 
 void ValidateTxnFlags(const TxnOptions& options) {
@@ -75,6 +95,7 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
       ->capture_default_str();
   txn.add_flag("--consume", options.consume,
                "Consume meanwhile, and fail unless each committed message comes exactly once");
+  AddCredentialFlags(txn, options.connection);
   txn.footer("--json prints one JSON object in place of the table.");
   txn.callback([&options] { ValidateTxnFlags(options); });
 }
@@ -90,6 +111,7 @@ CLI::App& AddBatchCommand(CLI::App& app, BatchOptions& options) {
       ->envname("ESCROW_BROKER")
       ->default_str(options.brokers.front());
   batch.add_option("--topic", options.topic, "The topic to fill")->capture_default_str();
+  batch.add_option("--group", options.group, "The producer group")->capture_default_str();
   batch.add_option("--messages", options.messages, "In each transaction")
       ->check(CLI::Range(1, 100'000))
       ->capture_default_str();
@@ -102,6 +124,7 @@ CLI::App& AddBatchCommand(CLI::App& app, BatchOptions& options) {
   AddQuantity(batch, "--duration", options.duration, ParseDuration, "Of each of the four phases")
       ->type_name("TIME")
       ->default_str(FormatDuration(options.duration));
+  AddCredentialFlags(batch, options.connection);
   batch.callback([&options] {
     const std::uint64_t messages = std::uint64_t{options.in_flight} * options.messages;
     if (messages <= 100'000 && options.size <= kGiB / messages) return;

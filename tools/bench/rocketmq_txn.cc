@@ -12,6 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "apache/rocketmq/v2/messaging.pb.h"
+#include "sdk-common/src/credentials.h"
 
 namespace escrow::bench {
 namespace {
@@ -23,7 +24,8 @@ constexpr std::chrono::seconds kConnectTime{5};
 // Pings notice a dead broker, at less cost than a timer for each call.
 constexpr int kPingMs = 7000;
 
-std::shared_ptr<grpc::Channel> OwnChannelTo(const std::string& address) {
+std::shared_ptr<grpc::Channel> OwnChannelTo(const std::string& address,
+                                            const sdk::Credentials& credentials) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -33,8 +35,7 @@ std::shared_ptr<grpc::Channel> OwnChannelTo(const std::string& address) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMs);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  auto channel =
-      grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(), arguments);
+  auto channel = credentials.NewChannel(address, arguments);
   channel->WaitForConnected(std::chrono::system_clock::now() + kConnectTime);
   return channel;
 }
@@ -43,7 +44,9 @@ std::shared_ptr<grpc::Channel> OwnChannelTo(const std::string& address) {
 struct Link {
   std::shared_ptr<grpc::Channel> channel;
   std::string client_id;
-  // The group is the access key, so that no real producer is asked about these halves.
+  const sdk::Credentials& credentials;
+  // Without credentials the group is the access key, so that no real producer is asked about these
+  // halves.
   std::string authorization;
   RpcMethod send{"/apache.rocketmq.v2.MessagingService/SendMessage", RpcMethod::NORMAL_RPC,
                  channel};
@@ -113,7 +116,8 @@ class RocketMqChain {
     using google::protobuf::MessageLite;
     grpc::ClientContext& context = context_.emplace();
     context.AddMetadata("x-mq-client-id", link_.client_id);
-    context.AddMetadata("authorization", link_.authorization);
+    link_.credentials.has_key() ? link_.credentials.SignAsRocketMq(context)
+                                : context.AddMetadata("authorization", link_.authorization);
     auto* reader =
         grpc::internal::ClientAsyncResponseReaderHelper::Create<Response, Request, MessageLite,
                                                                 MessageLite>(
@@ -136,11 +140,14 @@ class RocketMqChain {
 }  // namespace
 
 Tally DriveRocketMq(const TxnOptions& options, Run& run, Ledger* ledger) {
+  const absl::StatusOr<sdk::Credentials> credentials = sdk::Credentials::Load(options.connection);
+  if (!credentials.ok()) return {.status = credentials.status()};
   std::deque<Link> links;
   while (links.size() < options.connections) {
-    links.push_back({.channel = OwnChannelTo(options.brokers.front()),
+    links.push_back({.channel = OwnChannelTo(options.brokers.front(), *credentials),
                      .client_id = absl::StrCat("escrow-bench@", ::getpid(), "@", links.size(), "@",
                                                Clock::now().time_since_epoch().count()),
+                     .credentials = *credentials,
                      .authorization = "MQv2-HMAC-SHA1 Credential=" + options.group});
   }
   RocketMqChain::Shared shared{.queue = grpc::CompletionQueue(), .run = run, .ledger = ledger};

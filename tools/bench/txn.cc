@@ -86,7 +86,8 @@ absl::StatusOr<Producer> ConnectProducer(const TxnOptions& options) {
                             .group = options.group,
                             .on_check = on_check,
                             .max_buffered_requests = options.in_flight,
-                            .max_buffered_bytes = std::numeric_limits<std::size_t>::max()});
+                            .max_buffered_bytes = std::numeric_limits<std::size_t>::max(),
+                            .connection = options.connection});
 }
 
 Tally DriveNatively(const TxnOptions& options, Run& run, std::deque<TxnDriver>& drivers) {
@@ -145,8 +146,9 @@ absl::Status RunTxnInto(const TxnOptions& options, Report& report) {
   if (options.protocol == "rocketmq") drivers.clear();
   if (!options.consume) return Measure(options, drivers, nullptr, report);
 
-  ESCROW_ASSIGN_OR_RETURN(Consumer consumer,
-                          Consumer::Connect({.brokers = options.brokers, .group = options.group}));
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, Consumer::Connect({.brokers = options.brokers,
+                                                                .group = options.group,
+                                                                .connection = options.connection}));
   Auditor auditor(std::move(consumer), options.topic, ledger);
   ESCROW_RETURN_IF_ERROR(auditor.Start());
   ESCROW_RETURN_IF_ERROR(Measure(options, drivers, &ledger, report));

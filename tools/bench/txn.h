@@ -6,12 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "escrow/connection_options.h"
 #include "tools/bench/report.h"
 
 namespace escrow::bench {
 
 struct TxnOptions {
   std::vector<std::string> brokers = {"127.0.0.1:8081"};
+  ConnectionOptions connection;
   std::string topic = "bench";
   // Of the producers, and of the consumer.
   std::string group = "escrow-bench";

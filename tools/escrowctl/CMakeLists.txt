@@ -32,7 +32,7 @@ target_link_libraries(escrowctl_outbox PUBLIC escrowctl_events Escrow::databases
 target_compile_options(escrowctl_outbox PRIVATE -Og)
 
 escrow_executable(escrowctl
-  backup.cc client.cc dlq.cc group.cc log.cc log_views.cc main.cc operator_name.cc output.cc
+  backup.cc client.cc dlq.cc group.cc key.cc log.cc log_views.cc main.cc operator_name.cc output.cc
   receive.cc relay/relay.cc relay/row_mover.cc send.cc send_events.cc
   status.cc topic.cc txn.cc txn_views.cc views.cc xa.cc)
 target_sources(escrowctl PRIVATE
@@ -42,7 +42,7 @@ target_sources(escrowctl PRIVATE
 target_link_libraries(escrowctl PRIVATE
   escrowctl_command escrowctl_events escrowctl_id_file escrowctl_offline escrowctl_outbox
   escrowctl_text
-  escrow_common escrow_services absl::time nlohmann_json::nlohmann_json)
+  escrow_common escrow_sdk_common escrow_services absl::time nlohmann_json::nlohmann_json)
 # As one unit, since each would parse gRPC's headers.
 set_target_properties(escrowctl PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # It mostly waits for the broker.

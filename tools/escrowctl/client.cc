@@ -4,7 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "common/units.h"
 #include "grpc/support/log.h"
-#include "grpcpp/create_channel.h"
+#include "grpcpp/support/channel_arguments.h"
 #include "tools/escrowctl/failure.h"
 
 namespace escrow::ctl {
@@ -22,7 +22,8 @@ bool IsHostAndPort(const std::string& address) {
          absl::SimpleAtoi(address.substr(colon + 1), &port) && port > 0 && port <= 65535;
 }
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
+std::shared_ptr<grpc::Channel> NewChannel(const std::string& address,
+                                          const sdk::Credentials& credentials) {
   // gRPC's own log would repeat our errors, with the user's text unescaped.
   gpr_set_log_function([](gpr_log_func_args*) {});
   constexpr int kLargestFrame = 16 * kMiB;
@@ -30,8 +31,15 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
   arguments.SetMaxReceiveMessageSize(kLargestFrame);
   arguments.SetMaxSendMessageSize(kLargestFrame);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return credentials.NewChannel(address, arguments);
+}
+
+// A channel tells why it is down only to a call.
+std::string CauseOfFailure(const std::shared_ptr<grpc::Channel>& channel) {
+  grpc::ClientContext call;
+  call.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  v1::GetStatusResponse unused;
+  return Admin(channel).GetStatus(&call, {}, &unused).error_message();
 }
 
 }  // namespace
@@ -49,7 +57,8 @@ absl::Status Client::Connect() {
     return BadUsage("'", options_.address,
                     "' is not a broker's address. Give --broker or ESCROW_BROKER as HOST:PORT.");
   }
-  std::shared_ptr<grpc::Channel> channel = NewChannel(options_.address);
+  ESCROW_ASSIGN_OR_RETURN(credentials_, sdk::Credentials::Load(options_.credentials));
+  std::shared_ptr<grpc::Channel> channel = NewChannel(options_.address, credentials_);
   const auto deadline = std::chrono::system_clock::now() + options_.timeout;
   for (int dials = 1;;) {
     const grpc_connectivity_state state = channel->GetState(/*try_to_connect=*/true);
@@ -57,7 +66,11 @@ absl::Status Client::Connect() {
     const bool failed = state == GRPC_CHANNEL_TRANSIENT_FAILURE;
     if (failed && dials++ == 1) {
       // gRPC 1.51 can lose connect()'s errno, and then fails a dial that was going well.
-      channel = NewChannel(options_.address);
+      channel = NewChannel(options_.address, credentials_);
+    } else if (failed && credentials_.uses_tls()) {
+      return Unreachable("no TLS connection to ", options_.address, " (", CauseOfFailure(channel),
+                         "). Check --broker; that --tls-ca trusts the broker's certificate, under "
+                         "this name; and, if the broker asks for one, --client-cert.");
     } else if (failed || !channel->WaitForStateChange(state, deadline)) {
       return Unreachable("no broker answers at ", options_.address,
                          failed ? "" : " within " + FormatDuration(options_.timeout),
@@ -73,7 +86,11 @@ absl::Status Client::Explain(const grpc::Status& status, const grpc::ClientConte
                              const std::string& if_lost) const {
   const auto& trailers = call.GetServerTrailingMetadata();
   if (const auto code = trailers.find(kErrorTrailer); code != trailers.end()) {
-    absl::Status refused = Refused(status.error_message());
+    const bool lacks_credentials =
+        status.error_code() == grpc::UNAUTHENTICATED && !credentials_.has_key();
+    absl::Status refused =
+        Refused(status.error_message(),
+                lacks_credentials ? ". See --access-key and --tls in `escrowctl --help`." : "");
     refused.SetPayload(kErrorTrailer,
                        absl::Cord(absl::string_view(code->second.data(), code->second.size())));
     return refused;

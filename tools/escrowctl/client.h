@@ -9,6 +9,8 @@
 #include "common/status_macros.h"
 #include "escrow/v1/admin.grpc.pb.h"
 #include "escrow/v1/broker.grpc.pb.h"
+#include "grpcpp/channel.h"
+#include "sdk-common/src/credentials.h"
 
 namespace escrow::ctl {
 
@@ -22,6 +24,8 @@ struct ClientOptions {
   std::string address = "127.0.0.1:8081";
   // For connecting, and for each call.
   std::chrono::milliseconds timeout = std::chrono::seconds(10);
+  // Only its access key and TLS count.
+  ConnectionOptions credentials;
 };
 
 // The broker's reason for a failure of `Client`, or CODE_UNSPECIFIED if it was no refusal.
@@ -70,6 +74,7 @@ class Client {
     if (!channel_) ESCROW_RETURN_IF_ERROR(Connect());
     grpc::ClientContext call;
     call.set_deadline(std::chrono::system_clock::now() + options_.timeout + wait);
+    credentials_.Sign(call);
     Stub stub(channel_);
     Response response;
     const grpc::Status status = (stub.*method)(&call, request, &response);
@@ -84,6 +89,7 @@ class Client {
                        const std::string& if_lost) const;
 
   ClientOptions options_;
+  sdk::Credentials credentials_;
   std::shared_ptr<grpc::Channel> channel_;
 };
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/key.h"
 #include "tools/escrowctl/nouns.h"
 
 namespace escrow::ctl {
@@ -37,6 +38,7 @@ absl::Status RunCommandLine(int argc, const char* const* argv) {
                               AddProducer, AddXa, AddRelay, AddStatus, AddTop, AddAudit, AddConsole,
                               AddPause, AddBackup, AddLog, AddCompletion})
     add_noun(program);
+  AddAccess(program, connection.credentials);
 
   ESCROW_ASSIGN_OR_RETURN(const Action action, program.Parse(argc, argv));
   if (!action) return absl::OkStatus();

@@ -58,6 +58,7 @@ TEST_PACKAGES=(
   libgmock-dev
   libgtest-dev
   mariadb-server
+  openssl
   postgresql
   prometheus
   librapidcheck-dev

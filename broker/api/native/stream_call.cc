@@ -67,6 +67,7 @@ class StreamCall final : public GrpcCall {
   }
 
   void Drain() override { End(ShuttingDownStatus()); }
+  void Revoke() override { End(WithErrorTrailer(RevokedStatus())); }
 
  private:
   struct Outgoing {
@@ -77,6 +78,7 @@ class StreamCall final : public GrpcCall {
   void Renew() override { new StreamCall(method_, switchboard()); }
 
   void Begin() override {
+    if (!admitted().ok()) return End(WithErrorTrailer(admitted()));
     if (switchboard().is_draining()) return Drain();
     if (switchboard().AdmitStream(session())) return ReadFrame();
     End(TooManyStreamsStatus(switchboard()));

@@ -91,7 +91,7 @@ class UnaryCall final : public GrpcCall {
 
  private:
   void Renew() override { new UnaryCall(method_, field_, switchboard()); }
-  void Begin() override { Resume(); }
+  void Begin() override { admitted().ok() ? Resume() : Fail(WithErrorTrailer(admitted())); }
   void Fail(const grpc::Status& status) { responder_.FinishWithError(status, WriteTag(finished_)); }
 
   const RawMethod method_;

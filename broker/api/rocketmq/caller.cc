@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "broker/api/auth/signature.h"
 #include "broker/core/config.h"
 #include "broker/core/validation.h"
 
@@ -15,15 +16,6 @@ namespace escrow::api::rocketmq {
 namespace {
 
 constexpr std::size_t kMaxHeaderBytes = 512;
-
-// From "MQv2-HMAC-SHA1 Credential=<key>[/<region>/<service>], SignedHeaders=...".
-absl::string_view AccessKeyIn(absl::string_view authorization) {
-  constexpr absl::string_view kLabel = "Credential=";
-  const std::size_t label = authorization.find(kLabel);
-  if (label == absl::string_view::npos) return "";
-  authorization.remove_prefix(label + kLabel.size());
-  return authorization.substr(0, authorization.find_first_of("/,"));
-}
 
 bool IsPlain(char c) { return absl::ascii_isalnum(c) || absl::StrContains("_-.", c); }
 
@@ -35,13 +27,14 @@ void Caller::TakeHeader(absl::string_view name, absl::string_view value) {
   } else if (name == "x-mq-namespace") {
     name_space = absl::CHexEscape(value);
   } else if (name == "authorization") {
-    access_key = std::string(AccessKeyIn(value));
+    access_key = Claim::OfRocketMq(value, "").access_key;
   } else if (name == "x-mq-language") {
     is_node = value == "HTTP" || absl::StartsWith(value, "NODE");
   }
 }
 
 Refusal Caller::Validate() const {
+  if (unauthenticated) return unauthenticated;
   if (client_id.empty()) {
     return StatusOf(rmq::CLIENT_ID_REQUIRED, "the call has no x-mq-client-id header; add one");
   }
@@ -74,15 +67,16 @@ std::string Caller::NativeName(const rmq::Resource& resource) const {
 }
 
 std::string Caller::ProducerGroup(const rmq::Resource& topic) const {
+  const std::string& service = proven_key ? proven_key->rocketmq_name : access_key;
   const std::string native = NativeName(topic);
-  std::string group = absl::StrCat("rmq|", access_key, "|", native);
-  if (std::ranges::all_of(access_key, IsPlain) && !core::ValidateName("", group)) return group;
+  std::string group = absl::StrCat("rmq|", service, "|", native);
+  if (std::ranges::all_of(service, IsPlain) && !core::ValidateName("", group)) return group;
 
   // What does not fit a name is told apart by a hash, under a prefix of its own.
-  const XXH128_hash_t hash = XXH3_128bits_withSeed(group.data(), group.size(), access_key.size());
+  const XXH128_hash_t hash = XXH3_128bits_withSeed(group.data(), group.size(), service.size());
   const std::string suffix = absl::StrCat("%", absl::Hex(hash.high64, absl::kZeroPad16),
                                           absl::Hex(hash.low64, absl::kZeroPad16));
-  group = absl::StrCat("rmq%", access_key, "|", native);
+  group = absl::StrCat("rmq%", service, "|", native);
   group.resize(std::min(group.size(), core::limits::kName - suffix.size()));
   std::ranges::replace_if(group, [](char c) { return !IsPlain(c) && c != '|' && c != '%'; }, '_');
   return group + suffix;

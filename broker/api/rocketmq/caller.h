@@ -3,11 +3,12 @@
 
 #include <string>
 
+#include "broker/api/auth/keyring.h"
 #include "broker/api/rocketmq/vocabulary.h"
 
 namespace escrow::api::rocketmq {
 
-// What a call's headers say. Nothing is authenticated: the key only tells services apart.
+// What a call's headers say. On a broker without access keys, the key only tells services apart.
 struct Caller {
   void TakeHeader(absl::string_view name, absl::string_view value);
   Refusal Validate() const;
@@ -21,13 +22,17 @@ struct Caller {
   rmq::Resource Qualified(const rmq::Resource& resource) const;
   // "<namespace>.<name>".
   std::string NativeName(const rmq::Resource& resource) const;
-  // "rmq|<access key>|<topic>": a checker knows the halves of one service on its own topics only.
+  // "rmq|<service>|<topic>": a checker knows the halves of one service on its own topics only.
+  // The service is the proven key's `rocketmq_name`, or else the access key as it was given.
   std::string ProducerGroup(const rmq::Resource& topic) const;
 
   std::string client_id;
   std::string access_key;
   std::string name_space;
   bool is_node = false;
+  KeyRef proven_key;
+  // Why it is not admitted.
+  Refusal unauthenticated;
 };
 
 }  // namespace escrow::api::rocketmq

@@ -33,10 +33,17 @@ class ClientCall : public GrpcCall {
   const Caller& caller() const { return caller_; }
 
  private:
+  Claim ReadClaim() final {
+    return Claim::OfRocketMq(Header("authorization"), Header("x-mq-date-time"));
+  }
+
   std::string Introduce() final {
     for (const auto& [name, value] : context().client_metadata()) {
       caller_.TakeHeader({name.data(), name.size()}, {value.data(), value.size()});
     }
+    caller_.proven_key = key();
+    if (!admitted().ok())
+      caller_.unauthenticated = StatusOf(kUnauthorized, admitted().error_message());
     return caller_.DisplayName();
   }
 

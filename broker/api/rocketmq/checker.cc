@@ -22,7 +22,7 @@ Checker::Checker(Switchboard& switchboard, Stream& stream, const Caller& caller,
       caller_(caller),
       topic_(std::move(topic)),
       checks_in_flight_(checks_in_flight),
-      session_(switchboard.Open(*this, caller.DisplayName())) {}
+      session_(switchboard.Open(*this, caller.DisplayName(), caller.proven_key)) {}
 
 void Checker::Register() {
   if (!producer_id_.empty() || std::exchange(is_registering_, true)) return;

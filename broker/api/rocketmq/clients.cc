@@ -129,7 +129,8 @@ void Clients::ExtendHeld(const Client& client, core::Millis lease) {
 void Clients::ExecuteUnheard(v1::Command& command) {
   if (switchboard_.is_draining()) return;
   DeafEndpoint endpoint;
-  const SessionId session = switchboard_.Open(endpoint, "broker");
+  // It only ever names receipts that the client was given.
+  const SessionId session = switchboard_.Open(endpoint, "broker", /*key=*/nullptr);
   switchboard_.service().Execute(session, command);
   switchboard_.Close(session);
 }

@@ -29,7 +29,9 @@ Refusal DescribeQueue(Visit& visit, const rmq::Resource& topic, const rmq::Endpo
   if (endpoints.addresses().empty()) {
     return StatusOf(rmq::ILLEGAL_ACCESS_POINT, "the request has no endpoints; name the broker's");
   }
-  if (!visit.routes.auto_create) visit.command.mutable_get_topic()->set_name(name);
+  // The core knows whether it exists, and whether the key has a right to it.
+  if (!visit.routes.auto_create || visit.caller.proven_key)
+    visit.command.mutable_get_topic()->set_name(name);
   *queue.mutable_topic() = topic;
   queue.set_permission(rmq::MessageQueue::READ_WRITE);
   queue.mutable_broker()->set_name("escrow");
@@ -41,34 +43,46 @@ Refusal DescribeQueue(Visit& visit, const rmq::Resource& topic, const rmq::Endpo
   return kAccepted;
 }
 
-class QueryRoute final : public ExchangeOf<rmq::QueryRouteRequest, rmq::QueryRouteResponse> {
-  Refusal Begin(Visit& visit) override {
+template <typename Request, typename Response>
+class QueueQuery : public ExchangeOf<Request, Response> {
+  virtual Refusal Describe(Visit& visit) = 0;
+
+  Refusal Begin(Visit& visit) final {
+    auto_create_ = visit.routes.auto_create;
+    return Describe(visit);
+  }
+
+  Refusal Complete(const v1::Reply& reply) final {
+    if (auto_create_ && reply.error().code() == v1::Error::TOPIC_NOT_FOUND) return kAccepted;
+    return Exchange::Complete(reply);
+  }
+
+  const google::protobuf::MessageLite& Respond(const rmq::Status& status) final {
+    if (status.code() != rmq::OK) this->out().Clear();
+    return ExchangeOf<Request, Response>::Respond(status);
+  }
+
+  bool auto_create_ = false;
+};
+
+class QueryRoute final : public QueueQuery<rmq::QueryRouteRequest, rmq::QueryRouteResponse> {
+  Refusal Describe(Visit& visit) override {
     ESCROW_RETURN_IF_REFUSED(
         DescribeQueue(visit, in().topic(), in().endpoints(), *out().add_message_queues()));
     // Routes are refreshed every 30 s, so after a restart this names the topics that settings omit.
     Clients::NoteTopic(visit.client, visit.caller, in().topic());
     return kAccepted;
   }
-
-  const google::protobuf::MessageLite& Respond(const rmq::Status& status) override {
-    if (status.code() != rmq::OK) out().Clear();
-    return ExchangeOf::Respond(status);
-  }
 };
 
 class QueryAssignment final
-    : public ExchangeOf<rmq::QueryAssignmentRequest, rmq::QueryAssignmentResponse> {
-  Refusal Begin(Visit& visit) override {
+    : public QueueQuery<rmq::QueryAssignmentRequest, rmq::QueryAssignmentResponse> {
+  Refusal Describe(Visit& visit) override {
     ESCROW_RETURN_IF_REFUSED(
         RefuseAs(rmq::ILLEGAL_CONSUMER_GROUP,
                  core::ValidateName("consumer group", visit.caller.NativeName(in().group()))));
     return DescribeQueue(visit, in().topic(), in().endpoints(),
                          *out().add_assignments()->mutable_message_queue());
-  }
-
-  const google::protobuf::MessageLite& Respond(const rmq::Status& status) override {
-    if (status.code() != rmq::OK) out().Clear();
-    return ExchangeOf::Respond(status);
   }
 };
 

@@ -35,6 +35,7 @@ class TelemetryCall final : public ClientCall, private Telemetry, private Checke
 
   void Resume() override { Flush(); }
   void Drain() override { End(ShuttingDownStatus()); }
+  void Revoke() override { End(RevokedStatus()); }
 
  private:
   struct Outgoing {
@@ -46,6 +47,8 @@ class TelemetryCall final : public ClientCall, private Telemetry, private Checke
   void Renew() override { new TelemetryCall(post()); }
 
   void Begin() override {
+    // Kept open, it would never carry a check, even once the key has been put right.
+    if (!admitted().ok()) return End(admitted());
     if (switchboard().is_draining()) return Drain();
     if (!switchboard().AdmitStream(session())) return End(TooManyStreamsStatus(switchboard()));
     // A client that is refused still gets its settings, or it would reconnect for ever. Its other

@@ -46,6 +46,9 @@ rmq::Code CodeOf(v1::Error::Code code, rmq::Code if_invalid) {
     case v1::Error::LIMIT_REACHED:
     case v1::Error::RETRY_LATER:
       return rmq::TOO_MANY_REQUESTS;
+    case v1::Error::UNAUTHENTICATED:
+      return kUnauthorized;
+    case v1::Error::PERMISSION_DENIED:
     case v1::Error::STORAGE_FULL:
       return rmq::FORBIDDEN;
     default:

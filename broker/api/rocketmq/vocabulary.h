@@ -18,6 +18,8 @@ namespace rmq = apache::rocketmq::v2;
 using Refusal = std::optional<rmq::Status>;
 using core::kAccepted;
 
+inline constexpr auto kUnauthorized = static_cast<rmq::Code>(40100);
+
 template <typename... Pieces>
 rmq::Status StatusOf(rmq::Code code, const Pieces&... pieces) {
   rmq::Status status;

@@ -105,6 +105,8 @@ std::optional<v1::AuditEntry> DescribeAction(const v1::Command& command) {
 
 void Audit(Context& context, v1::AuditEntry action, const Call& call) {
   action.set_by(std::string(context.OperatorOf(call, action.by())));
+  if (const Principal& principal = context.PrincipalOf(call))
+    action.set_access_key(principal->access_key());
   records::Record record;
   *record.mutable_audited() = std::move(action);
   context.Write(record);

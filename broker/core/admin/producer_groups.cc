@@ -85,6 +85,7 @@ Refusal ListProducerGroups(Context& context, const Checking& checking,
   ProducerGroups listed;
   for (auto next = names.lower_bound(request.page_token()); next != names.end(); ++next) {
     if (!request.group().empty() && request.group() != *next) continue;
+    if (!context.MayList(call, "", *next)) continue;
     if (response.groups_size() == page_size) {
       response.set_next_page_token(std::string(*next));
       break;

@@ -79,6 +79,7 @@ Refusal ListBranches(Context& context, const v1::ListBranchesRequest& request, C
   const Branches::ByName& all = context.state.branches.by_name();
   std::size_t examined = 0;
   for (auto next = all.lower_bound(request.page_token()); next != all.end(); ++next) {
+    if (!context.MayList(call, "", next->second.branch.group())) continue;
     if (response.branches_size() == page_size || ++examined > limits::kExaminedPerPage) {
       response.set_next_page_token(next->first);
       break;

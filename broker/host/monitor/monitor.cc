@@ -24,7 +24,7 @@ class Inquiry final : public api::Endpoint {
                     Answer answer) {
     if (switchboard.is_draining()) return answer.set_value(NotServing());
     auto* inquiry = new Inquiry(loop, switchboard, std::move(answer));
-    switchboard.service().Execute(switchboard.Open(*inquiry, "monitor"), command);
+    switchboard.service().Execute(switchboard.Open(*inquiry, "monitor", /*key=*/nullptr), command);
   }
 
   void Receive(api::Effect effect) override {

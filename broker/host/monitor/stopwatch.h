@@ -17,8 +17,12 @@ class Stopwatch final : public runtime::Service, public runtime::Outlet, public 
 
   void Connect(runtime::Service& service) { service_ = &service; }
 
-  void OpenSession(runtime::SessionId session, std::string address) override {
-    service_->OpenSession(session, std::move(address));
+  void OpenSession(runtime::SessionId session, std::string address,
+                   core::Principal principal) override {
+    service_->OpenSession(session, std::move(address), std::move(principal));
+  }
+  void ChangePrincipal(runtime::SessionId session, core::Principal principal) override {
+    service_->ChangePrincipal(session, std::move(principal));
   }
   bool HasRoom(runtime::SessionId session) override { return service_->HasRoom(session); }
   void Execute(runtime::SessionId session, v1::Command& command) override;

@@ -34,14 +34,29 @@ std::chrono::milliseconds* DurationNamed(const std::string& name, XaSessionOptio
   return nullptr;
 }
 
+// The secret itself is not among them, since transaction managers log this string.
+std::string* TextNamed(const std::string& name, ConnectionOptions& options) {
+  if (name == "client_name") return &options.client_name;
+  if (name == "access_key") return &options.access_key;
+  if (name == "secret_file") return &options.secret_file;
+  if (name == "tls_ca") return &options.tls.ca_file;
+  if (name == "tls_server_name") return &options.tls.server_name;
+  if (name == "client_cert") return &options.tls.certificate_file;
+  if (name == "client_key") return &options.tls.key_file;
+  return nullptr;
+}
+
 absl::Status ApplySetting(const std::string& name, const std::string& value,
                           XaSessionOptions& options) {
   if (name == "brokers") {
     options.brokers = absl::StrSplit(value, ',');
   } else if (name == "group") {
     options.group = value;
-  } else if (name == "client_name") {
-    options.connection.client_name = value;
+  } else if (name == "tls") {
+    if (value != "on") return BadArgument("the xa_open string takes tls only as tls=on");
+    options.connection.tls.enabled = true;
+  } else if (std::string* text = TextNamed(name, options.connection)) {
+    *text = value;
   } else if (std::chrono::milliseconds* duration = DurationNamed(name, options)) {
     const absl::StatusOr<std::chrono::milliseconds> parsed = ParseDuration(value);
     if (!parsed.ok()) {
@@ -52,7 +67,8 @@ absl::Status ApplySetting(const std::string& name, const std::string& value,
     return BadArgument(absl::StrCat("the xa_open string has an unknown setting \"",
                                     absl::CHexEscape(name),
                                     "\"; use brokers, group, timeout, connect_timeout, "
-                                    "request_timeout or client_name"));
+                                    "request_timeout, client_name, access_key, secret_file, tls, "
+                                    "tls_ca, tls_server_name, client_cert or client_key"));
   }
   return absl::OkStatus();
 }

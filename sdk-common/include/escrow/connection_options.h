@@ -13,7 +13,19 @@ class Network;
 
 inline constexpr std::chrono::milliseconds kDefaultCloseTimeout = std::chrono::seconds(10);
 
-// Each time-out is from 1 ms to 24 hours.
+// All files are PEM. Naming any of them switches TLS on.
+struct TlsOptions {
+  bool enabled = false;
+  // The authorities to trust. Empty means the system's.
+  std::string ca_file;
+  // For a broker that asks for a client certificate. Both or neither.
+  std::string certificate_file;
+  std::string key_file;
+  // The name to expect in the broker's certificate. Empty means the host of its address.
+  std::string server_name;
+};
+
+// Each time-out is from 1 ms to 24 hours. Files are read anew for each connection.
 struct ConnectionOptions {
   // How long one address has to accept a connection and answer on it.
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(5);
@@ -23,6 +35,11 @@ struct ConnectionOptions {
   std::string client_name;
   // Set by the test kit, to reach its broker in place of `brokers`.
   std::shared_ptr<sdk::Network> network;
+  // For a broker with access keys: the key, and its secret or a file that holds it.
+  std::string access_key;
+  std::string secret;
+  std::string secret_file;
+  TlsOptions tls;
 };
 
 }  // namespace escrow

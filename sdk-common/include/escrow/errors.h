@@ -54,6 +54,10 @@ enum class ErrorKind : std::uint8_t {
   kIncomplete,
   // A newer instance has connected with this one's transactional id. This one should stop.
   kFenced,
+  // The access key is missing, wrong or revoked, or the broker takes only TLS.
+  kUnauthenticated,
+  // The access key lacks the right.
+  kPermissionDenied,
 };
 
 // Who decided a transaction, how and when.

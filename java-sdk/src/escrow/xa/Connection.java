@@ -27,6 +27,7 @@ final class Connection {
 
   private final List<HostAndPort> brokers;
   private final String group;
+  private final Credentials credentials;
   private final AtomicLong sequence = new AtomicLong();
   private volatile Duration timeout;
   private volatile String producerId = "";
@@ -35,18 +36,19 @@ final class Connection {
   /** The rank of the address to try first. Guarded by this. */
   private int preferred;
 
-  private Connection(List<String> brokers, String group) {
+  private Connection(List<String> brokers, String group, Credentials credentials) {
     if (brokers.isEmpty()) {
       throw new IllegalArgumentException("name at least one broker, such as localhost:8081");
     }
     this.brokers = brokers.stream().map(Connection::parseAddress).toList();
     this.group = group;
+    this.credentials = credentials;
   }
 
   /** Tries each address once. */
-  static Connection open(List<String> brokers, String group, Duration timeout)
-      throws EscrowException {
-    Connection connection = new Connection(brokers, group);
+  static Connection open(List<String> brokers, String group, Credentials credentials,
+      Duration timeout) throws EscrowException {
+    Connection connection = new Connection(brokers, group, credentials);
     connection.setTimeout(timeout);
     try {
       connection.liveLink(Deadline.after(timeout));
@@ -76,8 +78,10 @@ final class Connection {
     this.timeout = timeout;
   }
 
-  boolean hasSameBrokers(Connection other) {
-    return Set.copyOf(brokers).equals(Set.copyOf(other.brokers));
+  /** A broker with access keys keeps each group's branches to that group. */
+  boolean sharesBranchesWith(Connection other) {
+    return Set.copyOf(brokers).equals(Set.copyOf(other.brokers))
+        && (!credentials.hasAccessKey() || group.equals(other.group));
   }
 
   Reply call(Function<String, Command> command) throws EscrowException {
@@ -165,8 +169,17 @@ final class Connection {
         .setGroup(group)
         .setProducerId(producerId)
         .setClientName("java:" + ProcessHandle.current().pid());
-    Link fresh = new Link(address);
-    Reply reply = fresh.call(Command.newBuilder().setRegisterProducer(request).build(), deadline);
+    Link fresh = new Link(address, credentials);
+    Reply reply;
+    try {
+      reply = fresh.call(Command.newBuilder().setRegisterProducer(request).build(), deadline);
+    } catch (IOException e) {
+      if (fresh.turnedAway()) {
+        // No retry would help. After an earlier link, a request may be in doubt.
+        throw new EscrowException(link == null ? Kind.REFUSED : Kind.UNAVAILABLE, e.getMessage());
+      }
+      throw e;
+    }
     if (reply.hasError()) {
       fresh.end("the registration was refused");
       // After an earlier link, a request may be in doubt, and this says nothing about it.

@@ -13,7 +13,6 @@ import io.grpc.CallOptions;
 import io.grpc.ClientCall;
 import io.grpc.Context;
 import io.grpc.ManagedChannel;
-import io.grpc.ManagedChannelBuilder;
 import io.grpc.Metadata;
 import io.grpc.MethodDescriptor;
 import io.grpc.Status;
@@ -45,12 +44,12 @@ final class Link {
   private final AtomicLong lastRequestId = new AtomicLong();
   private final Map<Long, CompletableFuture<Reply>> unanswered = new ConcurrentHashMap<>();
   private final AtomicReference<String> whyEnded = new AtomicReference<>();
+  private volatile boolean turnedAway;
 
   /** Each link has a new channel, so that gRPC's own slow back-off never delays a reconnect. */
-  Link(HostAndPort address) {
+  Link(HostAndPort address, Credentials credentials) throws IOException {
     this.address = address;
-    channel = ManagedChannelBuilder.forAddress(address.getHost(), address.getPort())
-        .usePlaintext()
+    channel = credentials.channelTo(address)
         .proxyDetector(target -> null)
         .disableServiceConfigLookUp()
         .disableRetry()
@@ -63,11 +62,16 @@ final class Link {
     Context callers = Context.ROOT.attach();
     try {
       stream = channel.newCall(SESSION, CallOptions.DEFAULT);
-      stream.start(new Listener(), new Metadata());
+      stream.start(new Listener(), credentials.signedHeaders());
       stream.request(Integer.MAX_VALUE);
     } finally {
       Context.ROOT.detach(callers);
     }
+  }
+
+  /** Whether the broker ended it because of the credentials. */
+  boolean turnedAway() {
+    return turnedAway;
   }
 
   boolean ended() {
@@ -146,6 +150,7 @@ final class Link {
 
     @Override
     public void onClose(Status status, Metadata trailers) {
+      turnedAway = status.getCode() == Status.Code.UNAUTHENTICATED;
       end(status.getCause() == null ? status.toString() : status.getCause().toString());
     }
   }

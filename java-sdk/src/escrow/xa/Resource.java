@@ -109,7 +109,8 @@ final class Resource implements XAResource {
 
   @Override
   public boolean isSameRM(XAResource other) {
-    return other instanceof Resource resource && connection.hasSameBrokers(resource.connection);
+    return other instanceof Resource resource
+        && connection.sharesBranchesWith(resource.connection);
   }
 
   @Override

@@ -41,7 +41,14 @@ public final class XaSession implements AutoCloseable {
    * @param group names the service: its producer group, and the consumer group that it receives as
    */
   public static XaSession connect(List<String> brokers, String group) throws EscrowException {
-    return new XaSession(Connection.open(brokers, group, DEFAULT_REQUEST_TIMEOUT), group);
+    return connect(brokers, group, Credentials.NONE);
+  }
+
+  /** The same, with an access key or TLS. Wrong credentials are {@code REFUSED} at once. */
+  public static XaSession connect(List<String> brokers, String group, Credentials credentials)
+      throws EscrowException {
+    return new XaSession(
+        Connection.open(brokers, group, credentials, DEFAULT_REQUEST_TIMEOUT), group);
   }
 
   /** What to enlist, and to register for recovery. It is the same object each time. */

@@ -1,0 +1,28 @@
+// How a call proves that it has an access key: by signing the time with the key's secret.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "broker/api/auth/keyring.h"
+
+namespace escrow::api {
+
+// What a call's headers claim. Empty if they are missing or malformed.
+struct Claim {
+  // From "Escrow-HMAC-SHA256 <key>:<Unix seconds>:<hex>".
+  static Claim OfNative(absl::string_view authorization);
+  // From "MQv2-HMAC-SHA1 Credential=<key>[/<region>/<service>], ..., Signature=<hex>".
+  static Claim OfRocketMq(absl::string_view authorization, absl::string_view date_time);
+
+  bool is_rocketmq = false;
+  std::string access_key;
+  std::string signed_text;
+  std::string hex_signature;
+  std::int64_t signed_at_ms = 0;
+};
+
+// Neither its answer nor its time tells an unknown key from a wrong secret.
+absl::StatusOr<KeyRef> Verify(const Keyring& keys, const Claim& claim, std::int64_t now_ms);
+
+}  // namespace escrow::api

@@ -1,0 +1,11 @@
+// Takes out of a reply what its session may not see.
+#pragma once
+
+#include "broker/core/context.h"
+
+namespace escrow::core {
+
+// The lists whose page tokens are names skip rows themselves, so that no token gives one away.
+void Conceal(const State& state, const Principal& principal, v1::Reply& reply);
+
+}  // namespace escrow::core

@@ -1,0 +1,19 @@
+// Who may connect, and how. See docs/security.md.
+#pragma once
+
+#include <string>
+
+namespace escrow::host {
+
+struct AccessSettings {
+  std::string access_file;
+  bool allow_anonymous = false;
+  // Both or neither.
+  std::string tls_cert;
+  std::string tls_key;
+  // Set for mutual TLS, which implies `require_tls`.
+  std::string tls_client_ca;
+  bool require_tls = false;
+};
+
+}  // namespace escrow::host
