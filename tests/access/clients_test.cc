@@ -201,6 +201,9 @@ TEST_F(MutualTls, ServesJava) {
   EXPECT_EQ(right.out, "committed\n") << right;
   EXPECT_THAT(send("wrong").out,
               ::testing::AllOf(HasSubstr("REFUSED"), HasSubstr("secret is wrong")));
+  made.MakeAuthority("ca");  // The broker keeps its certificate from the former one.
+  EXPECT_THAT(send(SecretOf("shop")).out,
+              ::testing::AllOf(HasSubstr("UNAVAILABLE"), HasSubstr("SSLHandshakeException")));
 }
 
 }  // namespace
