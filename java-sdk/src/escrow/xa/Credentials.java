@@ -13,6 +13,7 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.time.Instant;
 import java.util.Objects;
+import java.util.function.Consumer;
 
 /**
  * What a session proves itself with, and whom it trusts. Immutable. Files are PEM, and are read
@@ -69,7 +70,8 @@ public final class Credentials {
     return key != null;
   }
 
-  ManagedChannelBuilder<?> channelTo(HostAndPort address) throws IOException {
+  ManagedChannelBuilder<?> channelTo(HostAndPort address, Consumer<String> onTlsFailure)
+      throws IOException {
     NettyChannelBuilder channel =
         NettyChannelBuilder.forAddress(address.getHost(), address.getPort()).usePlaintext();
     if (!tls) {
@@ -87,7 +89,7 @@ public final class Credentials {
       throw new IOException(unreadable.getMessage(), unreadable);
     }
     return channel.eventLoopGroup(TlsSockets.LOOPS)
-        .channelFactory(new TlsSockets(context.build(), address));
+        .channelFactory(new TlsSockets(context.build(), address, onTlsFailure));
   }
 
   /** The access key, if there is one, and the present time signed with its secret. */

@@ -49,7 +49,7 @@ final class Link {
   /** Each link has a new channel, so that gRPC's own slow back-off never delays a reconnect. */
   Link(HostAndPort address, Credentials credentials) throws IOException {
     this.address = address;
-    channel = credentials.channelTo(address)
+    channel = credentials.channelTo(address, this::end)
         .proxyDetector(target -> null)
         .disableServiceConfigLookUp()
         .disableRetry()
