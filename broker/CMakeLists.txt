@@ -3,6 +3,7 @@ add_subdirectory(core)
 add_subdirectory(runtime)
 
 if(ESCROW_BUILD_PROGRAMS)
-  add_subdirectory(api)
+  add_subdirectory(cluster)
+add_subdirectory(api)
   add_subdirectory(host)
 endif()

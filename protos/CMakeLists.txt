@@ -37,7 +37,7 @@ endfunction()
 
 # The SDKs link only these, so that a program is free to have its own RocketMQ and health types.
 escrow_proto_library(escrow_protos SDK
-  PROTOS escrow/v1/types escrow/v1/producer escrow/v1/consumer escrow/v1/xa escrow/v1/admin
+  PROTOS escrow/v1/types escrow/v1/producer escrow/v1/consumer escrow/v1/xa escrow/v1/cluster escrow/v1/admin
     escrow/v1/broker
   LINKS protobuf::libprotobuf)
 
@@ -51,6 +51,7 @@ endif()
 escrow_proto_library(escrow_services SERVICES
   PROTOS escrow/v1/admin escrow/v1/broker
   LINKS escrow_protos Escrow::grpc)
+escrow_proto_library(escrow_peer_protos PROTOS escrow/v1/peers LINKS escrow_records)
 escrow_proto_library(escrow_health_protos PROTOS grpc/health/v1/health LINKS protobuf::libprotobuf)
 escrow_proto_library(escrow_health_service SERVICES
   PROTOS grpc/health/v1/health

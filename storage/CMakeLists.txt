@@ -2,6 +2,7 @@ escrow_library(escrow_storage
   batch.cc
   coding.cc
   commit_log.cc
+  commit_log_copies.cc
   data_directory.cc
   file_system.cc
   index.cc

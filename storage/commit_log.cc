@@ -218,13 +218,14 @@ absl::StatusOr<std::shared_ptr<const OpenSegment>> CommitLog::OpenSegmentAt(LogP
   return open;
 }
 
-absl::Status CommitLog::Scan(LogPosition from, BatchVisitor visit) {
+absl::Status CommitLog::Scan(LogPosition from, BatchVisitor visit,
+                             std::optional<LogPosition> until) {
   std::vector<Item> items;
-  for (const LogPosition end = tail().end; from < end;) {
+  for (const LogPosition end = std::min(tail().end, until.value_or(tail().end)); from < end;) {
     ESCROW_ASSIGN_OR_RETURN(auto open, OpenSegmentAt(from));
     SegmentReader reader(std::move(open));
     const std::optional<Segment> next = SegmentAfter(from);
-    while (from < (next ? next->base : end)) {
+    while (from < (next ? std::min(next->base, end) : end)) {
       ESCROW_ASSIGN_OR_RETURN(const auto header, reader.HeaderAt(from));
       if (!header || header->length == 0) {
         return reader.segment().DamageAt(from, "a batch header is damaged or missing");

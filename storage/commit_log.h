@@ -1,6 +1,7 @@
 // The segmented commit log: the broker's only truth.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -40,7 +41,20 @@ class PinnedItems {
   std::vector<Pin> pins_;
 };
 
-// Append() and Seal() are for one thread at a time, and so is DropBefore(). The rest is for any.
+// Whole batches of one segment, on their way from one copy of the log to another.
+struct CopiedBatches {
+  LogPosition position{};
+  // That of their headers.
+  std::uint32_t salt = 0;
+  std::string bytes;
+  // Set if they begin their segment.
+  std::optional<std::int64_t> segment_created_at_ms;
+
+  LogPosition end() const { return position + bytes.size(); }
+};
+
+// The appends and Seal() are for one thread at a time, and so is DropBefore(). Nothing may be read
+// or written beside TruncateAfter() and StartOver(). The rest is for any thread.
 class CommitLog {
  public:
   using BatchVisitor = absl::FunctionRef<absl::Status(const BatchHeader&, std::span<const Item>)>;
@@ -57,8 +71,21 @@ class CommitLog {
   // Notes that all is durable, so that damage to the last frame is never taken for a torn tail.
   absl::Status Seal();
 
-  // Visits the batches from the one at `from` to the end.
-  absl::Status Scan(LogPosition from, BatchVisitor visit);
+  // Writes the copies, which continue the log, as one frame and syncs it. Only the first may begin
+  // a segment. If they are not whole batches for this place, nothing is written and the error is
+  // Aborted.
+  absl::Status AppendCopies(std::span<const CopiedBatches> copies);
+  // From the batch at `from`: at least one, and then as many durable ones as fit.
+  absl::StatusOr<CopiedBatches> Copy(LogPosition from, std::size_t max_bytes);
+  // The last batch of up to this epoch that ends no later than `end`.
+  absl::StatusOr<std::optional<BatchHeader>> FindLastBatch(std::uint64_t epoch, LogPosition end);
+  // A crash during either of these leaves some beginning of the log as it was.
+  absl::Status TruncateAfter(const BatchHeader& last);
+  absl::Status StartOver(std::uint64_t id, LogPosition start, std::int64_t now_ms);
+
+  // Visits the batches from the one at `from` to the last, or until one has reached `until`.
+  absl::Status Scan(LogPosition from, BatchVisitor visit,
+                    std::optional<LogPosition> until = std::nullopt);
   // The extents must be durable. One that has been dropped reads as NotFound.
   PinnedItems Pin(std::span<const Extent> extents);
   // A DataLoss error that names the file and offset of `position`.
@@ -89,13 +116,14 @@ class CommitLog {
   absl::Status SetTornTailAside();
   absl::Status AdoptSpares();
   absl::Status StartSegment(std::int64_t now_ms);
+  absl::Status RemoveSegmentsFrom(LogPosition base);
   absl::Status WriteAndSync(LogPosition position, absl::string_view bytes);
   std::string EndMark(LogPosition frame_start, std::uint32_t salt) const;
   absl::StatusOr<std::shared_ptr<const OpenSegment>> OpenSegmentAt(LogPosition position);
 
   FileSystem& files_;
   const LogOptions options_;
-  std::uint64_t id_ = 0;
+  std::atomic<std::uint64_t> id_ = 0;
 
   // The writer's own.
   std::mt19937_64 random_;

@@ -43,7 +43,8 @@ absl::StatusOr<std::unique_ptr<DataDirectory>> DataDirectory::Open(const std::st
   ESCROW_ASSIGN_OR_RETURN(const std::uint32_t format, directory->ReadFormat());
   // From here on it may get records that an older release would misread.
   if (format < kFormatVersion) {
-    ESCROW_RETURN_IF_ERROR(ReplaceFile(PosixFileSystem(), path, "FORMAT", absl::StrCat(kFormatVersion, "\n")));
+    ESCROW_RETURN_IF_ERROR(
+        ReplaceFile(PosixFileSystem(), path, "FORMAT", absl::StrCat(kFormatVersion, "\n")));
   }
   return directory;
 }
@@ -74,7 +75,17 @@ bool DataDirectory::IsUnfinished(Undertaking undertaking) const {
   return ::access((path_ + "/" + MarkerName(undertaking)).c_str(), F_OK) == 0;
 }
 
+bool DataDirectory::IsOfCluster() const {
+  return ::access((path_ + "/" + kClusterFileName).c_str(), F_OK) == 0;
+}
+
 absl::Status DataDirectory::CheckFinished(Undertaking own) const {
+  if (own == Undertaking::kRepair && IsOfCluster()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        path_,
+        " belongs to a node of a cluster; empty it, and the node copies the log from the leader. "
+        "If it is the last copy, delete its file CLUSTER first"));
+  }
   if (own != Undertaking::kBackup && IsUnfinished(Undertaking::kBackup)) {
     return absl::FailedPreconditionError(
         absl::StrCat(path_, " holds a backup that did not finish; delete it and take another"));

@@ -9,14 +9,17 @@
 
 namespace escrow::storage {
 
+inline constexpr const char* kClusterFileName = "CLUSTER";
+
 // Work on a data directory that must be finished before a broker may start on it.
 enum class Undertaking : std::uint8_t { kNone, kBackup, kRepair };
 
 // While this lives, no other process can open the directory. The lock dies with the process.
 class DataDirectory {
  public:
-  // Creates the directory if need be, and raises an older format. Refuses one that is in use, unwritable or of a newer format.
-  // So it does one with an unfinished undertaking other than `own`.
+  // Creates the directory if need be, and raises an older format. Refuses one that is in use,
+  // unwritable or of a newer format. So it does one with an unfinished undertaking other than
+  // `own`.
   static absl::StatusOr<std::unique_ptr<DataDirectory>> Open(const std::string& path,
                                                              Undertaking own = Undertaking::kNone);
   // Refuses the same, and a directory without a log, but neither locks nor writes anything.
@@ -31,6 +34,8 @@ class DataDirectory {
   absl::Status Begin(Undertaking undertaking);
   absl::Status Finish(Undertaking undertaking);
   bool IsUnfinished(Undertaking undertaking) const;
+  // Whether it belongs to a node of a cluster, whose log nothing but that node may change.
+  bool IsOfCluster() const;
 
   const std::string& path() const { return path_; }
   std::string log_path() const { return path_ + "/log"; }

@@ -121,6 +121,10 @@ grpc::Status MalformedStatus() {
           "the request is not a valid Protobuf message; text fields must be UTF-8"};
 }
 
+grpc::Status SeveredStatus(const std::string& reason) {
+  return {grpc::StatusCode::UNAVAILABLE, reason};
+}
+
 grpc::Status ShuttingDownStatus() {
   return {grpc::StatusCode::UNAVAILABLE, "the broker is shutting down"};
 }

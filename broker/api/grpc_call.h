@@ -78,6 +78,7 @@ grpc::ByteBuffer ToBuffer(const google::protobuf::MessageLite& message);
 
 grpc::Status MalformedStatus();
 grpc::Status ShuttingDownStatus();
+grpc::Status SeveredStatus(const std::string& reason);
 grpc::Status RevokedStatus();
 grpc::Status TooManyStreamsStatus(const Switchboard& switchboard);
 

@@ -67,6 +67,11 @@ void Switchboard::Deliver(Effect effect) {
   line->second.endpoint->Receive(std::move(effect));
 }
 
+void Switchboard::Sever(SessionId session, const std::string& reason) {
+  if (const auto line = endpoints_.find(session); line != endpoints_.end())
+    line->second.endpoint->Sever(reason);
+}
+
 void Switchboard::Flush() {
   while (!with_news_.empty()) {
     for (const SessionId session : std::exchange(with_news_, {})) {

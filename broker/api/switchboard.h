@@ -29,6 +29,8 @@ class Endpoint {
   virtual void Drain() = 0;
   // Gives up on a client that has not read anything since the previous call of this.
   virtual void DropIfStalled() = 0;
+  // See runtime::Outlet::Sever().
+  virtual void Sever(const std::string& /*reason*/) {}
   // Its access key is gone, and its commands are refused already. A stream is to end.
   virtual void Revoke() {}
 };
@@ -58,6 +60,7 @@ class Switchboard final : public runtime::Outlet {
   void WaitForRoom(SessionId session) { waiting_.push_back(session); }
 
   void Deliver(Effect effect) override;
+  void Sever(SessionId session, const std::string& reason) override;
   // Lets endpoints send what they have gathered.
   void Flush();
   // Lets those that waited for room go on, and tells whether any did.

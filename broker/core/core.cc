@@ -166,6 +166,10 @@ Refusal Core::DispatchAdmin(const v1::Command& command, Call& call) {
       return DeleteGroup(context_, polling_, command.delete_group(), call);
     case Command::kRedrive:
       return Redrive(context_, command.redrive(), call, polling_.changed());
+    case Command::kGetCluster:
+    case Command::kTransferLeadership:
+    case Command::kRemoveNode:
+      return Refuse(v1::Error::UNSUPPORTED, "this broker is not a node of a cluster");
     case Command::kListAudit:
       return ListAudit(context_, command.list_audit(), call);
     case Command::kSetPause:
@@ -212,6 +216,12 @@ void Core::CloseSession(SessionId session) {
   EndInput(session);
   registering_.OnSessionClosed(session);
   context_.sessions.Close(session);
+}
+
+void Core::DropSession(SessionId session) {
+  const bool was_draining = std::exchange(context_.draining, true);
+  CloseSession(session);
+  context_.draining = was_draining;
 }
 
 void Core::OnUnreadable(const Effect& check, const absl::Status& cause) {

@@ -39,6 +39,8 @@ class Core {
   // The session will send no more: its waiting pulls end, and it is asked no more checks.
   void EndInput(SessionId session);
   void CloseSession(SessionId session);
+  // As if the broker were shutting down: its client's open work is left to go on.
+  void DropSession(SessionId session);
   // An effect of an open session has left the broker; see Effect::charged_bytes.
   void Sent(SessionId session, std::size_t bytes) { context_.sessions.Discharge(session, bytes); }
   bool IsClogged(SessionId session) { return context_.sessions.IsClogged(session); }

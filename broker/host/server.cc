@@ -100,7 +100,7 @@ class Server {
     const StopHandler stop_handler([&] { loop_.Post([&] { stop = true; }); });
     monitor_.Attach(loop_, switchboard_);
     on_ready();
-    const auto index_failed = [&] { return !runtime_->index_failure().ok(); };
+    const auto index_failed = [&] { return !runtime_->failure().ok(); };
     RunUntil([&] { return stop || index_failed(); });
 
     LOG_IF(INFO, stop) << "Stopping";
@@ -117,7 +117,7 @@ class Server {
     threads_.reset();
     loop_.Close();
 
-    const absl::Status failure = runtime_->index_failure();
+    const absl::Status failure = runtime_->failure();
     if (!absl::IsDataLoss(failure)) {
       ESCROW_RETURN_IF_ERROR(failure);
       ESCROW_RETURN_IF_ERROR(runtime_->Close());

@@ -21,6 +21,9 @@ void Threads::Submit(runtime::Job job) {
       return own_jobs_.push_back(std::move(job));
     case runtime::Lane::kColdRead:
       return reader_.Submit(std::move(job));
+    case runtime::Lane::kRegistry:
+      if (!registry_) registry_.emplace("escrow-etcd", loop_);
+      return registry_->Submit(std::move(job));
     case runtime::Lane::kCheck:
       return checker_.Submit(std::move(job));
   }
@@ -35,7 +38,7 @@ bool Threads::RunOwnJob() {
   return true;
 }
 
-void Threads::ScheduleChecks(runtime::Runtime& runtime) {
+void Threads::ScheduleChecks(runtime::Engine& runtime) {
   // Most transactions are decided before their check, and waking early for those is harmless.
   const core::Deadline due = runtime.NextCheckDue();
   if (due >= checker_wakes_) return;

@@ -12,7 +12,8 @@ namespace escrow::host {
 class Threads final : public runtime::Executor {
  public:
   explicit Threads(EventLoop& loop)
-      : log_("escrow-log", loop),
+      : loop_(loop),
+        log_("escrow-log", loop),
         index_("escrow-index", loop),
         reader_("escrow-reader", loop),
         checker_("escrow-checker", loop) {}
@@ -24,15 +25,18 @@ class Threads final : public runtime::Executor {
 
   // The checker thread sleeps until the earliest check is due and has it started. Once the attempt
   // is on disk, it reads the half from the log and has it sent down the producer's stream.
-  void ScheduleChecks(runtime::Runtime& runtime);
+  void ScheduleChecks(runtime::Engine& runtime);
 
  private:
+  EventLoop& loop_;
   std::deque<runtime::Job> own_jobs_;
   core::Deadline checker_wakes_ = core::kNever;
   Worker log_;
   Worker index_;
   Worker reader_;
   Worker checker_;
+  // Only a node of a cluster has it.
+  std::optional<Worker> registry_;
 };
 
 }  // namespace escrow::host

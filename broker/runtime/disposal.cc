@@ -3,13 +3,11 @@
 #include <memory>
 
 namespace escrow::runtime {
-namespace {
 
-constexpr std::size_t kRowsPerSweepJob = 4096;
-// A sweep reads the whole index, so it waits until this part of it is outdated.
-constexpr std::uint64_t kLogPerSweptByte = 8;
-
-}  // namespace
+bool IsSweepDue(LogPosition swept, LogPosition dropped, LogPosition indexed) {
+  constexpr std::uint64_t kLogPerSweptByte = 8;
+  return (dropped - swept) * kLogPerSweptByte > indexed - dropped;
+}
 
 void Disposal::Hold(LogPosition position, core::Deadline until) {
   held_from_ = position;
@@ -31,7 +29,7 @@ void Disposal::Step(LogPosition checkpoint, bool disk_is_short, core::Deadline n
     floor = trim.floor;
   }
   if (floor > dropped_) return Drop(floor, !disk_is_short);
-  if (!cursor_ && (dropped_ - swept_) * kLogPerSweptByte > stored.covered - dropped_) {
+  if (!cursor_ && IsSweepDue(swept_, dropped_, stored.covered)) {
     swept_ = dropped_;
     cursor_.emplace();
   }

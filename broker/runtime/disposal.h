@@ -9,6 +9,11 @@
 
 namespace escrow::runtime {
 
+inline constexpr std::size_t kRowsPerSweepJob = 4096;
+
+// A sweep reads the whole index, so it waits until a good part of that is outdated.
+bool IsSweepDue(LogPosition swept, LogPosition dropped, LogPosition indexed);
+
 class Disposal {
  public:
   Disposal(storage::CommitLog& log, storage::KeyValueStore& store, Executor& executor,

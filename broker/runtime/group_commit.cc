@@ -1,11 +1,17 @@
 #include "broker/runtime/group_commit.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace escrow::runtime {
 
-GroupCommit::GroupCommit(storage::CommitLog& log, Executor& executor, Release release)
-    : log_(log), executor_(executor), release_(std::move(release)), durable_(log.tail().end) {
+GroupCommit::GroupCommit(storage::CommitLog& log, Executor& executor, bool replicated,
+                         Release release)
+    : log_(log),
+      executor_(executor),
+      replicated_(replicated),
+      release_(std::move(release)),
+      durable_(log.tail().end) {
   const storage::LogTail tail = log.tail();
   open_.batch.Reset(tail.end, tail.epoch, tail.next_index);
 }
@@ -17,7 +23,7 @@ Extent GroupCommit::Add(storage::ItemKind kind, const google::protobuf::MessageL
 }
 
 void GroupCommit::ReleaseWhenCommitted(Effect effect) {
-  if (!open_.batch.empty()) {
+  if (!open_.batch.empty() || (replicated_ && !is_writing_)) {
     open_.effects.push_back(std::move(effect));
   } else if (is_writing_) {
     writing_.effects.push_back(std::move(effect));
@@ -27,7 +33,11 @@ void GroupCommit::ReleaseWhenCommitted(Effect effect) {
 }
 
 void GroupCommit::Write(std::int64_t now_ms) {
-  if (is_writing_ || open_.batch.empty()) return;
+  if (is_writing_) return;
+  if (open_.batch.empty()) {
+    if (!open_.effects.empty()) BeginRound(open_.effects);
+    return;
+  }
   is_writing_ = true;
   std::swap(open_, writing_);
   const storage::BatchHeader& header = writing_.batch.header();
@@ -46,8 +56,24 @@ void GroupCommit::OnWritten() {
   if (!failure_.ok()) return;
   is_writing_ = false;
   durable_ = writing_.batch.end();
+  if (replicated_) return BeginRound(writing_.effects);
+  committed_ = durable_;
   for (Effect& effect : writing_.effects) release_(std::move(effect));
   writing_.effects.clear();
+}
+
+void GroupCommit::BeginRound(std::vector<Effect>& effects) {
+  unconfirmed_.push_back({++round_, durable_, std::exchange(effects, {})});
+}
+
+void GroupCommit::Confirm(std::uint64_t round, LogPosition position) {
+  committed_ = std::clamp(position, committed_, durable_);
+  while (!unconfirmed_.empty() && unconfirmed_.front().number <= round &&
+         unconfirmed_.front().end <= committed_) {
+    std::vector<Effect> effects = std::move(unconfirmed_.front().effects);
+    unconfirmed_.pop_front();
+    for (Effect& effect : effects) release_(std::move(effect));
+  }
 }
 
 void GroupCommit::ReleaseMemory() {

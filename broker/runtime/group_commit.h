@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -13,11 +14,15 @@
 namespace escrow::runtime {
 
 // While one batch syncs, the next fills. Nothing waits for a timer.
+//
+// With replicas, each durable batch begins a *round*, and so do effects that come with no batch to
+// wait for. A replica that echoes the round had no later leader when its effects were decided.
 class GroupCommit {
  public:
   using Release = absl::AnyInvocable<void(Effect)>;
 
-  GroupCommit(storage::CommitLog& log, Executor& executor, Release release);
+  // All of the log is committed so far.
+  GroupCommit(storage::CommitLog& log, Executor& executor, bool replicated, Release release);
 
   Extent Add(storage::ItemKind kind, const google::protobuf::MessageLite& item);
   Extent AddBody(absl::string_view content) {
@@ -28,6 +33,8 @@ class GroupCommit {
 
   // Starts to write the open batch, unless it is empty or the one before it is still being written.
   void Write(std::int64_t now_ms);
+  // The in-sync replicas have all echoed `round`, and synced the log up to `position`.
+  void Confirm(std::uint64_t round, LogPosition position);
   // Has the next batch begin a segment, so that retention can get at the current one.
   void RollSegment() { roll_segment_ = true; }
   // Gives back the buffers of a burst.
@@ -40,13 +47,17 @@ class GroupCommit {
   // Where the open batch begins, and how much it holds.
   LogPosition open_position() const { return open_.batch.header().position; }
   std::size_t open_bytes() const { return open_.batch.header().length; }
-  bool has_room() const { return open_bytes() < 8 * kMiB; }
+  bool has_room() const { return open_bytes() < 8 * kMiB && durable_ - committed_ < 32 * kMiB; }
+  bool holds_effects() const {
+    return is_writing_ || !open_.batch.empty() || !open_.effects.empty() || !unconfirmed_.empty();
+  }
+  std::uint64_t round() const { return round_; }
   // The end of what the core has written.
   LogPosition written() const { return open_.batch.end(); }
   // The end of what has been synced here.
   LogPosition durable() const { return durable_; }
   // The end of what may be revealed. Without replicas, that is what is durable.
-  LogPosition committed() const { return durable_; }
+  LogPosition committed() const { return committed_; }
   // After a failed write or sync nothing more is released, and the process has to end.
   const absl::Status& failure() const { return failure_; }
 
@@ -56,10 +67,18 @@ class GroupCommit {
     std::vector<Effect> effects;
   };
 
+  struct Round {
+    std::uint64_t number = 0;
+    LogPosition end{};
+    std::vector<Effect> effects;
+  };
+
   void OnWritten();
+  void BeginRound(std::vector<Effect>& effects);
 
   storage::CommitLog& log_;
   Executor& executor_;
+  const bool replicated_;
   Release release_;
   Stage open_;
   Stage writing_;
@@ -68,6 +87,9 @@ class GroupCommit {
   // The job's own until it ends.
   absl::Status write_result_;
   LogPosition durable_;
+  LogPosition committed_ = durable_;
+  std::uint64_t round_ = 0;
+  std::deque<Round> unconfirmed_;
   absl::Status failure_;
 };
 

@@ -27,6 +27,8 @@ class Service {
   virtual void Sent(SessionId session, std::size_t charged_bytes) = 0;
   virtual void EndInput(SessionId session) = 0;
   virtual void CloseSession(SessionId session) = 0;
+  // Closes it for a reason of the broker's own, so that its client's open work is left to go on.
+  virtual void DropSession(SessionId session) = 0;
 };
 
 // The one way out. All that an effect reveals is committed by then; its session may have closed.
@@ -35,6 +37,9 @@ class Outlet {
   virtual ~Outlet() = default;
 
   virtual void Deliver(Effect effect) = 0;
+  // Only in a cluster: the leader that had the session is lost to it. Its unanswered commands stay
+  // so, and may or may not take effect. It is still open, as if new, and has yet to be closed.
+  virtual void Sever(SessionId /*session*/, const std::string& /*reason*/) {}
 };
 
 // Jobs of one lane run one at a time; lanes may run beside each other and beside the runtime.
@@ -46,6 +51,8 @@ enum class Lane : std::uint8_t {
   kColdRead,
   // Reads of halves for check-backs.
   kCheck,
+  // A cluster node's calls to etcd.
+  kRegistry,
 };
 
 struct Job {

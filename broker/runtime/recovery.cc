@@ -15,27 +15,33 @@ using storage::ItemKind;
 
 constexpr std::size_t kEntriesPerRebuildWrite = 256 << 10;
 
-// The store's mark, if it can be trusted for the log in `segments`.
-absl::StatusOr<std::optional<storage::IndexMark>> UsableMark(
-    storage::KeyValueStore& store, const std::vector<storage::Segment>& segments) {
+// The store's mark, if it can be trusted for a log that begins with `first`, which is null for
+// none.
+absl::StatusOr<std::optional<storage::IndexMark>> UsableMark(storage::KeyValueStore& store,
+                                                             const storage::Segment* first) {
   const auto mark = storage::Index(store).StoredMark();
   if (!mark.ok() && !absl::IsDataLoss(mark.status())) return mark.status();
   if (mark.ok() && *mark &&
-      (segments.empty() ||
-       ((*mark)->log_id == segments.front().log_id && (*mark)->covered >= segments.front().base))) {
+      (first == nullptr || ((*mark)->log_id == first->log_id && (*mark)->covered >= first->base))) {
     return *mark;
   }
-  LOG_IF(WARNING, !segments.empty()) << "Building the index from the log";
+  LOG_IF(WARNING, first != nullptr) << "Building the index from the log";
   ESCROW_RETURN_IF_ERROR(store.Clear());
   return std::nullopt;
+}
+
+storage::IndexMark EmptyMark(const storage::CommitLog& log) {
+  return {.log_id = log.id(), .covered = log.start()};
 }
 
 absl::Status MissingSegments(const storage::CommitLog& log) {
   return log.DamageAt(log.start(), "the segments before this one are missing");
 }
 
-absl::Status CatchUp(storage::CommitLog& log, storage::KeyValueStore& store,
-                     storage::IndexMark& mark) {
+}  // namespace
+
+absl::StatusOr<LogPosition> CatchUp(storage::CommitLog& log, storage::KeyValueStore& store,
+                                    LogPosition until, storage::IndexMark& mark) {
   storage::Index index(store);
   const auto write = [&] {
     absl::Status written = store.Write(index.Freeze(mark)->Encode());
@@ -44,8 +50,8 @@ absl::Status CatchUp(storage::CommitLog& log, storage::KeyValueStore& store,
   };
 
   v1::records::Record record;
-  const LogPosition from = mark.covered;
-  ESCROW_RETURN_IF_ERROR(log.Scan(from, [&](const BatchHeader& batch, std::span<const Item> items) {
+  std::uint64_t floor = 0;
+  const auto visit = [&](const BatchHeader& batch, std::span<const Item> items) {
     for (const Item& item : items) {
       if (item.kind == ItemKind::kBody) {
         if (item.intact) IndexBody(item.content, item.extent, index);
@@ -53,33 +59,40 @@ absl::Status CatchUp(storage::CommitLog& log, storage::KeyValueStore& store,
       }
       ESCROW_RETURN_IF_ERROR(ParseRecord(log, item.extent, item.content, record));
       IndexRecord(record, item.extent, index);
+      floor = std::max({floor, record.trimmed().floor(), record.checkpoint_head().floor()});
       if (record.checkpoint_chunk().last()) {
         mark.checkpoint = LogPosition{record.checkpoint_chunk().head_batch()};
       }
     }
     mark.covered = batch.end();
     return index.unfrozen_entries() < kEntriesPerRebuildWrite ? absl::OkStatus() : write();
-  }));
-  return mark.covered == from ? absl::OkStatus() : write();
+  };
+  if (mark.covered < until) {
+    ESCROW_RETURN_IF_ERROR(log.Scan(mark.covered, visit, until));
+    ESCROW_RETURN_IF_ERROR(write());
+  }
+  return LogPosition{floor};
 }
 
-}  // namespace
-
-absl::StatusOr<RecoveredLog> RecoverLogAndIndex(storage::FileSystem& files,
-                                                storage::KeyValueStore& store,
-                                                const storage::LogOptions& options,
-                                                std::int64_t now_ms) {
+absl::StatusOr<RecoveredLog> OpenLog(storage::FileSystem& files, storage::KeyValueStore& store,
+                                     const storage::LogOptions& options, std::int64_t now_ms) {
   ESCROW_RETURN_IF_ERROR(files.CreateDirectories(options.directory));
   ESCROW_ASSIGN_OR_RETURN(const auto segments, storage::ListSegments(files, options.directory));
-  ESCROW_ASSIGN_OR_RETURN(const auto stored, UsableMark(store, segments));
+  ESCROW_ASSIGN_OR_RETURN(const auto stored,
+                          UsableMark(store, segments.empty() ? nullptr : &segments.front()));
   RecoveredLog recovered;
   ESCROW_ASSIGN_OR_RETURN(
       recovered.log,
       storage::CommitLog::Open(files, options, stored ? stored->covered : LogPosition{}, now_ms));
-  recovered.mark = stored.value_or(
-      storage::IndexMark{.log_id = recovered.log->id(), .covered = recovered.log->start()});
-  ESCROW_RETURN_IF_ERROR(CatchUp(*recovered.log, store, recovered.mark));
+  recovered.mark = stored.value_or(EmptyMark(*recovered.log));
   return recovered;
+}
+
+absl::StatusOr<storage::IndexMark> MarkFor(const storage::CommitLog& log,
+                                           storage::KeyValueStore& store) {
+  const storage::Segment first = log.SegmentAt(log.start());
+  ESCROW_ASSIGN_OR_RETURN(const auto stored, UsableMark(store, &first));
+  return stored.value_or(EmptyMark(log));
 }
 
 absl::Status ReplayLog(storage::CommitLog& log, LogPosition checkpoint, core::Core& core) {

@@ -10,16 +10,21 @@
 namespace escrow::runtime {
 
 struct RecoveredLog {
-  std::unique_ptr<storage::CommitLog> log;
-  // Covers the whole log.
+  std::shared_ptr<storage::CommitLog> log;
+  // How far the index covers it.
   storage::IndexMark mark;
 };
 
-// An index that is missing, outdated, damaged or of another log is built again.
-absl::StatusOr<RecoveredLog> RecoverLogAndIndex(storage::FileSystem& files,
-                                                storage::KeyValueStore& store,
-                                                const storage::LogOptions& options,
-                                                std::int64_t now_ms);
+// With these two, an index that is missing, outdated, damaged or of another log is cleared.
+absl::StatusOr<RecoveredLog> OpenLog(storage::FileSystem& files, storage::KeyValueStore& store,
+                                     const storage::LogOptions& options, std::int64_t now_ms);
+absl::StatusOr<storage::IndexMark> MarkFor(const storage::CommitLog& log,
+                                           storage::KeyValueStore& store);
+
+// Indexes the batches from `mark` on, until one has reached `until`. Gives the highest floor of
+// retention that they state.
+absl::StatusOr<LogPosition> CatchUp(storage::CommitLog& log, storage::KeyValueStore& store,
+                                    LogPosition until, storage::IndexMark& mark);
 
 // Brings an empty core to the end of the log, from the checkpoint that begins in the batch at
 // `checkpoint`, or from the log's first byte if that is 0.

@@ -23,8 +23,27 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Surroundings surroundi
                                                           core::Moment now) {
   ESCROW_ASSIGN_OR_RETURN(
       RecoveredLog recovered,
-      RecoverLogAndIndex(surroundings.files, surroundings.index_store, options.log, now.wall_ms));
-  std::unique_ptr<Runtime> runtime(new Runtime(surroundings, options, std::move(recovered)));
+      OpenLog(surroundings.files, surroundings.index_store, options.log, now.wall_ms));
+  return Start(surroundings, options, std::move(recovered), /*replicated=*/false, now);
+}
+
+absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Lead(Surroundings surroundings,
+                                                       const Options& options,
+                                                       std::shared_ptr<storage::CommitLog> log,
+                                                       core::Moment now) {
+  ESCROW_ASSIGN_OR_RETURN(const storage::IndexMark mark, MarkFor(*log, surroundings.index_store));
+  return Start(surroundings, options, {std::move(log), mark}, /*replicated=*/true, now);
+}
+
+absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Start(Surroundings surroundings,
+                                                        const Options& options,
+                                                        RecoveredLog recovered, bool replicated,
+                                                        core::Moment now) {
+  ESCROW_RETURN_IF_ERROR(
+      CatchUp(*recovered.log, surroundings.index_store, recovered.log->tail().end, recovered.mark)
+          .status());
+  std::unique_ptr<Runtime> runtime(
+      new Runtime(surroundings, options, std::move(recovered), replicated));
   runtime->counters_ = StartCounting(now.wall_ms);
   runtime->core_.SetTime(now);
   ESCROW_RETURN_IF_ERROR(ReplayLog(*runtime->log_, runtime->checkpointer_.last(), runtime->core_));
@@ -38,12 +57,14 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Surroundings surroundi
   return runtime;
 }
 
-Runtime::Runtime(Surroundings surroundings, const Options& options, RecoveredLog recovered)
+Runtime::Runtime(Surroundings surroundings, const Options& options, RecoveredLog recovered,
+                 bool replicated)
     : surroundings_(surroundings),
       options_(options),
       log_(std::move(recovered.log)),
       index_(surroundings.index_store),
-      commits_(*log_, surroundings.executor, [this](Effect effect) { Release(std::move(effect)); }),
+      commits_(*log_, surroundings.executor, replicated,
+               [this](Effect effect) { Release(std::move(effect)); }),
       index_writer_(index_, surroundings.index_store, surroundings.executor, recovered.mark,
                     options.index_period),
       history_(index_, *log_, commits_),
@@ -256,11 +277,11 @@ void Runtime::Drain() {
 
 bool Runtime::IsSettled() const { return index_writer_.stored().covered == commits_.written(); }
 
-const absl::Status& Runtime::log_failure() const {
+absl::Status Runtime::log_failure() const {
   return commits_.failure().ok() ? disposal_.log_failure() : commits_.failure();
 }
 
-absl::Status Runtime::index_failure() const {
+absl::Status Runtime::failure() const {
   absl::Status failure = history_.index_failure();
   failure.Update(index_writer_.failure());
   failure.Update(disposal_.index_failure());

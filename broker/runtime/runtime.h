@@ -6,6 +6,7 @@
 
 #include "broker/core/core.h"
 #include "broker/runtime/disk_gauge.h"
+#include "broker/runtime/engine.h"
 #include "broker/runtime/group_commit.h"
 #include "broker/runtime/index_writer.h"
 #include "broker/runtime/indexed_history.h"
@@ -26,20 +27,23 @@ struct Surroundings {
   Outlet& outlet;
 };
 
-// The host's loop is: SetTime(), the Service calls and job completions at hand, Step(), and then
-// sleep until something happens or NextDeadline().
-class Runtime final : public Service, private core::Journal {
+class Runtime final : public Engine, private core::Journal {
  public:
   static absl::StatusOr<std::unique_ptr<Runtime>> Recover(Surroundings surroundings,
                                                           const Options& options, core::Moment now);
+  // For a cluster's leader, on a log that is committed to its end. Effects then wait for Confirm().
+  // It submits no job, so it can be one.
+  static absl::StatusOr<std::unique_ptr<Runtime>> Lead(Surroundings surroundings,
+                                                       const Options& options,
+                                                       std::shared_ptr<storage::CommitLog> log,
+                                                       core::Moment now);
 
-  void SetTime(core::Moment now);
-  void Step();
-  core::Deadline NextDeadline() const;
+  void SetTime(core::Moment now) override;
+  void Step() override;
+  core::Deadline NextDeadline() const override;
 
-  // For the checker: when to call StartDueChecks() next.
-  core::Deadline NextCheckDue() { return core_.checking().NextDue(); }
-  void StartDueChecks() { core_.checking().Run(); }
+  core::Deadline NextCheckDue() override { return core_.checking().NextDue(); }
+  void StartDueChecks() override { core_.checking().Run(); }
 
   void OpenSession(SessionId session, std::string address, core::Principal principal) override;
   void ChangePrincipal(SessionId session, core::Principal principal) override;
@@ -48,22 +52,29 @@ class Runtime final : public Service, private core::Journal {
   void Sent(SessionId session, std::size_t charged_bytes) override;
   void EndInput(SessionId session) override;
   void CloseSession(SessionId session) override;
+  void DropSession(SessionId session) override { core_.DropSession(session); }
 
-  // Refuses new work and ends all waiting. Step on until IsSettled(), then Close().
-  void Drain();
+  void Drain() override;
   // Whether all that was written is committed and indexed.
-  bool IsSettled() const;
-  absl::Status Close() { return log_->Seal(); }
+  bool IsSettled() const override;
+  absl::Status Close() override { return log_->Seal(); }
 
-  // With either of these the runtime is of no more use. A DataLoss of the index is mended by
-  // clearing its store and recovering.
-  const absl::Status& log_failure() const;
-  absl::Status index_failure() const;
+  absl::Status log_failure() const override;
+  absl::Status failure() const override;
+
+  // See GroupCommit.
+  const GroupCommit& commits() const { return commits_; }
+  void Confirm(std::uint64_t round, LogPosition position) { commits_.Confirm(round, position); }
 
   const core::State& state() const { return core_.state(); }
 
  private:
-  Runtime(Surroundings surroundings, const Options& options, RecoveredLog recovered);
+  static absl::StatusOr<std::unique_ptr<Runtime>> Start(Surroundings surroundings,
+                                                        const Options& options,
+                                                        RecoveredLog recovered, bool replicated,
+                                                        core::Moment now);
+  Runtime(Surroundings surroundings, const Options& options, RecoveredLog recovered,
+          bool replicated);
 
   Extent WriteBody(const v1::StoredMessage& message) override;
   void WriteRecord(const v1::records::Record& record) override;
@@ -88,7 +99,7 @@ class Runtime final : public Service, private core::Journal {
 
   const Surroundings surroundings_;
   const Options options_;
-  const std::unique_ptr<storage::CommitLog> log_;
+  const std::shared_ptr<storage::CommitLog> log_;
   storage::Index index_;
   GroupCommit commits_;
   IndexWriter index_writer_;

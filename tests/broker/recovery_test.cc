@@ -89,7 +89,7 @@ TEST_F(RecoveryTest, AnIndexThatLostEntriesFailsInsteadOfSkippingMessages) {
   Advance(2s);
   std::erase_if(store.rows, [](const auto& row) { return row.first.starts_with("rt"); });
   EXPECT_THAT(Call("pull { group: 'g' topic: 't' }"), IsRefused(v1::Error::RETRY_LATER, "index"));
-  EXPECT_TRUE(absl::IsDataLoss(broker->index_failure()));
+  EXPECT_TRUE(absl::IsDataLoss(broker->failure()));
 }
 
 TEST_F(RecoveryTest, ALogThatIsShorterThanItsIndexIsRefused) {

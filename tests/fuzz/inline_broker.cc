@@ -75,7 +75,7 @@ void InlineBroker::OnEffect(core::Effect effect) {
 void InlineBroker::SettleUnharmed() {
   Settle();
   CHECK_EQ(broker->log_failure(), absl::OkStatus());
-  CHECK_EQ(broker->index_failure(), absl::OkStatus());
+  CHECK_EQ(broker->failure(), absl::OkStatus());
 }
 
 }  // namespace escrow::fuzz

@@ -44,7 +44,7 @@ class StreamCall final : public GrpcCall {
       bytes_in_flight_ = outbox_.front().charged_bytes;
       stream_.Write(ToBuffer(outbox_.front().frame), WriteTag(written_));
       outbox_.pop_front();
-    } else if (ending_ && unanswered_ == 0) {
+    } else if (ending_ && (unanswered_ == 0 || is_severed_)) {
       stream_.Finish(*ending_, WriteTag(finished_));
     }
   }
@@ -67,6 +67,10 @@ class StreamCall final : public GrpcCall {
   }
 
   void Drain() override { End(ShuttingDownStatus()); }
+  void Sever(const std::string& reason) override {
+    is_severed_ = true;
+    ending_ ? Flush() : End(SeveredStatus(reason));
+  }
   void Revoke() override { End(WithErrorTrailer(RevokedStatus())); }
 
  private:
@@ -132,6 +136,7 @@ class StreamCall final : public GrpcCall {
   v1::ClientFrame* inbox_ = nullptr;
   int next_command_ = 0;
   std::size_t unanswered_ = 0;
+  bool is_severed_ = false;
   std::deque<Outgoing> outbox_;
   std::size_t bytes_in_flight_ = 0;
   std::optional<grpc::Status> ending_;

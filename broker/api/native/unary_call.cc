@@ -88,6 +88,9 @@ class UnaryCall final : public GrpcCall {
 
   void Flush() override {}
   void Drain() override {}
+  void Sever(const std::string& reason) override {
+    if (!is_writing()) Fail(SeveredStatus(reason));
+  }
 
  private:
   void Renew() override { new UnaryCall(method_, field_, switchboard()); }

@@ -25,7 +25,7 @@ Checker::Checker(Switchboard& switchboard, Stream& stream, const Caller& caller,
       session_(switchboard.Open(*this, caller.DisplayName(), caller.proven_key)) {}
 
 void Checker::Register() {
-  if (!producer_id_.empty() || std::exchange(is_registering_, true)) return;
+  if (has_resigned_ || !producer_id_.empty() || std::exchange(is_registering_, true)) return;
   v1::Command command;
   v1::RegisterRequest& request = *command.mutable_register_producer();
   request.set_group(caller_.ProducerGroup(topic_));
@@ -79,6 +79,14 @@ void Checker::Receive(Effect effect) {
                              << " gets no check-backs for now: " << reply.error().message();
   }
   ResumeWaiters();
+}
+
+// It registers with the next leader by itself, since clients are slow to open another stream.
+void Checker::Sever(const std::string& /*reason*/) {
+  producer_id_.clear();
+  is_registering_ = false;
+  ResumeWaiters();
+  stream_.WakeSoon(session_);
 }
 
 void Checker::Flush() { switchboard_.service().Sent(session_, std::exchange(reply_bytes_, 0)); }

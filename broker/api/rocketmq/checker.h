@@ -19,6 +19,8 @@ class Checker final : public Endpoint {
     // The stream reports `charged_bytes` to the core, for `session`, once they have left.
     virtual void Ask(const rmq::TelemetryCommand& check, SessionId session,
                      std::size_t charged_bytes) = 0;
+    // Has the checker resumed after a moment.
+    virtual void WakeSoon(SessionId session) = 0;
   };
 
   Checker(Switchboard& switchboard, Stream& stream, const Caller& caller, rmq::Resource topic,
@@ -37,11 +39,15 @@ class Checker final : public Endpoint {
   bool WasAskedAbout(const std::string& transaction_id) const;
   void AnswerUnknown(const std::string& transaction_id);
   // It is asked no more.
-  void Resign() { switchboard_.service().EndInput(session_); }
+  void Resign() {
+    has_resigned_ = true;
+    switchboard_.service().EndInput(session_);
+  }
 
   void Receive(Effect effect) override;
   void Flush() override;
-  void Resume() override {}
+  void Resume() override { Register(); }
+  void Sever(const std::string& reason) override;
   void Drain() override {}
   void DropIfStalled() override {}
 
@@ -56,6 +62,7 @@ class Checker final : public Endpoint {
   const SessionId session_;
   std::string producer_id_;
   bool is_registering_ = false;
+  bool has_resigned_ = false;
   std::vector<SessionId> waiters_;
   std::deque<std::string> last_asked_;
   std::size_t reply_bytes_ = 0;

@@ -35,6 +35,9 @@ class ExchangeCall final : public ClientCall {
 
   void Flush() override {}
   void Drain() override {}
+  void Sever(const std::string& reason) override {
+    if (!is_writing()) Fail(SeveredStatus(reason));
+  }
 
  private:
   void Renew() override { new ExchangeCall(post()); }

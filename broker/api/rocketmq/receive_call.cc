@@ -95,6 +95,9 @@ class ReceiveCall final : public ClientCall {
 
   void Flush() override {}
   void Drain() override {}
+  void Sever(const std::string& reason) override {
+    if (!is_writing()) Fail(SeveredStatus(reason));
+  }
 
  private:
   void Renew() override { new ReceiveCall(post()); }

@@ -35,6 +35,10 @@ class TelemetryCall final : public ClientCall, private Telemetry, private Checke
 
   void Resume() override { Flush(); }
   void Drain() override { End(ShuttingDownStatus()); }
+  // The stream goes on. Only a consumer's settings may have been waiting.
+  void Sever(const std::string& reason) override {
+    if (command_.settings().has_subscription()) End(SeveredStatus(reason));
+  }
   void Revoke() override { End(RevokedStatus()); }
 
  private:
@@ -122,6 +126,8 @@ class TelemetryCall final : public ClientCall, private Telemetry, private Checke
     checks_.push_back({ToBuffer(check), checker, charged_bytes});
     Flush();
   }
+
+  void WakeSoon(SessionId checker) override { clients().WakeAfterStartUp(checker); }
 
   void Write(Outgoing outgoing) {
     stream_.Write(outgoing.bytes, WriteTag(written_));

@@ -26,6 +26,11 @@ void Stopwatch::Deliver(runtime::Effect effect) {
   outlet_.Deliver(std::move(effect));
 }
 
+void Stopwatch::Sever(runtime::SessionId session, const std::string& reason) {
+  running_.erase(session);
+  outlet_.Sever(session, reason);
+}
+
 void Stopwatch::Submit(runtime::Job job) {
   if (job.lane == runtime::Lane::kLog) {
     job.work = [&syncs = monitor_.syncs(), work = std::move(job.work)]() mutable {

@@ -87,6 +87,7 @@ void VisitPlacements(const records::Record& record, Extent extent, PlacementVisi
     case Record::kTopicDeleted:
     case Record::kChecksConfigured:
     case Record::kAudited:
+    case Record::kElected:
     case Record::kBranched:
     case Record::KIND_NOT_SET:
       return;

@@ -1,0 +1,77 @@
+// The leader's link to one follower: it makes that one's log a copy of its own, and keeps it so.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "broker/cluster/guests.h"
+#include "broker/cluster/premises.h"
+
+namespace escrow::cluster {
+
+// How far the leader is.
+struct Progress {
+  // While this is false, no follower's log is changed.
+  bool leads = false;
+  LogPosition durable{};
+  // 0 until a batch of this epoch is committed.
+  LogPosition committed{};
+  std::uint64_t round = 0;
+};
+
+class Feed {
+ public:
+  Feed(Premises& premises, const Progress& progress, peers::Greeting greeting);
+
+  // Empty for a node that is off the roster.
+  void SetAddress(const std::string& address);
+  void OnNote(peers::Note& note);
+  void HangUp(const std::string& reason);
+
+  void Step();
+  void Beat(const v1::GetClusterResponse& report);
+
+  LinkId link() const { return link_; }
+  bool is_connected() const { return heard_at_.has_value(); }
+  // What the follower said on its present link, before its log was touched.
+  const std::optional<peers::Position>& first_position() const { return first_position_; }
+  // These start from 0 on each link, since the follower may be back with an older disk.
+  LogPosition acked() const { return acked_; }
+  std::uint64_t acked_round() const { return acked_round_; }
+  // Whether, within this time, it has had all that the leader had.
+  bool HasKeptUp(core::Millis within) const;
+
+ private:
+  void Dial();
+  void Match(const peers::Position& position);
+  void Order(const peers::Position& position, const std::optional<storage::BatchHeader>& last);
+  void Ship();
+  void SendAppend(std::optional<storage::CopiedBatches> copy);
+  void TrackLag();
+
+  Premises& premises_;
+  const Progress& progress_;
+  const peers::Greeting greeting_;
+  std::string address_;
+  std::string last_complaint_;
+
+  LinkId link_ = LinkId::kNone;
+  std::optional<Guests> guests_;
+  core::Deadline dialled_at_;
+  std::optional<core::Deadline> heard_at_;
+  std::optional<peers::Position> first_position_;
+  std::optional<peers::Position> unmatched_;
+  // Set once the logs match.
+  std::optional<LogPosition> sent_;
+  std::uint64_t sent_round_ = 0;
+  bool is_reading_ = false;
+  LogPosition acked_{};
+  std::uint64_t acked_round_ = 0;
+
+  // It has all that the leader had at `kept_up_at_`; and the leader had `target_` at `target_at_`.
+  std::optional<core::Deadline> kept_up_at_;
+  LogPosition target_{};
+  core::Deadline target_at_;
+};
+
+}  // namespace escrow::cluster

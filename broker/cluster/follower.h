@@ -1,0 +1,62 @@
+// A node that does not lead: it copies the leader's log, and forwards its clients' commands there.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "broker/cluster/premises.h"
+#include "broker/cluster/uplink.h"
+
+namespace escrow::cluster {
+
+class Follower {
+ public:
+  explicit Follower(Premises& premises) : premises_(premises) {}
+
+  // The greeting's epoch has been promised. It replaces any leader before it.
+  void Follow(LinkId link, const peers::Greeting& greeting);
+  void OnNote(peers::Note& note);
+  void HangUp(const std::string& reason);
+
+  void Step();
+  // Sends what its clients have asked.
+  void Flush();
+
+  LinkId link() const { return link_; }
+  bool has_leader() const { return link_ != LinkId::kNone; }
+  std::uint64_t epoch() const { return greeting_.epoch(); }
+  // Only while it has a leader, and has had a report from that.
+  const std::optional<v1::GetClusterResponse>& report() const { return report_; }
+
+ private:
+  void OnAppend(peers::Append& append);
+  void Obey();
+  void SendPosition();
+  void Write();
+  void SendAck();
+  void Tidy();
+
+  Premises& premises_;
+  LinkId link_ = LinkId::kNone;
+  peers::Greeting greeting_;
+  std::optional<Uplink> uplink_;
+  std::optional<v1::GetClusterResponse> report_;
+  core::Deadline heard_at_;
+
+  // A greeting, rewind or reseed, which waits until the log is left alone.
+  std::optional<peers::Note> order_;
+  // The leader has found the log to be a beginning of its own.
+  bool is_matched_ = false;
+  std::deque<storage::CopiedBatches> unwritten_;
+  bool is_writing_ = false;
+  LogPosition durable_{};
+  LogPosition committed_{};
+  std::uint64_t round_ = 0;
+  bool owes_ack_ = false;
+
+  bool is_tidying_ = false;
+  LogPosition tidied_{};
+  core::Deadline next_tidying_;
+};
+
+}  // namespace escrow::cluster

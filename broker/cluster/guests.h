@@ -1,0 +1,43 @@
+// The leader's end of an Uplink: the sessions that one follower forwards.
+#pragma once
+
+#include "absl/container/btree_map.h"
+#include "broker/cluster/ports.h"
+#include "broker/cluster/router.h"
+
+namespace escrow::cluster {
+
+class Guests final : private runtime::Outlet {
+ public:
+  Guests(Links& links, LinkId link, Router& router) : links_(links), link_(link), router_(router) {}
+  Guests(const Guests&) = delete;
+  Guests& operator=(const Guests&) = delete;
+  // Drops the sessions: that the link has ended says nothing about their clients.
+  ~Guests() override;
+
+  void OnForward(peers::Forward& forward);
+  // Sends what has gathered.
+  void Flush(bool beat);
+
+ private:
+  void Take(peers::Forward::Session& entry);
+  peers::Return::Effect& AddEffect(SessionId session);
+  void Close(SessionId session, bool drop);
+
+  void Deliver(Effect effect) override;
+  void Sever(SessionId session, const std::string& reason) override;
+
+  Links& links_;
+  const LinkId link_;
+  Router& router_;
+
+  // The follower's ids and the router's.
+  absl::btree_map<std::uint64_t, SessionId> by_far_id_;
+  absl::flat_hash_map<SessionId, std::uint64_t> far_ids_;
+  // By the follower's id, the bytes of commands that it has not been told are taken.
+  absl::btree_map<std::uint64_t, std::pair<SessionId, std::size_t>> untold_;
+  peers::Note note_;
+  std::size_t credit_ = 0;
+};
+
+}  // namespace escrow::cluster

@@ -1,0 +1,329 @@
+#include "broker/cluster/leader.h"
+
+#include <glog/logging.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "storage/segment.h"
+
+namespace escrow::cluster {
+namespace {
+
+using core::Millis;
+
+constexpr Millis kBeatPeriod(200);
+// For etcd to take a replica out, before clients are sent away.
+constexpr Millis kTimeToDrop(1500);
+// A leader that cannot reach enough nodes for this long lets another try.
+constexpr Millis kLongestIsolation = std::chrono::seconds(3);
+constexpr Millis kLongestHandOver = std::chrono::seconds(1);
+// A replica is counted once it is within this part of the time-out.
+constexpr int kJoiningMargin = 4;
+
+std::pair<std::uint64_t, std::uint64_t> RankOf(const peers::Position& position) {
+  return {position.last().epoch(), position.last().end()};
+}
+
+}  // namespace
+
+Leader::Leader(Premises& premises, const Registry::Sight& sight)
+    : premises_(premises),
+      phase_since_(premises.awake),
+      whole_at_(premises.awake),
+      in_touch_at_(premises.awake) {
+  LOG(INFO) << "Elected for epoch " << sight.roster.epoch();
+  OnSight(sight);
+}
+
+void Leader::OnSight(const Registry::Sight& sight) {
+  if (is_retired() || sight.revision <= revision_) return;
+  revision_ = sight.revision;
+  roster_ = sight.roster;
+  const Names recorded = InSyncOf(roster_);
+  LOG_IF(INFO, recorded != recorded_) << "In sync: " << absl::StrJoin(recorded, ", ");
+  recorded_ = recorded;
+  proposed_.clear();
+
+  for (const peers::Roster::Member& member : roster_.members()) {
+    if (member.name() == options().name) continue;
+    peers::Greeting greeting;
+    greeting.set_cluster_id(roster_.cluster_id());
+    greeting.set_log_id(roster_.log_id());
+    greeting.set_format(storage::kFormatVersion);
+    greeting.set_epoch(epoch());
+    greeting.set_from(options().name);
+    greeting.set_to(member.name());
+    feeds_.try_emplace(member.name(), premises_, progress_, std::move(greeting));
+  }
+  for (auto& [name, feed] : feeds_) {
+    const peers::Roster::Member* member = FindMember(roster_, name);
+    feed.SetAddress(member != nullptr ? member->address() : "");
+    if (member == nullptr || recorded_.contains(name)) joining_.erase(name);
+  }
+  if (CanSucceed(roster_.successor())) HandOver();
+}
+
+std::optional<peers::Roster> Leader::Propose() {
+  if (!progress_.leads || phase_ >= Phase::kHandingOver) return std::nullopt;
+  Names wanted;
+  for (const std::string& name : joining_) {
+    if (feeds_.at(name).acked() >= std::max(progress_.committed, established_at_))
+      wanted.insert(name);
+  }
+  Names with_laggards = wanted;
+  for (const std::string& name : recorded_) {
+    with_laggards.insert(name);
+    if (KeepsUp(name)) wanted.insert(name);
+  }
+  if (wanted.size() < options().min_in_sync) wanted = with_laggards;
+  // Only a write settles whether an earlier proposal was taken. A successor that is still named is
+  // this node, or cannot take over.
+  if (wanted == recorded_ && proposed_.empty() && roster_.successor().empty()) return std::nullopt;
+  proposed_.insert(wanted.begin(), wanted.end());
+  peers::Roster proposal = roster_;
+  SetInSync(proposal, wanted);
+  proposal.clear_successor();
+  return proposal;
+}
+
+Feed* Leader::FindFeed(LinkId link) {
+  for (auto& [name, feed] : feeds_) {
+    if (feed.link() == link) return &feed;
+  }
+  return nullptr;
+}
+
+void Leader::Step() {
+  if (phase_ == Phase::kComparing) Compare();
+  // What has just become durable leaves before the next sync begins.
+  if (!is_retired()) FeedFollowers();
+  if (progress_.leads && !is_retired()) AdvanceCommit();
+  if (phase_ == Phase::kEstablishing && progress_.committed > LogPosition{}) Recover();
+  if (!is_retired()) WatchReplicas();
+  if (runtime() != nullptr) Serve();
+  if (is_retired()) return;
+  FeedFollowers();
+  if (premises_.awake < next_beat_) return;
+  next_beat_ = premises_.awake + kBeatPeriod;
+  const v1::GetClusterResponse report = Report();
+  for (auto& [name, feed] : feeds_) feed.Beat(report);
+}
+
+void Leader::FeedFollowers() {
+  if (runtime_) {
+    progress_.durable = runtime_->commits().durable();
+    progress_.round = runtime_->commits().round();
+  }
+  for (auto& [name, feed] : feeds_) feed.Step();
+}
+
+// Some in-sync node has all that was committed: any that is trusted, or else the one with the
+// highest log of them all. Each has promised this epoch before it tells its position.
+void Leader::Compare() {
+  auto highest = RankOf(premises_.replica.PositionIn(roster_.log_id()));
+  std::string best;
+  bool heard_all = true;
+  bool heard_trusted = false;
+  for (const auto& [name, feed] : feeds_) {
+    if (!recorded_.contains(name)) continue;
+    const std::optional<peers::Position>& position = feed.first_position();
+    heard_all &= position.has_value();
+    if (!position) continue;
+    heard_trusted |= position->trusted();
+    if (RankOf(*position) > highest) std::tie(highest, best) = std::pair(RankOf(*position), name);
+  }
+  if (!premises_.trusted && !best.empty()) {
+    successor_ = best;
+    Retire("the log of " + best + " goes further");
+  } else if (premises_.trusted || heard_all || heard_trusted) {
+    BeginEpoch();
+  }
+}
+
+void Leader::BeginEpoch() {
+  phase_ = Phase::kEstablishing;
+  premises_.trusted = true;
+  premises_.jobs.Run(
+      runtime::Lane::kLog, 0,
+      [&replica = premises_.replica, epoch = epoch(), name = options().name,
+       now_ms = premises_.now.wall_ms] { return replica.BeginEpoch(epoch, name, now_ms); },
+      [this](const absl::Status& status) {
+        premises_.log_failure.Update(status);
+        progress_.leads = status.ok();
+        progress_.durable = established_at_ = premises_.replica.end();
+      });
+}
+
+void Leader::AdvanceCommit() {
+  if (recorded_.size() < options().min_in_sync) return;
+  LogPosition position = progress_.durable;
+  std::uint64_t round = progress_.round;
+  for (const auto& [name, feed] : feeds_) {
+    if (!IsCounted(name)) continue;
+    position = std::min(position, feed.acked());
+    round = std::min(round, feed.acked_round());
+  }
+  // A log that lacks this epoch could still lose a comparison, and be cut.
+  if (position < established_at_) return;
+  progress_.committed = std::max(progress_.committed, position);
+  confirmed_round_ = std::max(confirmed_round_, round);
+}
+
+void Leader::Recover() {
+  phase_ = Phase::kRecovering;
+  premises_.replica.ForgetIndex();
+  runtime::Options recovery = options().runtime;
+  // Its ids must differ from those of every earlier runtime, this node's included.
+  recovery.log.seed ^= epoch() * 0x9E37'79B9'7F4A'7C15;
+  premises_.jobs.Run(
+      runtime::Lane::kIndex, 0,
+      [&premises = premises_, recovery, now = premises_.now] {
+        return runtime::Runtime::Lead(
+            {premises.files, premises.index_store, premises.jobs, premises.router}, recovery,
+            premises.replica.log(), now);
+      },
+      [this](absl::StatusOr<std::unique_ptr<runtime::Runtime>> recovered) {
+        // Not a DataLoss: clearing the index would not mend the log.
+        if (!recovered.ok())
+          premises_.failure.Update(absl::FailedPreconditionError(recovered.status().message()));
+        if (!recovered.ok() || is_retired()) return;
+        runtime_ = *std::move(recovered);
+        runtime_->SetTime(premises_.now);
+        phase_ = Phase::kServing;
+        LOG(INFO) << "Leading epoch " << epoch() << ", with "
+                  << runtime_->state().transactions.by_serial().size() << " undecided transactions";
+      });
+}
+
+void Leader::Serve() {
+  runtime_->Confirm(confirmed_round_, progress_.committed);
+  runtime_->Step();
+  if (recorded_.size() == 1) {
+    // No ack will come to bring about another step.
+    FeedFollowers();
+    AdvanceCommit();
+    runtime_->Confirm(confirmed_round_, progress_.committed);
+  }
+  premises_.log_failure.Update(runtime_->log_failure());
+  premises_.failure.Update(runtime_->failure());
+  if (phase_ != Phase::kHandingOver) return;
+  const bool has_answered_all = !runtime_->commits().holds_effects() && premises_.jobs.is_quiet();
+  if (has_answered_all || premises_.awake - phase_since_ > kLongestHandOver)
+    Retire("it is handing over");
+}
+
+void Leader::WatchReplicas() {
+  const core::Deadline now = premises_.awake;
+  std::size_t in_touch = 1;
+  for (const auto& [name, feed] : feeds_) {
+    in_touch += feed.is_connected() ? 1 : 0;
+    if (!KeepsUp(name)) joining_.erase(name);
+    if (!recorded_.contains(name) && feed.acked() > LogPosition{} &&
+        feed.HasKeptUp(options().replica_timeout / kJoiningMargin)) {
+      joining_.insert(name);
+    }
+  }
+  if (phase_ != Phase::kComparing && (in_touch >= options().min_in_sync || recorded_.size() == 1))
+    in_touch_at_ = now;
+  if (now - in_touch_at_ > kLongestIsolation) return Retire(Outage());
+
+  const auto keeping_up =
+      std::ranges::count_if(recorded_, [&](const std::string& name) { return KeepsUp(name); });
+  const bool has_enough = std::cmp_greater_equal(keeping_up, options().min_in_sync);
+  const bool is_whole = has_enough && Missing().empty();
+  if (is_whole) whole_at_ = now;
+  if (phase_ != Phase::kServing) return;
+  if (is_whole && !premises_.router.has_route()) {
+    premises_.router.SetRoute(*runtime_);
+  } else if (premises_.router.has_route() && (!has_enough || now - whole_at_ > kTimeToDrop)) {
+    LOG(WARNING) << "Refusing calls: " << Outage();
+    premises_.router.LoseRoute(Outage(), now);
+  }
+}
+
+void Leader::HandOver() {
+  if (phase_ >= Phase::kHandingOver) return;
+  for (const auto& [name, feed] : feeds_) {
+    if (CanSucceed(name) && (successor_.empty() || name == roster_.successor())) successor_ = name;
+  }
+  if (!premises_.router.has_route()) return Retire("it is handing over");
+  phase_ = Phase::kHandingOver;
+  phase_since_ = premises_.awake;
+  premises_.router.Hold();
+  runtime_->Drain();
+}
+
+void Leader::Retire(const std::string& reason) {
+  if (is_retired()) return;
+  LOG(INFO) << "Giving up epoch " << epoch() << ": " << reason;
+  phase_ = Phase::kRetired;
+  premises_.router.LoseRoute("the leader has stepped down: " + reason, premises_.awake);
+  for (auto& [name, feed] : feeds_) feed.HangUp("this node no longer leads");
+}
+
+bool Leader::IsCounted(const std::string& name) const {
+  return recorded_.contains(name) || proposed_.contains(name) || joining_.contains(name);
+}
+
+bool Leader::KeepsUp(const std::string& name) const {
+  const auto feed = feeds_.find(name);
+  return feed == feeds_.end() ? name == options().name
+                              : feed->second.HasKeptUp(options().replica_timeout);
+}
+
+bool Leader::CanSucceed(const std::string& name) const {
+  return name != options().name && recorded_.contains(name) && KeepsUp(name) &&
+         feeds_.at(name).acked() > LogPosition{};
+}
+
+Names Leader::Missing() const {
+  Names missing;
+  for (const auto& [name, feed] : feeds_) {
+    if (IsCounted(name) && !KeepsUp(name)) missing.insert(name);
+  }
+  return missing;
+}
+
+std::string Leader::Outage() const {
+  const Names missing = Missing();
+  const std::string names = absl::StrJoin(missing, ", ");
+  if (phase_ == Phase::kComparing) {
+    return absl::StrCat("node ", options().name,
+                        " has restarted, and cannot lead before it has compared logs with ",
+                        missing.empty() ? "the other in-sync nodes" : names);
+  }
+  const auto present = std::ranges::count_if(
+      recorded_, [&](const std::string& name) { return !missing.contains(name); });
+  if (std::cmp_less(present, options().min_in_sync)) {
+    return absl::StrCat("only ", present, " of the ", options().min_in_sync,
+                        " in-sync replicas that --min-in-sync asks for can be written to",
+                        missing.empty() ? "" : "; missing or behind: ", names);
+  }
+  if (!missing.empty())
+    return absl::StrCat("in-sync replica ", names,
+                        " is missing or behind, and etcd has not taken it out");
+  return absl::StrCat("node ", options().name,
+                      phase_ < Phase::kServing ? " is about to lead" : " is handing over");
+}
+
+v1::GetClusterResponse Leader::Report() const {
+  v1::GetClusterResponse report = Describe(roster_);
+  report.set_leader(options().name);
+  report.set_min_in_sync(static_cast<std::uint32_t>(options().min_in_sync));
+  report.set_committed(ToInteger(progress_.committed));
+  if (!premises_.router.has_route()) report.set_outage(Outage());
+  for (v1::NodeInfo& node : *report.mutable_nodes()) {
+    const auto feed = feeds_.find(node.name());
+    const bool is_self = feed == feeds_.end();
+    const LogPosition position = is_self ? progress_.durable : feed->second.acked();
+    node.set_connected(is_self || feed->second.is_connected());
+    if (!node.connected()) continue;
+    node.set_position(ToInteger(position));
+    const LogPosition has = std::max(position, premises_.replica.log()->start());
+    node.set_lag_bytes(progress_.durable - std::min(has, progress_.durable));
+  }
+  return report;
+}
+
+}  // namespace escrow::cluster

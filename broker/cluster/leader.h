@@ -1,0 +1,96 @@
+// A node's term as leader, from the epoch that etcd gave it until it gives way.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "broker/cluster/feed.h"
+#include "broker/cluster/roster.h"
+#include "broker/runtime/runtime.h"
+
+namespace escrow::cluster {
+
+// Its one rule: nothing is committed before it is durable on every node that etcd has in sync, or
+// may come to have by a proposal of this leader's. Timing only decides what it proposes.
+class Leader {
+ public:
+  Leader(Premises& premises, const Registry::Sight& sight);
+
+  // The roster is still of this epoch.
+  void OnSight(const Registry::Sight& sight);
+  // The change of the roster that it wants now. It reckons with that from here on.
+  std::optional<peers::Roster> Propose();
+
+  // Null if the link is none of its own.
+  Feed* FindFeed(LinkId link);
+  void Step();
+
+  // Answers what it has taken, and then retires in favour of an in-sync node, if there is one.
+  void HandOver();
+  // At once. It may be destroyed when its jobs have ended.
+  void Retire(const std::string& reason);
+  bool is_retired() const { return phase_ == Phase::kRetired; }
+  // Once retired: who should lead next, if it knows.
+  const std::string& successor() const { return successor_; }
+
+  std::uint64_t epoch() const { return roster_.epoch(); }
+  // Null unless it serves.
+  runtime::Runtime* runtime() const { return is_retired() ? nullptr : runtime_.get(); }
+  v1::GetClusterResponse Report() const;
+  // Why it takes no commands.
+  std::string Outage() const;
+
+ private:
+  enum class Phase : std::uint8_t {
+    // Finding out whether its log has all that was committed.
+    kComparing,
+    // Writing the epoch's first batch and waiting for that to be committed, and with it all before.
+    kEstablishing,
+    kRecovering,
+    kServing,
+    kHandingOver,
+    kRetired,
+  };
+
+  void Compare();
+  void BeginEpoch();
+  void Recover();
+  void Serve();
+  void FeedFollowers();
+  void AdvanceCommit();
+  void WatchReplicas();
+
+  bool IsCounted(const std::string& name) const;
+  bool KeepsUp(const std::string& name) const;
+  bool CanSucceed(const std::string& name) const;
+  // The counted nodes that it is waiting for in vain.
+  Names Missing() const;
+  const Options& options() const { return premises_.options; }
+
+  Premises& premises_;
+  peers::Roster roster_;
+  std::int64_t revision_ = 0;
+  Phase phase_ = Phase::kComparing;
+  Progress progress_;
+  // The end of the epoch's first batch.
+  LogPosition established_at_{};
+  std::uint64_t confirmed_round_ = 0;
+  std::unique_ptr<runtime::Runtime> runtime_;
+  // Never erased from, since jobs refer to them.
+  std::map<std::string, Feed> feeds_;
+
+  Names recorded_;
+  // In proposals that etcd may yet take.
+  Names proposed_;
+  // Counted ahead of being proposed.
+  Names joining_;
+
+  std::string successor_;
+  core::Deadline next_beat_;
+  core::Deadline phase_since_;
+  core::Deadline whole_at_;
+  core::Deadline in_touch_at_;
+};
+
+}  // namespace escrow::cluster

@@ -1,0 +1,80 @@
+// What a node needs from its host, beyond what a runtime does: etcd, and links to the other nodes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "broker/runtime/options.h"
+#include "broker/runtime/ports.h"
+#include "escrow/v1/peers.pb.h"
+
+namespace escrow::cluster {
+
+namespace peers = v1::peers;
+
+struct Options {
+  runtime::Options runtime;
+  // Holds the file CLUSTER.
+  std::string directory;
+  std::string name;
+  // Where the other nodes reach this one.
+  std::string address;
+  std::size_t min_in_sync = 2;
+  // A replica that is silent or behind for this long is dropped, and a silent leader is given up.
+  core::Millis replica_timeout = std::chrono::seconds(2);
+  // If etcd has no roster, found a new cluster on this node's log, even if that was of another.
+  bool refound = false;
+};
+
+// etcd, as two keys: the roster, and one that lives as long as the leader's lease.
+class Registry {
+ public:
+  struct Errand {
+    enum class Lease : std::uint8_t {
+      // Ends this node's lease, if it has one, after the proposal is judged.
+      kGiveUp,
+      kKeep,
+      // With a proposal, which then also needs the lease to be vacant, and gets it in the same
+      // step.
+      kTake,
+    };
+    Lease lease = Lease::kGiveUp;
+    // Replaces the roster if that is still at `if_revision`.
+    std::optional<peers::Roster> proposal;
+    std::int64_t if_revision = 0;
+  };
+  struct Sight {
+    // Rises with every write of the roster. 0 while there is none.
+    std::int64_t revision = 0;
+    peers::Roster roster;
+    bool lease_held = false;
+    // Whether the errand's proposal was taken.
+    bool applied = false;
+  };
+
+  virtual ~Registry() = default;
+
+  // Blocks for a bounded time, in a job. The sight is linearizable, and includes the proposal if
+  // that was taken. After an error, the proposal may have been taken, or may yet be at any later
+  // time.
+  virtual absl::StatusOr<Sight> Run(const Errand& errand) = 0;
+};
+
+enum class LinkId : std::uint64_t { kNone = 0 };
+
+// A link carries notes both ways, in order, until it closes; the last may be lost then. Both ends
+// have proved that they belong to the cluster. Ids are never used twice. None of these calls back.
+class Links {
+ public:
+  virtual ~Links() = default;
+
+  // Notes can be sent at once. Failure is reported as the link's closing.
+  virtual LinkId Dial(const std::string& address) = 0;
+  virtual void Send(LinkId link, peers::Note note) = 0;
+  // Tries to deliver what has been sent. Nothing more of the link is reported.
+  virtual void Close(LinkId link) = 0;
+};
+
+}  // namespace escrow::cluster

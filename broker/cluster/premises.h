@@ -1,0 +1,63 @@
+// What a node's roles share.
+#pragma once
+
+#include "broker/cluster/identity.h"
+#include "broker/cluster/replica.h"
+#include "broker/cluster/router.h"
+
+namespace escrow::cluster {
+
+// Knows when the log and the index are left alone, so that they can change hands.
+class Jobs final : public runtime::Executor {
+ public:
+  explicit Jobs(runtime::Executor& executor) : executor_(executor) {}
+
+  void Submit(runtime::Job job) override {
+    ++running_;
+    job.then = [this, then = std::move(job.then)]() mutable {
+      --running_;
+      then();
+    };
+    executor_.Submit(std::move(job));
+  }
+
+  // `work` gives a value, which `then` takes.
+  void Run(runtime::Lane lane, std::size_t bytes, auto work, auto then) {
+    auto result = std::make_shared<decltype(work())>();
+    Submit({.lane = lane,
+            .bytes = bytes,
+            .work = [result, work = std::move(work)]() mutable { *result = work(); },
+            .then = [result, then = std::move(then)]() mutable { then(std::move(*result)); }});
+  }
+
+  bool is_quiet() const { return running_ == 0; }
+
+ private:
+  runtime::Executor& executor_;
+  std::size_t running_ = 0;
+};
+
+struct Premises {
+  const Options options;
+  storage::FileSystem& files;
+  storage::KeyValueStore& index_store;
+  Links& links;
+  Jobs jobs;
+  Identity identity;
+  Replica replica;
+  Router router;
+
+  core::Moment now;
+  // For judging others. It stands still while this node does, which is no fault of theirs.
+  core::Deadline awake;
+
+  // Since this process began, the log has been seen to hold all that was committed. It then does
+  // for as long as the roster has the node in sync. A restart ends this, since the disk may be an
+  // older one.
+  bool trusted = false;
+  // See runtime::Engine.
+  absl::Status log_failure;
+  absl::Status failure;
+};
+
+}  // namespace escrow::cluster

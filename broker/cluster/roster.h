@@ -1,0 +1,28 @@
+// Reading and changing the cluster's record in etcd.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "broker/cluster/ports.h"
+#include "broker/core/refusal.h"
+
+namespace escrow::cluster {
+
+using Names = std::set<std::string>;
+
+inline constexpr int kMaxMembers = 9;
+
+Names InSyncOf(const peers::Roster& roster);
+void SetInSync(peers::Roster& roster, const Names& names);
+const peers::Roster::Member* FindMember(const peers::Roster& roster, const std::string& name);
+void PutMember(peers::Roster& roster, const peers::Roster::Member& member);
+
+// Changes the roster as an operator's TransferLeadership or RemoveNode asks.
+core::Refusal Edit(const v1::Command& command, bool has_leader, std::size_t min_in_sync,
+                   peers::Roster& roster);
+
+// The parts of the response that the roster has.
+v1::GetClusterResponse Describe(const peers::Roster& roster);
+
+}  // namespace escrow::cluster

@@ -1,0 +1,96 @@
+// Takes a node's sessions to wherever the leader is, and keeps their commands while there is none.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "broker/core/moment.h"
+#include "broker/runtime/ports.h"
+
+namespace escrow::cluster {
+
+using runtime::Effect;
+using runtime::SessionId;
+
+// A session is *bound* to the route by its first command, under an id of its own for that binding.
+// The route delivers to the router by those ids.
+class Router final : public runtime::Outlet {
+ public:
+  // The calls of runtime::Service, with the outlet that is to get the session's effects.
+  void Open(SessionId session, runtime::Outlet& outlet, std::string address,
+            core::Principal principal);
+  void ChangePrincipal(SessionId session, core::Principal principal);
+  bool HasRoom(SessionId session);
+  void Execute(SessionId session, v1::Command& command);
+  void Sent(SessionId session, std::size_t charged_bytes);
+  void EndInput(SessionId session);
+  // Commands that still wait are executed first, if there is a route. See Service::DropSession().
+  void Close(SessionId session, bool drop);
+
+  // An id that no host gives a session.
+  SessionId NewGuestId() { return SessionId{next_guest_++}; }
+  bool IsOpen(SessionId session) const;
+  bool HasWaitingCommands(SessionId session) const { return waiting_.contains(session); }
+  const core::Principal& PrincipalOf(SessionId session) const {
+    return lines_.at(session).principal;
+  }
+  // Answers in the route's place, if the session is still open.
+  void Answer(SessionId session, v1::Reply reply);
+  void EndAllInput();
+  bool is_idle() const { return lines_.empty(); }
+
+  void SetRoute(runtime::Service& route);
+  // The route gets no more commands, and may still deliver.
+  void Hold() { held_ = true; }
+  // Severs the sessions that are bound. The others wait for the next route.
+  void LoseRoute(const std::string& reason, core::Deadline now);
+  bool has_route() const { return route_ != nullptr && !held_; }
+
+  // Gives the route the commands that wait. Without one for too long, refuses them with `outage`.
+  // Tells whether it did either.
+  bool Step(core::Deadline now, const std::function<std::string()>& outage);
+
+  void Deliver(Effect effect) override;
+  void Sever(SessionId binding, const std::string& reason) override;
+
+ private:
+  struct Line {
+    // Null once it is closed, and stays only for its commands.
+    runtime::Outlet* outlet = nullptr;
+    std::string address;
+    core::Principal principal;
+    SessionId binding{};
+    std::deque<v1::Command> queue;
+    std::size_t queued_bytes = 0;
+    // Of effects that have not been reported as sent: those of this binding, and of earlier ones.
+    std::size_t unsent_bytes = 0;
+    std::size_t stale_bytes = 0;
+    bool input_ended = false;
+    bool drop = false;
+
+    bool is_bound() const { return binding != SessionId{}; }
+  };
+
+  void Bind(SessionId session, Line& line);
+  bool Pump(SessionId session);
+  // What is left to do for a line whose commands are all gone.
+  void Finish(SessionId session);
+  void Turn(SessionId session, const std::string& reason);
+
+  runtime::Service* route_ = nullptr;
+  bool held_ = false;
+  // Unset until the first step.
+  std::optional<core::Deadline> lost_at_;
+  absl::node_hash_map<SessionId, Line> lines_;
+  absl::flat_hash_map<SessionId, SessionId> by_binding_;
+  absl::btree_set<SessionId> waiting_;
+  std::size_t queued_bytes_ = 0;
+  std::uint64_t bindings_ = 0;
+  std::uint64_t next_guest_ = std::uint64_t{1} << 63;
+};
+
+}  // namespace escrow::cluster
