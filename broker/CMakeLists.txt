@@ -4,6 +4,6 @@ add_subdirectory(runtime)
 
 if(ESCROW_BUILD_PROGRAMS)
   add_subdirectory(cluster)
-add_subdirectory(api)
+  add_subdirectory(api)
   add_subdirectory(host)
 endif()

@@ -74,6 +74,16 @@ TEST_F(XaTest, EachCallCanBeRepeatedAndALateOneLandsNowhere) {
   EXPECT_THAT(Drain("g", "out"), ElementsAre("once"));
 }
 
+TEST_F(XaTest, AnotherCallUnderTheLastIdIsNoRepeat) {
+  const std::string id = manager.NextId();
+  XaAs(id, "START");
+  OutliveTheLog();
+  EXPECT_THAT(WorkAs(id, Sending("a")), IsRefused(v1::Error::INVALID_ARGUMENT, "new sequence"));
+  EXPECT_THAT(XaAs(id, "END", kTmSuccess), IsRefused(v1::Error::INVALID_ARGUMENT, "new sequence"));
+  UseXid("another");
+  EXPECT_THAT(XaAs(id, "START"), IsRefused(v1::Error::INVALID_ARGUMENT, "new sequence"));
+}
+
 TEST_F(XaTest, ARepeatedPrepareOfAFailedBranchIsNeverOk) {
   StartWithWork();
   Xa("END", kTmFail);

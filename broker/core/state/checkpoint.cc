@@ -20,6 +20,7 @@ void Save(ProducerId id, const Producer& producer, records::CheckpointHead::Prod
   out.mutable_registered()->set_transactional_id(producer.transactional_id);
   out.set_fenced(producer.fenced);
   out.set_last_xa_call(producer.last_xa_call);
+  out.set_last_xa_call_hash(producer.last_xa_call_hash);
   out.set_floor(producer.used.floor());
   for (const auto& [first, end] : producer.used.ranges()) {
     out.add_seen(first);

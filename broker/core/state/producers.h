@@ -16,8 +16,9 @@ struct Producer {
   std::string transactional_id;
   bool fenced = false;
   SequenceSet used;
-  // The sequence number of its last XA call that succeeded.
+  // Its last XA call that succeeded: the sequence number, and see records::Branched.
   std::uint64_t last_xa_call = 0;
+  std::uint64_t last_xa_call_hash = 0;
   std::size_t undecided = 0;
 
   // Not durable.

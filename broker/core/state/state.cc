@@ -57,6 +57,7 @@ class Applier {
       const TransactionId call = IdOf(branched.call());
       Use(call);
       state_.producers.at(call.producer).last_xa_call = call.sequence;
+      state_.producers.at(call.producer).last_xa_call_hash = branched.call_hash();
     }
     if (branched.has_now()) state_.branches.Put(branched.now(), now_);
     if (branched.has_gone()) state_.branches.Remove(NameOf(branched.gone()));
@@ -235,6 +236,7 @@ class Applier {
     for (const auto& saved : head.producers()) {
       Producer& producer = On(saved.registered(), saved.fenced());
       producer.last_xa_call = saved.last_xa_call();
+      producer.last_xa_call_hash = saved.last_xa_call_hash();
       SequenceSet& used = producer.used = SequenceSet(saved.floor());
       for (int i = 0; i + 1 < saved.seen_size(); i += 2) used.Add(saved.seen(i), saved.seen(i + 1));
     }

@@ -45,13 +45,17 @@ bool TakesFlags(v1::XaRequest::Verb verb, std::uint32_t flags) {
 }
 
 // Only calls that succeed are recorded, so the answer to a repeat is known without looking it up.
-Refusal IdentifyCall(Context& context, const std::string& text, TransactionId& id, bool& repeated) {
-  ESCROW_RETURN_IF_REFUSED(ParseId(text, id));
+Refusal IdentifyCall(Context& context, const auto& request, const std::string& what, CallId& call,
+                     bool& repeated) {
+  ESCROW_RETURN_IF_REFUSED(ParseId(request.id(), call.id));
+  call.hash = Raw(HashOrderingKey(absl::StrCat(what, " ", NameOf(request.xid()))));
+  const TransactionId id = call.id;
   const Producer* producer = context.state.FindProducer(id.producer);
   if (producer == nullptr || producer->group.empty()) {
     return RefuseStale(id, "is of a producer that is unknown here or has expired");
   }
   repeated = id.sequence == producer->last_xa_call;
+  if (repeated && call.hash != producer->last_xa_call_hash) return RefuseReuse(id);
   if (repeated || (id.sequence > producer->last_xa_call && producer->used.IsUnused(id.sequence))) {
     return kAccepted;
   }
@@ -61,8 +65,8 @@ Refusal IdentifyCall(Context& context, const std::string& text, TransactionId& i
 // One call about one branch, with flags and Xid that are valid.
 class XaCall {
  public:
-  XaCall(Context& context, Sending& sending, const v1::XaRequest& request,
-         std::optional<TransactionId> id, Call& call)
+  XaCall(Context& context, Sending& sending, const v1::XaRequest& request, std::optional<CallId> id,
+         Call& call)
       : context_(context),
         sending_(sending),
         request_(request),
@@ -247,7 +251,7 @@ class XaCall {
   bool Is(v1::XaRequest::Verb verb) const { return request_.verb() == verb; }
   bool Has(std::uint32_t flag) const { return (request_.flags() & flag) != 0; }
   // START and END always have one.
-  TransactionId Id() const { return id_.value_or(TransactionId{}); }
+  TransactionId Id() const { return id_.value_or(CallId{}).id; }
   const Transaction& transaction() const {
     return *context_.state.transactions.Find(IdOf(branch_.transaction()));
   }
@@ -255,7 +259,7 @@ class XaCall {
   Context& context_;
   Sending& sending_;
   const v1::XaRequest& request_;
-  const std::optional<TransactionId> id_;
+  const std::optional<CallId> id_;
   const std::string name_ = NameOf(request_.xid());
   const std::string by_;
   v1::XaResponse& response_;
@@ -312,30 +316,32 @@ Refusal CallXa(Context& context, Sending& sending, const v1::XaRequest& request,
   if (request.id().empty() && !starts && request.verb() != v1::XaRequest::END) {
     return XaCall(context, sending, request, std::nullopt, call).Run();
   }
-  TransactionId id;
+  CallId named;
   bool repeated = false;
-  ESCROW_RETURN_IF_REFUSED(IdentifyCall(context, request.id(), id, repeated));
+  ESCROW_RETURN_IF_REFUSED(IdentifyCall(
+      context, request, absl::StrCat(request.verb(), " ", request.flags()), named, repeated));
   if (repeated) return kAccepted;
-  if (starts) ESCROW_RETURN_IF_REFUSED(CheckNotFenced(context, id.producer));
-  return XaCall(context, sending, request, id, call).Run();
+  if (starts) ESCROW_RETURN_IF_REFUSED(CheckNotFenced(context, named.id.producer));
+  return XaCall(context, sending, request, named, call).Run();
 }
 
 Refusal WorkInBranch(Context& context, Sending& sending, v1::XaWorkRequest& request, Call& call) {
   ESCROW_RETURN_IF_REFUSED(ValidateOperations(request.messages(), request.receipts()));
   if (!IsValid(request.xid())) return Refuse(v1::Error::INVALID_ARGUMENT, "the Xid is not valid");
   call.reply.mutable_xa_work();
-  TransactionId id;
+  CallId named;
   bool repeated = false;
-  ESCROW_RETURN_IF_REFUSED(IdentifyCall(context, request.id(), id, repeated));
+  ESCROW_RETURN_IF_REFUSED(IdentifyCall(
+      context, request, absl::StrCat("work ", request.ByteSizeLong()), named, repeated));
   if (repeated) return kAccepted;
-  ESCROW_RETURN_IF_REFUSED(CheckNotFenced(context, id.producer));
+  ESCROW_RETURN_IF_REFUSED(CheckNotFenced(context, named.id.producer));
 
   const std::string name = NameOf(request.xid());
   const records::Branch* branch = context.state.branches.Find(name);
   if (branch == nullptr) return RefuseUnknownBranch(name);
   const TransactionId owner = IdOf(branch->transaction());
   if (branch->has_decision()) return RefuseDecided(owner, branch->decision());
-  if (!IsAmong(branch->active(), id.producer)) {
+  if (!IsAmong(branch->active(), named.id.producer)) {
     return Refuse(v1::Error::INVALID_ARGUMENT, "branch ", name,
                   " is not active in this session; start, join or resume it first");
   }
@@ -345,9 +351,7 @@ Refusal WorkInBranch(Context& context, Sending& sending, v1::XaWorkRequest& requ
               .messages = request.mutable_messages(),
               .receipts = &request.receipts(),
               .wait_ms = context.now.MillisUntil(context.state.transactions.Find(owner)->due)}));
-  records::Record record;
-  SetId(*record.mutable_branched()->mutable_call(), id);
-  context.Write(record);
+  NoteCall(context, named);
   return kAccepted;
 }
 

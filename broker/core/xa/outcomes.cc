@@ -3,21 +3,28 @@
 namespace escrow::core {
 namespace {
 
-void WriteBranched(Context& context, records::Record& record, std::optional<TransactionId> call) {
-  if (call) SetId(*record.mutable_branched()->mutable_call(), *call);
+void WriteBranched(Context& context, records::Record& record, std::optional<CallId> call) {
+  if (call) {
+    SetId(*record.mutable_branched()->mutable_call(), call->id);
+    record.mutable_branched()->set_call_hash(call->hash);
+  }
   context.Write(record);
 }
 
 }  // namespace
 
-void SaveBranch(Context& context, const records::Branch& branch,
-                std::optional<TransactionId> call) {
+void NoteCall(Context& context, CallId call) {
+  records::Record record;
+  WriteBranched(context, record, call);
+}
+
+void SaveBranch(Context& context, const records::Branch& branch, std::optional<CallId> call) {
   records::Record record;
   *record.mutable_branched()->mutable_now() = branch;
   WriteBranched(context, record, call);
 }
 
-void DropBranch(Context& context, const v1::Xid& xid, std::optional<TransactionId> call) {
+void DropBranch(Context& context, const v1::Xid& xid, std::optional<CallId> call) {
   records::Record record;
   *record.mutable_branched()->mutable_gone() = xid;
   WriteBranched(context, record, call);

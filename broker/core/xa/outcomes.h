@@ -9,11 +9,18 @@
 
 namespace escrow::core {
 
+// See records::Branched.
+struct CallId {
+  TransactionId id;
+  std::uint64_t hash = 0;
+};
+
+// For a call that has changed only the branch's transaction.
+void NoteCall(Context& context, CallId call);
 // `call` is the XA call that this answers, if it is to be known again when repeated.
 void SaveBranch(Context& context, const records::Branch& branch,
-                std::optional<TransactionId> call = std::nullopt);
-void DropBranch(Context& context, const v1::Xid& xid,
-                std::optional<TransactionId> call = std::nullopt);
+                std::optional<CallId> call = std::nullopt);
+void DropBranch(Context& context, const v1::Xid& xid, std::optional<CallId> call = std::nullopt);
 
 // Decides the branch's transaction in its manager's place, and notes in `branch`, which is then to
 // be saved, that the manager is to be told `code`.
