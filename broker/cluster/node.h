@@ -9,7 +9,7 @@
 
 namespace escrow::cluster {
 
-// docs/cluster.md has the protocol.
+// docs/replication.md has the protocol.
 class Node final : public runtime::Engine {
  public:
   // All of these outlive the node, and every job ends before it does.
