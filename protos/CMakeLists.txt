@@ -57,3 +57,5 @@ escrow_proto_library(escrow_health_service SERVICES
   PROTOS grpc/health/v1/health
   LINKS escrow_health_protos Escrow::grpc)
 escrow_proto_library(escrow_rocketmq_protos PROTOS apache/rocketmq/v2/messaging LINKS protobuf::libprotobuf)
+escrow_proto_library(escrow_link_protos PROTOS escrow/v1/link etcd/etcd LINKS escrow_peer_protos)
+escrow_proto_library(escrow_link_service SERVICES PROTOS escrow/v1/link LINKS escrow_link_protos Escrow::grpc)

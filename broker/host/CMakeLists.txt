@@ -1,6 +1,14 @@
 escrow_executable(escrow-broker
   access.cc
   access_wiring.cc
+  cluster/etcd_client.cc
+  cluster/etcd_registry.cc
+  cluster/grpc_links.cc
+  cluster/handshake.cc
+  cluster/link.cc
+  cluster/link_ends.cc
+  cluster/parcels.cc
+  cluster/settings.cc
   config/sources.cc
   event_loop.cc
   flags.cc
@@ -22,5 +30,6 @@ escrow_executable(escrow-broker
 set_source_files_properties(flags.cc config/sources.cc monitor/http.cc
   PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(escrow-broker PRIVATE
-  escrow_rocketmq_api escrow_health_service absl::synchronization CLI11::CLI11 OpenSSL::SSL
+  escrow_cluster escrow_rocketmq_api escrow_health_service escrow_link_service
+  absl::synchronization CLI11::CLI11 OpenSSL::SSL
   PkgConfig::glog PkgConfig::httplib PkgConfig::prometheus PkgConfig::toml ${GRPC_REFLECTION_LIBRARY})

@@ -45,15 +45,15 @@ CLI::Option* AddSize(CLI::App& app, const std::string& name, std::uint64_t& valu
 }
 
 template <typename Count>
-void AddCount(CLI::App& app, const std::string& name, Count& value, const std::string& help,
-              std::type_identity_t<Count> most = 1'000'000'000) {
+CLI::Option* AddCount(CLI::App& app, const std::string& name, Count& value, const std::string& help,
+                      std::type_identity_t<Count> most = 1'000'000'000) {
   const auto parse = [](const std::string& text) -> absl::StatusOr<Count> {
     Count count = 0;
     if (absl::SimpleAtoi(text, &count)) return count;
     return absl::InvalidArgumentError("give a whole number");
   };
   const auto format = [](Count count) { return std::to_string(count); };
-  AddQuantity<Count>(app, name, value, 1, most, parse, format, help)->type_name("N");
+  return AddQuantity<Count>(app, name, value, 1, most, parse, format, help)->type_name("N");
 }
 
 void AddAddress(CLI::App& app, const std::string& name, std::optional<Address>& value,
@@ -152,6 +152,54 @@ void AddAccessFlags(CLI::App& app, AccessSettings& settings) {
   app.add_flag("--require-tls", settings.require_tls, "Refuse calls in plaintext");
 }
 
+CLI::Option* AddFile(CLI::App& app, const std::string& name, std::string& path,
+                     const std::string& help) {
+  return app.add_option(name, path, help)->type_name("FILE");
+}
+
+void Pair(CLI::Option* one, CLI::Option* other) {
+  one->needs(other);
+  other->needs(one);
+}
+
+void AddClusterFlags(CLI::App& app, ClusterSettings& settings) {
+  using std::chrono::minutes;
+  using std::chrono::seconds;
+  app.option_defaults()->group("Cluster");
+  EtcdSettings& etcd = settings.etcd;
+  CLI::Option* endpoints =
+      app.add_option("--etcd", etcd.endpoints, "Be a node of a cluster that is kept in this etcd")
+          ->delimiter(',')
+          ->allow_extra_args(false)
+          ->type_name("HOST:PORT,...");
+  app.add_option("--cluster", settings.name, "The cluster's name")
+      ->type_name("NAME")
+      ->capture_default_str();
+  app.add_option("--node", settings.node, "This node's name, for good")->type_name("NAME");
+  AddFile(app, "--cluster-secret-file", settings.secret_file,
+          "What the nodes know each other by; at least 16 bytes");
+  AddCount(app, "--min-in-sync", settings.min_in_sync,
+           "Refuse calls with fewer nodes in sync, the leader included");
+  AddDuration(app, "--replica-timeout", settings.replica_timeout, Millis(500), minutes(5),
+              "Give up on a node that is silent or behind for this long");
+  AddDuration(app, "--leader-lease", settings.leader_lease, seconds(1), minutes(5),
+              "Replace a dead leader after this long, in whole seconds");
+  app.add_flag("--refound", settings.refound,
+               "If etcd has lost the cluster, found it anew on this node's log");
+  Pair(AddFile(app, "--cluster-cert", settings.cert,
+               "The PEM client certificate for other nodes; default: --tls-cert"),
+       AddFile(app, "--cluster-key", settings.key, "Its PEM private key"));
+  AddFile(app, "--etcd-ca", etcd.ca, "Speak TLS to etcd, and trust these PEM authorities");
+  Pair(AddFile(app, "--etcd-cert", etcd.cert, "The PEM client certificate for etcd"),
+       AddFile(app, "--etcd-key", etcd.key, "Its PEM private key"));
+  Pair(app.add_option("--etcd-user", etcd.user, "Log in to etcd as this user")->type_name("NAME"),
+       AddFile(app, "--etcd-password-file", etcd.password_file, "Its password"));
+  // Or a broker that was meant to be a node would run alone.
+  for (CLI::Option* option : app.get_options()) {
+    if (option != endpoints && option->get_group() == "Cluster") option->needs(endpoints);
+  }
+}
+
 void FitCheckIntervals(const CLI::App& app, core::Config& config) {
   if (config.check_interval <= config.check_interval_max) return;
   if (app.count("--check-interval") == 0) {
@@ -229,7 +277,7 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
       ->type_name("HOST:PORT")
       ->capture_default_str();
   AddAddress(app, "--advertise", settings.advertise, 1,
-             "The address that RocketMQ clients are sent to; default: the one that they came by");
+             "Where RocketMQ clients are sent, and other nodes reach this one");
   AddAddress(app, "--metrics-listen", settings.metrics_listen, 0,
              "Serve /metrics, /healthz and /readyz here");
   app.add_option("--config", "A TOML file of settings, named as these flags are")
@@ -242,6 +290,7 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
       "A flag overrides a variable, and a variable overrides the file.");
   core::Config& config = settings.runtime.core;
   AddAccessFlags(app, settings.access);
+  AddClusterFlags(app, settings.cluster);
   AddCheckFlags(app, config);
   AddStorageFlags(app, settings.runtime);
   AddLimitFlags(app, config);

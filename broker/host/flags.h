@@ -7,6 +7,7 @@
 
 #include "broker/host/access_settings.h"
 #include "broker/host/client_limits.h"
+#include "broker/host/cluster/settings.h"
 #include "broker/runtime/options.h"
 #include "common/address.h"
 
@@ -21,6 +22,7 @@ struct Settings {
   std::optional<std::string> report;
   AccessSettings access;
   ClientLimits clients;
+  ClusterSettings cluster;
   runtime::Options runtime;
 };
 

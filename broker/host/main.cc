@@ -46,18 +46,30 @@ absl::Status CheckConfig(const Settings& settings) {
   if (!Address::Parse(settings.listen))
     return absl::InvalidArgumentError("write --listen HOST:PORT, such as 127.0.0.1:8081");
   ESCROW_RETURN_IF_ERROR(CheckAccess(settings.access, settings.listen));
+  ESCROW_RETURN_IF_ERROR(CheckCluster(settings));
   std::cout << "# The configuration is valid. All else has its default.\n"
             << settings.report.value_or("");
   return absl::OkStatus();
 }
 
+absl::Status BelongsToCluster(const std::string& data_dir) {
+  return absl::FailedPreconditionError(data_dir +
+                                       " belongs to a node of a cluster, and may lack what the "
+                                       "others have confirmed; give --etcd and "
+                                       "--node. To run it alone for good, stop all nodes, and "
+                                       "delete the file CLUSTER of the one that led last");
+}
+
 absl::Status RunBroker(Settings settings) {
   ESCROW_RETURN_IF_ERROR(CheckAccess(settings.access, settings.listen));
+  ESCROW_RETURN_IF_ERROR(CheckCluster(settings));
   ESCROW_ASSIGN_OR_RETURN(const auto directory, storage::DataDirectory::Open(settings.data_dir));
+  if (directory->IsOfCluster() && !settings.cluster.is_on())
+    return BelongsToCluster(settings.data_dir);
   ESCROW_ASSIGN_OR_RETURN(const auto listener, Listener::Bind(settings.listen));
   ESCROW_ASSIGN_OR_RETURN(const auto access, Access::Open(settings.access, settings.data_dir));
   LOG(INFO) << "Escrow " << ESCROW_VERSION << " is opening " << settings.data_dir;
-  Monitor monitor;
+  Monitor monitor(/*of_node=*/settings.cluster.is_on());
   std::unique_ptr<MonitorPort> monitor_port;
   if (settings.metrics_listen) {
     ESCROW_ASSIGN_OR_RETURN(monitor_port, MonitorPort::Open(*settings.metrics_listen, monitor));

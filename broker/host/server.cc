@@ -14,6 +14,8 @@
 #include "broker/api/rocketmq/rocketmq_api.h"
 #include "broker/host/access_wiring.h"
 #include "broker/host/clock.h"
+#include "broker/host/cluster/etcd_registry.h"
+#include "broker/host/cluster/grpc_links.h"
 #include "broker/host/event_loop.h"
 #include "broker/host/health.h"
 #include "broker/host/monitor/stopwatch.h"
@@ -34,6 +36,8 @@ constexpr int kMaxCallsPerConnection = 4096;
 constexpr int kMaxGrpcThreads = 64;
 // How long a shutdown waits for clients to take their last replies.
 constexpr core::Millis kDrainTime = 5s;
+// How much longer a node keeps its links, to hand over.
+constexpr core::Millis kHandOverTime = 3s;
 // Long work, such as a checkpoint, comes in pieces, each of which makes the next one ready.
 constexpr core::Millis kLongestDeafness = 2ms;
 
@@ -70,21 +74,31 @@ class Server {
   Server(Listener& listener, const Settings& settings, Monitor& monitor)
       : listener_(listener), settings_(settings), monitor_(monitor) {}
 
-  absl::Status Start(storage::KeyValueStore& index_store, const runtime::Options& options,
-                     Access& access) {
-    ESCROW_RETURN_IF_ERROR(Recover(index_store, options));
+  absl::Status Start(storage::KeyValueStore& index_store, Access& access) {
+    // Timing every request has a cost, which only those who look should pay.
+    const bool timed = settings_.metrics_listen.has_value();
+    storage::FileSystem& files = storage::PosixFileSystem();
+    const runtime::Surroundings surroundings =
+        timed ? runtime::Surroundings{files, index_store, stopwatch_, stopwatch_}
+              : runtime::Surroundings{files, index_store, *threads_, switchboard_};
+    ESCROW_RETURN_IF_ERROR(settings_.cluster.is_on() ? OpenNode(surroundings, access)
+                                                     : Recover(surroundings));
+    stopwatch_.Connect(*engine_);
+    timed ? switchboard_.Connect(stopwatch_) : switchboard_.Connect(*engine_);
     key_follower_.emplace(access, loop_, switchboard_);
 
     Configure(builder_, limits_);
     native_api_.Register(builder_);
     rocketmq_api_.Register(builder_);
     builder_.RegisterService(&health_);
+    if (links_) links_->Register(builder_);
     plain_acceptor_ = AddAcceptor(builder_, grpc::InsecureServerCredentials());
     tls_acceptor_ = AddAcceptor(builder_, TlsCredentialsOf(access));
     grpc_ = builder_.BuildAndStart();
     if (grpc_ == nullptr) return absl::InternalError("gRPC did not start");
     native_api_.Serve(*queue_, switchboard_);
-    rocketmq_api_.Serve(*queue_, {options.core.auto_create, settings_.advertise});
+    rocketmq_api_.Serve(*queue_, {settings_.runtime.core.auto_create, settings_.advertise});
+    if (links_) links_->Serve(*queue_, *node_);
     listener_.StartAccepting(limits_, [this](const Connection& connection) {
       rocketmq_api_.OnConnection(connection.socket);
       Acceptor::NewConnectionParameters parameters;
@@ -100,27 +114,18 @@ class Server {
     const StopHandler stop_handler([&] { loop_.Post([&] { stop = true; }); });
     monitor_.Attach(loop_, switchboard_);
     on_ready();
-    const auto index_failed = [&] { return !runtime_->failure().ok(); };
-    RunUntil([&] { return stop || index_failed(); });
+    RunUntil([&] { return stop || !engine_->failure().ok(); });
 
     LOG_IF(INFO, stop) << "Stopping";
     if (stop) NotifyServiceManager("STOPPING=1");
-    monitor_.Detach();
-    listener_.StopAccepting();
-    key_follower_.reset();
-    health_.StopServing();
-    runtime_->Drain();
-    switchboard_.Drain();
-    RunUntil([&] { return switchboard_.is_idle(); }, Now().steady + kDrainTime);
-    ShutDownGrpc();
-    RunUntil([&] { return switchboard_.is_idle() && (runtime_->IsSettled() || index_failed()); });
+    Drain();
     threads_.reset();
     loop_.Close();
 
-    const absl::Status failure = runtime_->failure();
+    const absl::Status failure = engine_->failure();
     if (!absl::IsDataLoss(failure)) {
       ESCROW_RETURN_IF_ERROR(failure);
-      ESCROW_RETURN_IF_ERROR(runtime_->Close());
+      ESCROW_RETURN_IF_ERROR(engine_->Close());
       return Ending::kStopped;
     }
     LOG(ERROR) << failure.message();
@@ -128,59 +133,104 @@ class Server {
   }
 
  private:
-  absl::Status Recover(storage::KeyValueStore& index_store, const runtime::Options& options) {
+  absl::Status Recover(const runtime::Surroundings& surroundings) {
     const core::Moment began = Now();
-    storage::FileSystem& files = storage::PosixFileSystem();
-    // Timing every request has a cost, which only those who look should pay.
-    const bool timed = settings_.metrics_listen.has_value();
-    ESCROW_ASSIGN_OR_RETURN(
-        runtime_, runtime::Runtime::Recover(
-                      timed ? runtime::Surroundings{files, index_store, stopwatch_, stopwatch_}
-                            : runtime::Surroundings{files, index_store, *threads_, switchboard_},
-                      options, began));
-    stopwatch_.Connect(*runtime_);
-    timed ? switchboard_.Connect(stopwatch_) : switchboard_.Connect(*runtime_);
+    ESCROW_ASSIGN_OR_RETURN(auto recovered,
+                            runtime::Runtime::Recover(surroundings, settings_.runtime, began));
     LOG(INFO) << "Recovered in " << FormatDuration(Now().steady - began.steady) << ", with "
-              << runtime_->state().transactions.by_serial().size() << " undecided transactions";
+              << recovered->state().transactions.by_serial().size() << " undecided transactions";
+    engine_ = std::move(recovered);
     return absl::OkStatus();
+  }
+
+  absl::Status OpenNode(const runtime::Surroundings& surroundings, const Access& access) {
+    const ClusterSettings& own = settings_.cluster;
+    ESCROW_ASSIGN_OR_RETURN(std::vector<EtcdEndpoint> endpoints, EndpointsOf(own.etcd));
+    ESCROW_ASSIGN_OR_RETURN(std::string secret, ReadClusterSecret(own));
+    const cluster::Options options{
+        .runtime = settings_.runtime,
+        .directory = settings_.data_dir,
+        .name = own.node,
+        .address = settings_.advertise ? settings_.advertise->ToString() : listener_.address(),
+        .min_in_sync = own.min_in_sync,
+        .replica_timeout = own.replica_timeout,
+        .refound = own.refound};
+    registry_.emplace(own, std::move(endpoints));
+    links_.emplace(settings_, std::move(secret), access);
+    ESCROW_ASSIGN_OR_RETURN(auto node,
+                            cluster::Node::Open(surroundings, *registry_, *links_, options, Now()));
+    LOG(INFO) << "This is node " << own.node << " of the cluster " << own.name << ", at "
+              << options.address;
+    node_ = node.get();
+    engine_ = std::move(node);
+    return absl::OkStatus();
+  }
+
+  void Drain() {
+    monitor_.Detach();
+    // A node may need the next leader, who dials it, to finish its calls.
+    if (node_ == nullptr) listener_.StopAccepting();
+    key_follower_.reset();
+    health_.StopServing();
+    engine_->Drain();
+    switchboard_.Drain();
+    RunUntil([&] { return switchboard_.is_idle(); }, Now().steady + kDrainTime);
+    if (node_ != nullptr) {
+      RunUntil([&] { return node_->IsSettled(); }, Now().steady + kHandOverTime);
+      listener_.StopAccepting();
+      links_->Stop();
+    }
+    ShutDownGrpc();
+    RunUntil([&] {
+      if (!switchboard_.is_idle()) return false;
+      return node_ != nullptr ? links_->is_idle() && node_->IsSettled()
+                              : engine_->IsSettled() || !engine_->failure().ok();
+    });
+  }
+
+  bool IsAtRest() const {
+    if (node_ == nullptr) return engine_->IsSettled();
+    return node_->runtime() == nullptr || node_->runtime()->IsSettled();
   }
 
   void RunUntil(absl::FunctionRef<bool()> done, core::Deadline give_up = core::kNever) {
     for (bool has_more = Work(); !done() && Now().steady < give_up; has_more = Work()) {
       const core::Deadline next =
-          std::min({give_up, runtime_->NextDeadline(), switchboard_.NextDeadline(),
+          std::min({give_up, engine_->NextDeadline(), switchboard_.NextDeadline(),
                     rocketmq_api_.NextDeadline()});
-      loop_.Turn(has_more ? Now().steady : next, [&] { runtime_->SetTime(Now()); });
+      loop_.Turn(has_more ? Now().steady : next, [&] { engine_->SetTime(Now()); });
     }
   }
 
   // Does what can be done without waiting, and tells whether it broke off to let clients be heard.
-  // Replies leave before the next sync begins.
+  // Replies and notes leave before the next sync begins.
   bool Work() {
     const core::Deadline break_at = Now().steady + kLongestDeafness;
-    bool is_late = false;
+    bool breaks_off = false;
     do {
       const core::Moment now = Now();
-      is_late = now.steady >= break_at;
-      runtime_->SetTime(now);
+      breaks_off = now.steady >= break_at;
+      engine_->SetTime(now);
       rocketmq_api_.Tick(now.steady);
-      runtime_->Step();
+      if (links_) links_->Tick(now.steady);
+      engine_->Step();
+      if (links_) breaks_off |= links_->Flush();
       switchboard_.Tick(now.steady);
       switchboard_.Flush();
       rocketmq_api_.Flush();
-      if (!runtime_->log_failure().ok()) {
+      if (!engine_->log_failure().ok()) {
         LOG(ERROR) << "Stopping, since nobody knows what reached the disk: "
-                   << runtime_->log_failure().message();
+                   << engine_->log_failure().message();
         std::_Exit(1);
       }
-    } while (!is_late && GiveTurns());
-    threads_->ScheduleChecks(*runtime_);
-    if (const bool settled = runtime_->IsSettled();
+    } while (!breaks_off && GiveTurns());
+    threads_->ScheduleChecks(*engine_);
+    if (const bool settled = IsAtRest();
         std::exchange(was_settled_, settled) != settled && settled) {
       threads_->Submit(
           {.lane = runtime::Lane::kIndex, .work = [] { ::malloc_trim(0); }, .then = [] {}});
     }
-    return is_late;
+    return breaks_off;
   }
 
   // To one job and to the calls that wait for room, so that neither can starve the other.
@@ -207,7 +257,11 @@ class Server {
   std::unique_ptr<grpc::ServerCompletionQueue> queue_ = builder_.AddCompletionQueue();
   EventLoop loop_{*queue_};
   api::Switchboard switchboard_{limits_.connections};
-  std::unique_ptr<runtime::Runtime> runtime_;
+  // Only a node of a cluster has these three.
+  std::optional<EtcdRegistry> registry_;
+  std::optional<GrpcLinks> links_;
+  cluster::Node* node_ = nullptr;
+  std::unique_ptr<runtime::Engine> engine_;
   std::optional<Threads> threads_{loop_};
   Stopwatch stopwatch_{monitor_, switchboard_, *threads_};
   std::optional<KeyFollower> key_follower_;
@@ -228,7 +282,7 @@ absl::StatusOr<Ending> Serve(Listener& listener, storage::KeyValueStore& index_s
                              absl::FunctionRef<void()> on_ready) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   Server server(listener, settings, monitor);
-  ESCROW_RETURN_IF_ERROR(server.Start(index_store, settings.runtime, access));
+  ESCROW_RETURN_IF_ERROR(server.Start(index_store, access));
   return server.Run(on_ready);
 }
 

@@ -201,4 +201,14 @@ absl::StatusOr<TlsIdentity> OwnTlsIdentity(const std::string& directory) {
   return made;
 }
 
+std::string FingerprintOf(const std::string& pem) {
+  const Certificate certificate(
+      PEM_read_bio_X509(Reading(pem).get(), nullptr, NoPassword, nullptr));
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned int size = 0;
+  if (certificate) X509_digest(certificate.get(), EVP_sha256(), digest.data(), &size);
+  ERR_clear_error();
+  return {digest.begin(), digest.begin() + size};
+}
+
 }  // namespace escrow::host

@@ -28,4 +28,7 @@ absl::StatusOr<TlsIdentity> LoadTlsIdentity(const std::string& certificate_file,
 // The self-signed one in `directory`, which is made on first use.
 absl::StatusOr<TlsIdentity> OwnTlsIdentity(const std::string& directory);
 
+// The SHA-256 of the first certificate. Empty if there is none.
+std::string FingerprintOf(const std::string& pem);
+
 }  // namespace escrow::host

@@ -12,4 +12,8 @@ escrow_library(escrow_test_databases database_server.cc)
 target_link_libraries(escrow_test_databases PUBLIC escrow_test_support Escrow::databases)
 target_compile_options(escrow_test_databases PRIVATE -O0)
 
+escrow_library(escrow_test_cluster cluster.cc etcd_process.cc)
+target_link_libraries(escrow_test_cluster PUBLIC escrow_test_support escrow_sdk_common escrow_services)
+target_compile_options(escrow_test_cluster PRIVATE -O0)
+
 escrow_test(support_test LABEL unit SOURCES support_test.cc LINKS escrow_test_support)

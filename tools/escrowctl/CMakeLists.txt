@@ -32,7 +32,7 @@ target_link_libraries(escrowctl_outbox PUBLIC escrowctl_events Escrow::databases
 target_compile_options(escrowctl_outbox PRIVATE -Og)
 
 escrow_executable(escrowctl
-  backup.cc client.cc dlq.cc group.cc key.cc log.cc log_views.cc main.cc operator_name.cc output.cc
+  backup.cc client.cc cluster.cc dlq.cc group.cc key.cc log.cc log_views.cc main.cc operator_name.cc output.cc
   receive.cc relay/relay.cc relay/row_mover.cc send.cc send_events.cc
   status.cc topic.cc txn.cc txn_views.cc views.cc xa.cc)
 target_sources(escrowctl PRIVATE

@@ -35,8 +35,8 @@ absl::Status RunCommandLine(int argc, const char* const* argv) {
   program.Duration("--timeout", connection.timeout, "How long to wait for each reply",
                    std::chrono::milliseconds(1), std::chrono::hours(24));
   for (const auto add_noun : {AddTxn, AddTopic, AddGroup, AddSend, AddReceive, AddRecall, AddDlq,
-                              AddProducer, AddXa, AddRelay, AddStatus, AddTop, AddAudit, AddConsole,
-                              AddPause, AddBackup, AddLog, AddCompletion})
+                              AddProducer, AddXa, AddRelay, AddStatus, AddCluster, AddTop, AddAudit,
+                              AddConsole, AddPause, AddBackup, AddLog, AddCompletion})
     add_noun(program);
   AddAccess(program, connection.credentials);
 

@@ -23,6 +23,7 @@ void AddRecall(Command& program);
 void AddDlq(Command& program);
 void AddRelay(Command& program);
 void AddStatus(Command& program);
+void AddCluster(Command& program);
 void AddConsole(Command& program);
 void AddTop(Command& program);
 void AddAudit(Command& program);

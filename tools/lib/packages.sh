@@ -50,6 +50,8 @@ TEST_PACKAGES=(
   fakeroot
   git
   systemd
+  etcd-client
+  etcd-server
   junit4
   libbtm-java
   libgeronimo-jta-1.2-spec-java

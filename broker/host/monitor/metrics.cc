@@ -64,12 +64,6 @@ double AgeInSeconds(std::int64_t at_ms, std::int64_t now_ms) {
   return at_ms == 0 ? 0 : static_cast<double>(std::max<std::int64_t>(now_ms - at_ms, 0)) / 1000;
 }
 
-absl::StatusOr<v1::Reply> Inquire(Monitor& monitor, const v1::Command& command) {
-  absl::StatusOr<v1::Reply> reply = monitor.Ask(command);
-  if (reply.ok() && reply->has_error()) return absl::UnavailableError(reply->error().message());
-  return reply;
-}
-
 void AddCounters(const v1::Counters& counters, Page& page) {
   page.Counter("transactions_begun", "Transactions that have begun").Sample(counters.begun());
   page.Counter("transactions_decided", "Transactions decided, by outcome and by whom");
@@ -92,7 +86,7 @@ void AddCounters(const v1::Counters& counters, Page& page) {
 absl::Status AddStatus(Monitor& monitor, Page& page) {
   v1::Command command;
   command.mutable_get_status();
-  ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, Inquire(monitor, command));
+  ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, monitor.Ask(command));
   const v1::GetStatusResponse& status = reply.get_status();
   AddCounters(status.counters(), page);
   page.Gauge("oldest_undecided_age_seconds", "The age of the oldest undecided transaction")
@@ -121,7 +115,7 @@ absl::Status AddUndecided(Monitor& monitor, Page& page) {
   v1::Command command;
   std::string& token = *command.mutable_count_transactions()->mutable_page_token();
   do {
-    ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, Inquire(monitor, command));
+    ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, monitor.Ask(command));
     for (const Count& count : reply.count_transactions().counts()) {
       counts[{count.group(), count.reason()}] += count.transactions();
       const bool is_parked =
@@ -159,7 +153,7 @@ absl::Status AddBranches(Monitor& monitor, Page& page) {
   command.mutable_list_branches()->set_page_size(core::limits::kPageSize);
   std::string& token = *command.mutable_list_branches()->mutable_page_token();
   do {
-    ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, Inquire(monitor, command));
+    ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, monitor.Ask(command));
     for (const v1::BranchInfo& branch : reply.list_branches().branches()) {
       ++counts[branch.state()];
       if (branch.state() != v1::BRANCH_STATE_PREPARED) continue;
@@ -187,7 +181,7 @@ absl::Status AddLag(Monitor& monitor, Page& page) {
   command.mutable_list_groups()->set_page_size(core::limits::kPageSize);
   std::string& token = *command.mutable_list_groups()->mutable_page_token();
   do {
-    ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, Inquire(monitor, command));
+    ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, monitor.Ask(command));
     for (const v1::GroupInfo& group : reply.list_groups().groups()) {
       if (group.topic() == absl::StrCat(core::kDeadLetterPrefix, group.group())) {
         dead_letters.push_back({group.lag(), {{"group", group.group()}}});
@@ -215,13 +209,55 @@ void AddLatencies(Monitor& monitor, Page& page) {
   }
 }
 
+// Adds all or nothing.
+bool AddBrokerWide(Monitor& monitor, Page& page) {
+  const bool is_whole =
+      std::ranges::all_of(std::array{AddStatus, AddUndecided, AddBranches, AddLag},
+                          [&](auto add) { return add(monitor, page).ok(); });
+  if (!is_whole) page = {};
+  return is_whole;
+}
+
+void AddReplication(const v1::GetClusterResponse& cluster, Page& page) {
+  const bool leads = cluster.leader() == cluster.node();
+  page.Gauge("cluster_is_leader", "1 on the node that leads").Sample(leads);
+  page.Gauge("cluster_has_leader", "1 while this node leads or follows")
+      .Sample(!cluster.leader().empty());
+  page.Gauge("cluster_epoch", "Rises with each election").Sample(cluster.epoch());
+  page.Gauge("cluster_etcd_reachable", "1 while this node's calls to etcd succeed")
+      .Sample(cluster.etcd_error().empty());
+  if (!leads) return;
+  page.Gauge("cluster_nodes", "Nodes on the roster").Sample(cluster.nodes_size());
+  page.Gauge("cluster_in_sync", "Nodes that have all that was confirmed")
+      .Sample(std::ranges::count_if(cluster.nodes(), &v1::NodeInfo::in_sync));
+  page.Gauge("cluster_min_in_sync", "With fewer, calls are refused").Sample(cluster.min_in_sync());
+  page.Gauge("replica_connected", "1 while the leader has a link to this node");
+  for (const v1::NodeInfo& node : cluster.nodes())
+    page.Sample(node.connected(), {{"replica", node.name()}});
+  page.Gauge("replica_in_sync", "1 while this node is in sync");
+  for (const v1::NodeInfo& node : cluster.nodes())
+    page.Sample(node.in_sync(), {{"replica", node.name()}});
+  page.Gauge("replica_lag_bytes", "How much of the leader's log a connected node lacks");
+  for (const v1::NodeInfo& node : cluster.nodes()) {
+    if (node.connected()) page.Sample(node.lag_bytes(), {{"replica", node.name()}});
+  }
+}
+
+// Only the leader speaks for the whole broker, so that a sum over the nodes is right.
+bool AddNode(Monitor& monitor, Page& page) {
+  const absl::StatusOr<v1::GetClusterResponse> cluster = monitor.AskCluster();
+  if (!cluster.ok()) return false;
+  const bool ready = cluster->outage().empty() &&
+                     (cluster->leader() != cluster->node() || AddBrokerWide(monitor, page));
+  AddReplication(*cluster, page);
+  return ready;
+}
+
 }  // namespace
 
 std::string RenderMetrics(Monitor& monitor) {
   Page page;
-  const bool ready = std::ranges::all_of(std::array{AddStatus, AddUndecided, AddBranches, AddLag},
-                                         [&](auto add) { return add(monitor, page).ok(); });
-  if (!ready) page = {};
+  const bool ready = monitor.is_of_node() ? AddNode(monitor, page) : AddBrokerWide(monitor, page);
   page.Gauge("ready", "1 while the broker serves").Sample(ready);
   page.Gauge("build_info", "The broker's version").Sample(1, {{"version", ESCROW_VERSION}});
   AddLatencies(monitor, page);

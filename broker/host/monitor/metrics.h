@@ -7,7 +7,7 @@
 
 namespace escrow::host {
 
-// While the broker is not ready, this says only that.
+// While the broker is not ready, this says only that, and what a node knows of its cluster.
 std::string RenderMetrics(Monitor& monitor);
 
 }  // namespace escrow::host

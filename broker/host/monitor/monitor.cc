@@ -2,6 +2,8 @@
 
 #include <future>
 
+#include "common/status_macros.h"
+
 namespace escrow::host {
 namespace {
 
@@ -24,16 +26,16 @@ class Inquiry final : public api::Endpoint {
                     Answer answer) {
     if (switchboard.is_draining()) return answer.set_value(NotServing());
     auto* inquiry = new Inquiry(loop, switchboard, std::move(answer));
-    switchboard.service().Execute(switchboard.Open(*inquiry, "monitor", /*key=*/nullptr), command);
+    inquiry->session_ = switchboard.Open(*inquiry, "monitor", /*key=*/nullptr);
+    switchboard.service().Execute(inquiry->session_, command);
   }
 
   void Receive(api::Effect effect) override {
-    answer_.set_value(std::get<v1::Reply>(std::move(effect.message)));
-    loop_.Post([this, session = effect.session] {
-      switchboard_.Close(session);
-      delete this;
-    });
+    v1::Reply& reply = std::get<v1::Reply>(effect.message);
+    reply.has_error() ? End(absl::UnavailableError(reply.error().message()))
+                      : End(std::move(reply));
   }
+  void Sever(const std::string& reason) override { End(absl::UnavailableError(reason)); }
   void Flush() override {}
   void Resume() override {}
   void Drain() override {}
@@ -43,9 +45,20 @@ class Inquiry final : public api::Endpoint {
   Inquiry(EventLoop& loop, api::Switchboard& switchboard, Answer answer)
       : loop_(loop), switchboard_(switchboard), answer_(std::move(answer)) {}
 
+  void End(absl::StatusOr<v1::Reply> result) {
+    if (std::exchange(has_ended_, true)) return;
+    answer_.set_value(std::move(result));
+    loop_.Post([this] {
+      switchboard_.Close(session_);
+      delete this;
+    });
+  }
+
   EventLoop& loop_;
   api::Switchboard& switchboard_;
   Answer answer_;
+  api::SessionId session_{};
+  bool has_ended_ = false;
 };
 
 v1::Command StatusCommand() {
@@ -56,7 +69,7 @@ v1::Command StatusCommand() {
 
 }  // namespace
 
-Monitor::Monitor() : syncs_(LatencyBuckets()) {
+Monitor::Monitor(bool of_node) : of_node_(of_node), syncs_(LatencyBuckets()) {
   const google::protobuf::OneofDescriptor& kinds = *v1::Command::descriptor()->oneof_decl(0);
   for (int i = 0; i < kinds.field_count(); ++i) {
     requests_.emplace(static_cast<v1::Command::RequestCase>(kinds.field(i)->number()),
@@ -90,11 +103,22 @@ absl::StatusOr<v1::Reply> Monitor::Ask(v1::Command command) {
   return absl::DeadlineExceededError("the broker has not answered for 10 s; look at its disk");
 }
 
+absl::StatusOr<v1::GetClusterResponse> Monitor::AskCluster() {
+  v1::Command command;
+  command.mutable_get_cluster();
+  ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, Ask(std::move(command)));
+  return reply.get_cluster();
+}
+
 absl::Status Monitor::CheckLive() {
   const absl::Status ready = CheckReady();
   return absl::IsUnavailable(ready) ? absl::OkStatus() : ready;
 }
 
-absl::Status Monitor::CheckReady() { return Ask(StatusCommand()).status(); }
+absl::Status Monitor::CheckReady() {
+  if (!of_node_) return Ask(StatusCommand()).status();
+  ESCROW_ASSIGN_OR_RETURN(const v1::GetClusterResponse cluster, AskCluster());
+  return cluster.outage().empty() ? absl::OkStatus() : absl::UnavailableError(cluster.outage());
+}
 
 }  // namespace escrow::host

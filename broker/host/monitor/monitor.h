@@ -14,15 +14,20 @@ namespace escrow::host {
 
 class Monitor {
  public:
-  Monitor();
+  explicit Monitor(bool of_node);
 
   // Between these the broker is ready. They are for the loop's thread.
   void Attach(EventLoop& loop, api::Switchboard& switchboard);
   void Detach();
 
-  // Has the broker execute the command, with every right. Not for the loop's thread.
+  // Has the broker execute the command, with every right; a refusal is an error. Not for the loop's
+  // thread.
   absl::StatusOr<v1::Reply> Ask(v1::Command command);
-  // A broker that recovers, however long, is alive. One that should answer and does not, is not.
+  // A node's view of its cluster, which it has without a leader too.
+  absl::StatusOr<v1::GetClusterResponse> AskCluster();
+  bool is_of_node() const { return of_node_; }
+  // A broker that recovers or lacks a leader, however long, is alive. One that should answer and
+  // does not, is not.
   absl::Status CheckLive();
   absl::Status CheckReady();
 
@@ -31,6 +36,7 @@ class Monitor {
   std::map<v1::Command::RequestCase, prometheus::Histogram>& requests() { return requests_; }
 
  private:
+  const bool of_node_;
   prometheus::Histogram syncs_;
   std::map<v1::Command::RequestCase, prometheus::Histogram> requests_;
 

@@ -1,0 +1,105 @@
+#include "broker/host/cluster/grpc_links.h"
+
+#include <glog/logging.h>
+#include <grpcpp/security/tls_credentials_options.h>
+
+#include <algorithm>
+
+#include "broker/host/cluster/dialling.h"
+#include "broker/host/cluster/link_ends.h"
+
+namespace escrow::host {
+namespace {
+
+constexpr std::ptrdiff_t kMaxHandshakes = 64;
+
+}  // namespace
+
+GrpcLinks::GrpcLinks(const Settings& settings, std::string secret, const Access& access)
+    : settings_(settings),
+      creed_{.cluster = settings.cluster.name,
+             .secret = std::move(secret),
+             .asks_for_keys = !settings.access.access_file.empty(),
+             .asks_for_certificates = !settings.access.tls_client_ca.empty()},
+      access_(access) {}
+
+void GrpcLinks::Serve(grpc::ServerCompletionQueue& queue, cluster::Node& node) {
+  node_ = &node;
+  method_ = service_.Methods(queue).front();
+  AwaitNext();
+}
+
+void GrpcLinks::AwaitNext() {
+  const cluster::LinkId id{++last_id_};
+  links_[id] = AwaitLink(id, *node_, creed_, access_, method_, [this] {
+    AwaitNext();
+    const auto is_unproven = [](const auto& each) { return !each.second->is_proven(); };
+    return !is_stopped_ && std::ranges::count_if(links_, is_unproven) <= kMaxHandshakes;
+  });
+}
+
+cluster::LinkId GrpcLinks::Dial(const std::string& address) {
+  const cluster::LinkId id{++last_id_};
+  if (!is_stopped_)
+    links_[id] = DialLink(id, *node_, creed_, FreshChannel(address, Credentials()), *method_.queue);
+  return id;
+}
+
+// The other end's certificate is vouched for by the handshake, so it needs neither an authority
+// nor the name under which it is dialled.
+std::shared_ptr<grpc::ChannelCredentials> GrpcLinks::Credentials() {
+  if (settings_.access.tls_cert.empty() && !access_.policy().requires_tls)
+    return grpc::InsecureChannelCredentials();
+  if (!settings_.cluster.cert.empty()) {
+    absl::StatusOr<TlsIdentity> loaded =
+        LoadTlsIdentity(settings_.cluster.cert, settings_.cluster.key);
+    if (loaded.ok()) {
+      own_identity_ = *std::move(loaded);
+    } else {
+      LOG_EVERY_T(ERROR, 10) << "Keeping the old --cluster-cert: " << loaded.status().message();
+    }
+  }
+  const TlsIdentity identity = own_identity_.value_or(*access_.tls());
+  namespace tls = grpc::experimental;
+  tls::TlsChannelCredentialsOptions options;
+  // gRPC insists on authorities even if it consults none.
+  options.set_certificate_provider(std::make_shared<tls::StaticDataCertificateProvider>(
+      identity.certificates,
+      std::vector<tls::IdentityKeyCertPair>{{identity.key, identity.certificates}}));
+  options.watch_root_certs();
+  options.watch_identity_key_cert_pairs();
+  options.set_verify_server_certs(false);
+  options.set_check_call_host(false);
+  options.set_certificate_verifier(std::make_shared<tls::NoOpCertificateVerifier>());
+  return tls::TlsCredentials(options);
+}
+
+void GrpcLinks::Send(cluster::LinkId link, peers::Note note) {
+  if (const auto found = links_.find(link); found != links_.end())
+    found->second->Send(std::move(note));
+}
+
+void GrpcLinks::Close(cluster::LinkId link) {
+  if (const auto found = links_.find(link); found != links_.end()) found->second->Close();
+}
+
+void GrpcLinks::Tick(core::Deadline now) {
+  std::erase_if(links_, [](const auto& each) { return each.second->is_over(); });
+  for (const auto& [id, link] : links_) link->Tick(now);
+}
+
+bool GrpcLinks::Flush() {
+  bool wants_turn = false;
+  for (const auto& [id, link] : links_) {
+    link->Flush();
+    wants_turn |= link->WantsTurn();
+  }
+  return wants_turn;
+}
+
+void GrpcLinks::Stop() {
+  is_stopped_ = true;
+  for (const auto& [id, link] : links_) link->Close();
+}
+
+}  // namespace escrow::host

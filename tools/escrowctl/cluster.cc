@@ -1,0 +1,199 @@
+// escrowctl cluster: the nodes of a replicated broker.
+#include <algorithm>
+#include <thread>
+
+#include "common/units.h"
+#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/nouns.h"
+#include "tools/escrowctl/operator_name.h"
+
+namespace escrow::ctl {
+namespace {
+
+using Cluster = v1::GetClusterResponse;
+
+constexpr const char* kClusterNotes = R"(
+Any node answers these, with or without a leader. A node is in sync if it has all that was ever
+confirmed; only such a node can lead.)";
+
+Json NullIfBlank(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// Empty if nothing is wrong.
+std::string AilmentOf(const Cluster& cluster) {
+  if (!cluster.outage().empty()) return "calls are not served: " + cluster.outage();
+  for (const v1::NodeInfo& node : cluster.nodes()) {
+    if (!node.connected()) return absl::StrCat("the leader has no link to node ", node.name());
+    if (!node.in_sync()) return absl::StrCat("node ", node.name(), " is not in sync");
+  }
+  if (cluster.etcd_error().empty()) return "";
+  return absl::StrCat("node ", cluster.node(),
+                      " cannot reach etcd, so it could not take part in a failover");
+}
+
+Json NodeJson(const Cluster& cluster, const v1::NodeInfo& node) {
+  const auto if_known = [&](std::uint64_t number) {
+    return node.connected() ? Json(number) : Json();
+  };
+  return {{"name", node.name()},
+          {"address", node.address()},
+          {"role", node.name() == cluster.leader() ? "leader" : "follower"},
+          {"in_sync", node.in_sync()},
+          {"connected", cluster.leader().empty() ? Json() : Json(node.connected())},
+          {"position", if_known(node.position())},
+          {"lag_bytes", if_known(node.lag_bytes())}};
+}
+
+Json ClusterJson(const Cluster& cluster) {
+  Json nodes = Json::array();
+  for (const v1::NodeInfo& node : cluster.nodes()) nodes.push_back(NodeJson(cluster, node));
+  return {{"healthy", AilmentOf(cluster).empty()},
+          {"node", cluster.node()},
+          {"leader", NullIfBlank(cluster.leader())},
+          {"epoch", cluster.epoch()},
+          {"successor", NullIfBlank(cluster.successor())},
+          {"in_sync", std::ranges::count_if(cluster.nodes(), &v1::NodeInfo::in_sync)},
+          {"min_in_sync", cluster.min_in_sync()},
+          {"committed", cluster.committed()},
+          {"outage", NullIfBlank(cluster.outage())},
+          {"etcd_error", NullIfBlank(cluster.etcd_error())},
+          {"nodes", std::move(nodes)}};
+}
+
+std::string AsYesOrNo(const Json& value) { return value.get<bool>() ? "yes" : "no"; }
+
+std::string AsInSync(const Json& cluster) {
+  return absl::StrCat(AsText(cluster.at("in_sync")), " of ", cluster.at("nodes").size(),
+                      "; calls need ", AsText(cluster.at("min_in_sync")));
+}
+
+Report ClusterReport(const Json& cluster) {
+  Report report;
+  report
+      .Fields(cluster, {{"Asked", "node"},
+                        {"Leader", "leader"},
+                        {"Handing over to", "successor"},
+                        {"Epoch", "epoch"},
+                        {"In sync", "", AsInSync},
+                        {"Outage", "outage"},
+                        {"etcd", "etcd_error"}})
+      .Line()
+      .Table(cluster.at("nodes"), {{"NODE", "name"},
+                                   {"ADDRESS", "address"},
+                                   {"ROLE", "role"},
+                                   {"IN SYNC", "in_sync", AsYesOrNo},
+                                   {"CONNECTED", "connected", AsYesOrNo},
+                                   {"LAG", "lag_bytes", AsSize}});
+  return report;
+}
+
+absl::StatusOr<Cluster> FetchCluster(Client& client) {
+  return client.Call(&Admin::GetCluster, v1::GetClusterRequest());
+}
+
+struct ClusterStatusArgs {};
+
+absl::Status ShowCluster(Context& context, const ClusterStatusArgs& /*args*/) {
+  ESCROW_ASSIGN_OR_RETURN(const Cluster cluster, FetchCluster(context.client));
+  const Json result = ClusterJson(cluster);
+  ESCROW_RETURN_IF_ERROR(context.output.Print(result, ClusterReport(result)));
+  const std::string ailment = AilmentOf(cluster);
+  return ailment.empty() ? absl::OkStatus() : Refused(ailment, ".");
+}
+
+struct TransferArgs {
+  std::string node;
+  std::string reason;
+  std::chrono::milliseconds wait = std::chrono::seconds(30);
+};
+
+absl::Status TransferLead(Context& context, const TransferArgs& args) {
+  constexpr std::chrono::milliseconds kLookPeriod(50);
+  v1::TransferLeadershipRequest request;
+  request.set_to(args.node);
+  request.set_operator_name(OperatorName());
+  request.set_reason(args.reason);
+  ESCROW_RETURN_IF_ERROR(context.client.Change(&Admin::TransferLeadership, request).status());
+  const auto deadline = std::chrono::steady_clock::now() + args.wait;
+  while (true) {
+    ESCROW_ASSIGN_OR_RETURN(const Cluster cluster, FetchCluster(context.client));
+    if (cluster.leader() == args.node && cluster.outage().empty()) {
+      return context.output.Print(
+          ClusterJson(cluster), Report().Line(absl::StrCat("Node ", args.node, " leads, in epoch ",
+                                                           cluster.epoch(), ".")));
+    }
+    if (std::chrono::steady_clock::now() >= deadline) {
+      return Refused(
+          "node ", args.node, " has not taken over within ", FormatDuration(args.wait), "; ",
+          cluster.outage().empty() ? cluster.leader() + " leads" : cluster.outage(), ".");
+    }
+    std::this_thread::sleep_for(kLookPeriod);
+  }
+}
+
+struct RemoveNodeArgs {
+  std::string node;
+  std::string reason;
+  bool force = false;
+  bool yes = false;
+};
+
+absl::Status RemoveNode(Context& context, const RemoveNodeArgs& args) {
+  if (!args.yes) {
+    ESCROW_ASSIGN_OR_RETURN(const Cluster cluster, FetchCluster(context.client));
+    Report background = ClusterReport(ClusterJson(cluster));
+    if (args.force)
+      background.Line().Line(
+          "With --force, confirmed work is lost if the other nodes' disks lack it.");
+    if (!Confirm(background, absl::StrCat("Remove node ", args.node, "?"))) {
+      return Refused("nothing was removed. Answer y, or give --yes.");
+    }
+  }
+  v1::RemoveNodeRequest request;
+  request.set_name(args.node);
+  request.set_force(args.force);
+  request.set_operator_name(OperatorName());
+  request.set_reason(args.reason);
+  ESCROW_RETURN_IF_ERROR(
+      context.client.Change(&Admin::RemoveNode, request, "'escrowctl cluster status' shows it.")
+          .status());
+  return context.output.Print({{"removed", args.node}},
+                              Report().Line(absl::StrCat("Removed node ", args.node, ".")));
+}
+
+}  // namespace
+
+void AddCluster(Command& program) {
+  Command& noun = program.Add("cluster", "Inspect and operate a cluster's nodes", kClusterNotes);
+  noun.Add("status", "Show who leads, and who is in sync", R"(
+The exit code is 1 unless calls are served, every node is connected and in sync, and the node that
+answers reaches etcd.
+
+Example:
+  escrowctl cluster status --json)")
+      .Runs(ShowCluster);
+
+  Command& transfer = noun.Add("transfer", "Have another node lead", R"(
+It returns once that node serves. Calls wait meanwhile, and the SDKs repeat those that were cut off.
+
+Example:
+  escrowctl cluster transfer b --reason 'a gets a new disk')");
+  TransferArgs& transfer_args = transfer.Runs(TransferLead);
+  transfer.Text("NODE", transfer_args.node, "An in-sync node").Required();
+  transfer.Text("--reason", transfer_args.reason, "Why; goes to the log of the node that is asked");
+  transfer.Duration("--wait", transfer_args.wait, "How long it may take", {},
+                    std::chrono::hours(24));
+
+  Command& remove = noun.Add("remove", "Take a node that is gone for good off the roster", R"(
+If the node still runs, it stops. Started again, it joins anew.
+
+Example:
+  escrowctl cluster remove c --reason 'the machine is retired')");
+  RemoveNodeArgs& remove_args = remove.Runs(RemoveNode);
+  remove.Text("NODE", remove_args.node, "Its name").Required();
+  remove.Text("--reason", remove_args.reason, "Why; goes to the log of the node that is asked");
+  remove.Switch("--force", remove_args.force,
+                "Even if it is in sync, and too few others are or none leads");
+  remove.Switch("-y,--yes", remove_args.yes, "Do not ask");
+}
+
+}  // namespace escrow::ctl
