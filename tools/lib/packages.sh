@@ -63,6 +63,7 @@ TEST_PACKAGES=(
   openssl
   postgresql
   prometheus
+  spin
   librapidcheck-dev
   fish
   zsh

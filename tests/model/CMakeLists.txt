@@ -1,0 +1,26 @@
+# The arguments are nodes, the least of them in sync, epochs and restarts, and then a rule to take out.
+function(escrow_model_test name)
+  add_test(NAME Model.${name} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check.sh" ${ARGN})
+  set_tests_properties(Model.${name} PROPERTIES LABELS model TIMEOUT 300)
+endfunction()
+
+escrow_model_test(HoldsForThreeNodes 3 2 3 1)
+escrow_model_test(HoldsForThreeNodesAndTwoLostDisks 3 2 2 2)
+escrow_model_test(HoldsForFourEpochs 2 1 4 2)
+
+foreach(rule
+    CATCHING_UP_FOR_TRUST
+    CATCHING_UP_TO_JOIN
+    COMPARE_AND_SWAP
+    COMPARISON
+    COUNTING_BEFORE_PROPOSING
+    DISTRUST_AFTER_RESTART
+    DROPPING_THROUGH_ETCD
+    EPOCH_FROM_ETCD
+    FIRST_BATCH
+    IN_SYNC_TO_LEAD
+    PROMISES
+    REWIND
+    ROUNDS)
+  escrow_model_test(FailsWithout.${rule} 2 1 4 2 ${rule})
+endforeach()
