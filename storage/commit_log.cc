@@ -98,7 +98,7 @@ absl::Status CommitLog::Recover(const std::vector<Segment>& segments, LogPositio
   SegmentReader reader(active_);
   ESCROW_ASSIGN_OR_RETURN(tail_, FindTail(reader, known_durable));
   if (tail_.next_index == 0 && segments.size() > 1) {
-    // The tear took the segment's first header, so the previous segment has to tell the rank.
+    // The tear took the segment's first batch, so the previous segment has to tell the rank.
     ESCROW_ASSIGN_OR_RETURN(auto previous, OpenSegmentAt(segments[segments.size() - 2].base));
     SegmentReader previous_reader(std::move(previous));
     ESCROW_ASSIGN_OR_RETURN(const LogTail before, FindTail(previous_reader, last.base));

@@ -29,15 +29,18 @@ absl::StatusOr<LogTail> FindTail(SegmentReader& reader, LogPosition known_durabl
       stop = segment.DamageAt(tail.end, "a batch header is damaged or missing");
       break;
     }
-    tail.epoch = header->epoch;
-    tail.next_index = header->index;
-    if (header->length == 0) break;
+    if (header->length == 0) {
+      tail.epoch = header->epoch;
+      tail.next_index = header->index;
+      break;
+    }
     stop = reader.ReadItems(*header, items);
     if (!stop.ok()) break;
     if (!std::ranges::all_of(items, &Item::intact)) tails_before_bad_bodies.push_back(tail);
     tail.end = header->end();
     tail.last_frame = header->frame_start;
-    ++tail.next_index;
+    tail.epoch = header->epoch;
+    tail.next_index = header->index + 1;
   }
   if (!stop.ok() && !absl::IsDataLoss(stop)) return stop;
 
