@@ -17,7 +17,8 @@ bool AreWhole(const BatchHeader& header, absl::string_view bytes, std::vector<It
 
 // Gives the headers of the batches at `bytes` the salt and frame of their new place, and moves
 // `tail` past them.
-bool Reframe(char* bytes, const CopiedBatches& copy, std::uint32_t salt, LogTail& tail) {
+bool Reframe(char* bytes, const CopiedBatches& copy, std::uint32_t salt, LogTail& tail,
+             bool& has_damage) {
   std::vector<Item> items;
   if (copy.position != tail.end) return false;
   while (tail.end < copy.end()) {
@@ -26,6 +27,7 @@ bool Reframe(char* bytes, const CopiedBatches& copy, std::uint32_t salt, LogTail
     std::optional<BatchHeader> header = BatchHeader::Decode(rest, tail.end, copy.salt);
     if (!header || !AreWhole(*header, rest.substr(kBatchHeaderSize, header->length), items))
       return false;
+    has_damage |= !std::ranges::all_of(items, &Item::intact);
     header->frame_start = tail.last_frame;
     header->Encode(salt, bytes + at);
     tail.end = header->end();
@@ -47,11 +49,12 @@ absl::Status CommitLog::AppendCopies(std::span<const CopiedBatches> copies) {
   }
   const std::uint32_t salt = active_->segment.salt;
   LogTail tail{.end = tail_.end, .last_frame = tail_.end};
+  bool has_damage = false;
   std::string frame;
   frame.reserve(copies.back().end() - std::min(copies.back().end(), tail_.end) + kBatchHeaderSize);
   for (const CopiedBatches& copy : copies) {
     frame.append(copy.bytes);
-    if (!Reframe(&frame[frame.size() - copy.bytes.size()], copy, salt, tail)) {
+    if (!Reframe(&frame[frame.size() - copy.bytes.size()], copy, salt, tail, has_damage)) {
       return absl::AbortedError(absl::StrCat("what came for position ", ToInteger(tail.end),
                                              " of the log is not a whole batch"));
     }
@@ -63,9 +66,12 @@ absl::Status CommitLog::AppendCopies(std::span<const CopiedBatches> copies) {
               .frame_start = tail.last_frame}
       .Encode(salt, &frame[frame.size() - kBatchHeaderSize]);
   ESCROW_RETURN_IF_ERROR(WriteAndSync(tail.last_frame, frame));
-  const std::lock_guard lock(mutex_);
-  tail_ = tail;
-  return absl::OkStatus();
+  {
+    const std::lock_guard lock(mutex_);
+    tail_ = tail;
+  }
+  // In the last frame, a damaged body would pass for a tear.
+  return has_damage ? Seal() : absl::OkStatus();
 }
 
 absl::StatusOr<CopiedBatches> CommitLog::Copy(LogPosition from, std::size_t max_bytes) {
