@@ -288,13 +288,15 @@ Names Leader::Missing() const {
 std::string Leader::Outage() const {
   const Names missing = Missing();
   const std::string names = absl::StrJoin(missing, ", ");
-  if (phase_ == Phase::kComparing) {
+  if (phase_ == Phase::kComparing && !premises_.trusted) {
     return absl::StrCat("node ", options().name,
                         " has restarted, and cannot lead before it has compared logs with ",
                         missing.empty() ? "the other in-sync nodes" : names);
   }
-  const auto present = std::ranges::count_if(
-      recorded_, [&](const std::string& name) { return !missing.contains(name); });
+  const auto present = std::ranges::count_if(recorded_, [&](const std::string& name) {
+    const auto feed = feeds_.find(name);
+    return !missing.contains(name) && (feed == feeds_.end() || feed->second.is_connected());
+  });
   if (std::cmp_less(present, options().min_in_sync)) {
     return absl::StrCat("only ", present, " of the ", options().min_in_sync,
                         " in-sync replicas that --min-in-sync asks for can be written to",
