@@ -1,17 +1,20 @@
 #include "broker/host/monitor/http.h"
 
 #include <glog/logging.h>
-#include <httplib.h>
 
 #include <thread>
 
 #include "broker/host/monitor/metrics.h"
+#include "common/bounded_http.h"
+#include "common/units.h"
 
 namespace escrow::host {
 namespace {
 
 constexpr int kHttpThreads = 4;
-constexpr int kHttpPatienceSeconds = 2;
+// A connection holds a thread, so none may linger.
+constexpr std::chrono::seconds kHttpPatience(2);
+constexpr std::size_t kLargestHttpRequest = 16 * kKiB;
 
 httplib::Server::Handler Probe(std::function<absl::Status()> check) {
   return [check = std::move(check)](const httplib::Request& /*request*/,
@@ -40,7 +43,7 @@ void Route(httplib::Server& server, Monitor& monitor) {
 }  // namespace
 
 struct MonitorPort::Parts {
-  httplib::Server server;
+  BoundedHttpServer server{kLargestHttpRequest, kHttpPatience};
   std::thread thread;
 };
 
@@ -51,15 +54,6 @@ absl::StatusOr<std::unique_ptr<MonitorPort>> MonitorPort::Open(Address address, 
   httplib::Server& server = parts->server;
   Route(server, monitor);
   server.new_task_queue = [] { return new httplib::ThreadPool(kHttpThreads); };
-  // A connection holds a thread, so none may linger.
-  server.set_keep_alive_max_count(1)
-      .set_keep_alive_timeout(kHttpPatienceSeconds)
-      .set_read_timeout(kHttpPatienceSeconds);
-  // The library's default is SO_REUSEPORT, with which two brokers would share the port unawares.
-  server.set_socket_options([](int socket) {
-    const int on = 1;
-    ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  });
   const std::string wanted = address.ToString();
   if (address.port == 0) {
     address.port = server.bind_to_any_port(address.host);
