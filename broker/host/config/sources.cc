@@ -49,6 +49,12 @@ void TakeFlags(const Names& names, const std::vector<std::string>& arguments, Gi
   }
 }
 
+// Kubernetes sets NAME_PORT for each service, and a short name is near to many words.
+bool IsTypo(const std::string& variable, const Nearest& nearest) {
+  const bool is_short = nearest.name.size() <= absl::string_view("ESCROW_NODE").size();
+  return !variable.ends_with("_PORT") && nearest.distance <= (is_short ? 1 : kTypoDistance);
+}
+
 absl::Status TakeVariables(const Names& names, char** environment, GivenByName& given) {
   Names variables(names.size());
   std::ranges::transform(names, variables.begin(), VariableFor);
@@ -61,7 +67,7 @@ absl::Status TakeVariables(const Names& names, char** environment, GivenByName& 
     if (nearest.distance == 0) {
       given.try_emplace(names[std::ranges::find(variables, name) - variables.begin()],
                         Given{{value}, name});
-    } else if (nearest.distance <= kTypoDistance) {
+    } else if (IsTypo(name, nearest)) {
       return absl::InvalidArgumentError(absl::StrCat("the variable ", absl::CHexEscape(name),
                                                      " is unknown; did you mean ", nearest.name,
                                                      "?"));
