@@ -1,7 +1,10 @@
 #include "tools/escrowctl/client.h"
 
+#include <algorithm>
+
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "common/units.h"
 #include "grpc/support/log.h"
 #include "grpcpp/support/channel_arguments.h"
@@ -51,35 +54,64 @@ v1::Error::Code RefusalCode(const absl::Status& status) {
   return code;
 }
 
-// Connecting apart from the first call tells "never sent" from "sent, and no reply".
+// Takes the first node that can serve, or else the first that answers.
 absl::Status Client::Connect() {
-  if (!IsHostAndPort(options_.address)) {
+  const std::vector<std::string> addresses = absl::StrSplit(options_.address, ',');
+  if (!std::ranges::all_of(addresses, IsHostAndPort)) {
     return BadUsage("'", options_.address,
-                    "' is not a broker's address. Give --broker or ESCROW_BROKER as HOST:PORT.");
+                    "' is not a broker's address. Give --broker or ESCROW_BROKER as HOST:PORT, or "
+                    "several with commas between.");
   }
   ESCROW_ASSIGN_OR_RETURN(credentials_, sdk::Credentials::Load(options_.credentials));
-  std::shared_ptr<grpc::Channel> channel = NewChannel(options_.address, credentials_);
-  const auto deadline = std::chrono::system_clock::now() + options_.timeout;
+  const std::chrono::milliseconds patience = options_.timeout / std::ssize(addresses);
+  absl::Status failure;
+  for (const std::string& address : addresses) {
+    const absl::StatusOr<std::shared_ptr<grpc::Channel>> channel = Dial(address, patience);
+    failure.Update(channel.status());
+    if (!channel.ok()) continue;
+    const bool is_best = addresses.size() == 1 || CanServe(*channel, patience);
+    if (is_best || !channel_) std::tie(channel_, connected_to_) = std::pair(*channel, address);
+    if (is_best) break;
+  }
+  if (channel_) return absl::OkStatus();
+  return addresses.size() == 1 ? failure
+                               : Prefixed(failure, "none of ", options_.address, " can be reached");
+}
+
+// Connecting apart from the first call tells "never sent" from "sent, and no reply".
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Client::Dial(
+    const std::string& address, std::chrono::milliseconds patience) const {
+  std::shared_ptr<grpc::Channel> channel = NewChannel(address, credentials_);
+  const auto deadline = std::chrono::system_clock::now() + patience;
   for (int dials = 1;;) {
     const grpc_connectivity_state state = channel->GetState(/*try_to_connect=*/true);
-    if (state == GRPC_CHANNEL_READY) break;
+    if (state == GRPC_CHANNEL_READY) return channel;
     const bool failed = state == GRPC_CHANNEL_TRANSIENT_FAILURE;
     if (failed && dials++ == 1) {
       // gRPC 1.51 can lose connect()'s errno, and then fails a dial that was going well.
-      channel = NewChannel(options_.address, credentials_);
+      channel = NewChannel(address, credentials_);
     } else if (failed && credentials_.uses_tls()) {
-      return Unreachable("no TLS connection to ", options_.address, " (", CauseOfFailure(channel),
+      return Unreachable("no TLS connection to ", address, " (", CauseOfFailure(channel),
                          "). Check --broker; that --tls-ca trusts the broker's certificate, under "
                          "this name; and, if the broker asks for one, --client-cert.");
     } else if (failed || !channel->WaitForStateChange(state, deadline)) {
-      return Unreachable("no broker answers at ", options_.address,
-                         failed ? "" : " within " + FormatDuration(options_.timeout),
+      return Unreachable("no broker answers at ", address,
+                         failed ? "" : " within " + FormatDuration(patience),
                          ". Start escrow-broker there, or give its address with --broker or "
                          "ESCROW_BROKER.");
     }
   }
-  channel_ = channel;
-  return absl::OkStatus();
+}
+
+// A broker that will not say, since it is no node or the key may not ask, is taken to.
+bool Client::CanServe(const std::shared_ptr<grpc::Channel>& channel,
+                      std::chrono::milliseconds patience) const {
+  grpc::ClientContext call;
+  call.set_deadline(std::chrono::system_clock::now() + patience);
+  credentials_.Sign(call);
+  v1::GetClusterResponse cluster;
+  const grpc::StatusCode code = Admin(channel).GetCluster(&call, {}, &cluster).error_code();
+  return code != grpc::UNAVAILABLE && code != grpc::DEADLINE_EXCEEDED && cluster.outage().empty();
 }
 
 absl::Status Client::Explain(const grpc::Status& status, const grpc::ClientContext& call,
@@ -95,7 +127,7 @@ absl::Status Client::Explain(const grpc::Status& status, const grpc::ClientConte
                        absl::Cord(absl::string_view(code->second.data(), code->second.size())));
     return refused;
   }
-  const std::string broker = "the broker at " + options_.address;
+  const std::string broker = "the broker at " + connected_to_;
   switch (status.error_code()) {
     case grpc::DEADLINE_EXCEEDED:
       return Unreachable(broker, " did not reply within ", FormatDuration(options_.timeout),
@@ -105,7 +137,7 @@ absl::Status Client::Explain(const grpc::Status& status, const grpc::ClientConte
       return Unreachable("lost the connection to ", broker, " (", status.error_message(), ").",
                          if_lost);
     case grpc::UNIMPLEMENTED:
-      return Refused("the server at ", options_.address,
+      return Refused("the server at ", connected_to_,
                      " does not know this command. Is it an Escrow broker of this version?");
     default:
       return Refused("the call to ", broker, " failed (", status.error_message(), ").", if_lost);

@@ -21,6 +21,7 @@ template <typename Stub, typename Request, typename Response>
 using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
 
 struct ClientOptions {
+  // One, or several with commas between.
   std::string address = "127.0.0.1:8081";
   // For connecting, and for each call.
   std::chrono::milliseconds timeout = std::chrono::seconds(10);
@@ -31,8 +32,8 @@ struct ClientOptions {
 // The broker's reason for a failure of `Client`, or CODE_UNSPECIFIED if it was no refusal.
 v1::Error::Code RefusalCode(const absl::Status& status);
 
-// Blocking calls to one broker, which is dialled at the first of them. Failures are those of
-// failure.h.
+// Blocking calls to a broker, which is dialled at the first of them and after a lost connection.
+// Failures are those of failure.h.
 class Client {
  public:
   explicit Client(ClientOptions options) : options_(std::move(options)) {}
@@ -85,12 +86,17 @@ class Client {
   }
 
   absl::Status Connect();
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(const std::string& address,
+                                                      std::chrono::milliseconds patience) const;
+  bool CanServe(const std::shared_ptr<grpc::Channel>& channel,
+                std::chrono::milliseconds patience) const;
   absl::Status Explain(const grpc::Status& status, const grpc::ClientContext& call,
                        const std::string& if_lost) const;
 
   ClientOptions options_;
   sdk::Credentials credentials_;
   std::shared_ptr<grpc::Channel> channel_;
+  std::string connected_to_;
 };
 
 }  // namespace escrow::ctl

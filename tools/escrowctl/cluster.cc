@@ -90,6 +90,11 @@ absl::StatusOr<Cluster> FetchCluster(Client& client) {
   return client.Call(&Admin::GetCluster, v1::GetClusterRequest());
 }
 
+// A node that has lost etcd cannot tell whether the change was made.
+absl::Status Judged(const absl::Status& change) {
+  return RefusalCode(change) == v1::Error::RETRY_LATER ? Unreachable(change.message()) : change;
+}
+
 struct ClusterStatusArgs {};
 
 absl::Status ShowCluster(Context& context, const ClusterStatusArgs& /*args*/) {
@@ -112,7 +117,8 @@ absl::Status TransferLead(Context& context, const TransferArgs& args) {
   request.set_to(args.node);
   request.set_operator_name(OperatorName());
   request.set_reason(args.reason);
-  ESCROW_RETURN_IF_ERROR(context.client.Change(&Admin::TransferLeadership, request).status());
+  ESCROW_RETURN_IF_ERROR(
+      Judged(context.client.Change(&Admin::TransferLeadership, request).status()));
   const auto deadline = std::chrono::steady_clock::now() + args.wait;
   while (true) {
     ESCROW_ASSIGN_OR_RETURN(const Cluster cluster, FetchCluster(context.client));
@@ -153,9 +159,9 @@ absl::Status RemoveNode(Context& context, const RemoveNodeArgs& args) {
   request.set_force(args.force);
   request.set_operator_name(OperatorName());
   request.set_reason(args.reason);
-  ESCROW_RETURN_IF_ERROR(
+  ESCROW_RETURN_IF_ERROR(Judged(
       context.client.Change(&Admin::RemoveNode, request, "'escrowctl cluster status' shows it.")
-          .status());
+          .status()));
   return context.output.Print({{"removed", args.node}},
                               Report().Line(absl::StrCat("Removed node ", args.node, ".")));
 }

@@ -28,7 +28,9 @@ absl::Status RunCommandLine(int argc, const char* const* argv) {
   ClientOptions connection;
   bool json = false;
   Command program("escrowctl", "Inspect and operate an Escrow broker.", kProgramNotes);
-  program.Text("--broker", connection.address, "The broker's address")
+  program
+      .Text("--broker", connection.address,
+            "The broker's address, or those of a cluster's nodes with commas between")
       .Named("HOST:PORT")
       .FromEnvironment("ESCROW_BROKER");
   program.Switch("--json", json, "Print JSON for scripts, in place of tables");
