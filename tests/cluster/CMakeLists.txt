@@ -1,4 +1,8 @@
 escrow_test(cluster_test LABEL e2e
-  SOURCES basic_test.cc
-  LINKS Escrow::producer Escrow::consumer escrow_test_cluster nlohmann_json::nlohmann_json)
+  SOURCES
+    basic_etcd_test.cc basic_forwarding_test.cc basic_membership_test.cc basic_operating_test.cc
+    basic_peers_test.cc basic_test.cc
+  LINKS
+    Escrow::producer Escrow::consumer absl::time escrow_link_service escrow_rocketmq_protos escrow_storage
+    escrow_test_cluster nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::httplib)
 add_dependencies(cluster_test escrowctl)

@@ -9,6 +9,12 @@ namespace escrow::testing {
 
 using Bodies = std::vector<std::string>;
 
+// A busy machine must not pass for a failed node. One that is killed is still missed at once.
+inline ClusterOptions Calm(ClusterOptions options = {}) {
+  options.flags.insert(options.flags.begin(), "--replica-timeout=1m");
+  return options;
+}
+
 inline ProcessResult CtlAt(const NodeProcess& node, Args args, std::string input = "") {
   args.insert(args.begin(), {"--timeout", "60s"});
   return RunProcess(CtlCommand(node.address(), std::move(args)), {.input = std::move(input)});

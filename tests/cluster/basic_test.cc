@@ -5,7 +5,7 @@ namespace escrow::testing {
 namespace {
 
 TEST(ThreeNodes, KeepWhatWasConfirmedWhenTheLeaderDiesWithItsDisk) {
-  Cluster cluster({.flags = {"--check-after=1h"}});
+  Cluster cluster(Calm({.flags = {"--check-after=1h"}}));
   NodeProcess& first = cluster.AwaitLeader(3);
   Producer producer = ProducerAt(cluster.addresses());
   ASSERT_THAT(producer.Send({.topic = "orders", .body = "before"}), Succeeds());
@@ -27,7 +27,7 @@ TEST(ThreeNodes, KeepWhatWasConfirmedWhenTheLeaderDiesWithItsDisk) {
 
 TEST(ThreeNodes, HandOverWithoutWaitingForTheLeaseWhenTheLeaderIsStopped) {
   // No test waits as long as this lease lasts.
-  Cluster cluster({.flags = {"--leader-lease=5m"}});
+  Cluster cluster(Calm({.flags = {"--leader-lease=5m"}}));
   Producer producer = ProducerAt(cluster.addresses());
   for (const char* body : {"one", "two", "three"}) {
     NodeProcess& leader = cluster.AwaitLeader(3);

@@ -65,3 +65,33 @@ tests:
       - expr: count(ALERTS{alertname="EscrowPaused", alertstate="firing"})
         eval_time: 4h
         exp_samples: [{value: 1}]
+  - interval: 1m
+    input_series:
+      # In the quiet hours a node restarts, and the leader changes once.
+      - {series: 'escrow_ready{instance="a"}', values: 1+0x60 0+0x1 1+0x57 0+0x120}
+      - {series: 'escrow_ready{instance="b"}', values: 1+0x120 0+0x120}
+      - {series: 'escrow_cluster_epoch{instance="a"}', values: 1+0x60 2+0x59 3+1x120}
+      - {series: 'escrow_cluster_epoch{instance="b"}', values: 1+0x60 2+0x59 3+1x120}
+      - {series: 'escrow_cluster_nodes', values: 3+0x240}
+      - {series: 'escrow_cluster_min_in_sync', values: 2+0x240}
+      - {series: 'escrow_cluster_in_sync', values: 3+0x60 2+0x1 3+0x57 2+0x120}
+      - {series: 'escrow_replica_in_sync{replica="a"}', values: 1+0x60 0+0x1 1+0x57 0+0x120}
+      - {series: 'escrow_cluster_etcd_reachable', values: 1+0x120 0+0x120}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 62m, exp_samples: []}
+      - {expr: ALERTS, eval_time: 2h, exp_samples: []}
+      - expr: count(ALERTS{alertname="EscrowNoLeader", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowNoSpareReplica", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowReplicaOutOfSync", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowEtcdUnreachable", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]
+      - expr: count(ALERTS{alertname="EscrowLeaderFlapping", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{value: 1}]

@@ -84,8 +84,9 @@ TEST_F(Monitoring, PromtoolTakesTheMetricsAndEachIsDocumented) {
   EXPECT_GT(names.size(), 25);
   const std::string docs = TextOf("docs/monitoring.md");
   for (const std::string& name : names) EXPECT_THAT(docs, HasSubstr("`" + name + "`"));
-  for (const std::string& used :
-       Matches(TextOf("tools/packaging/alerts.yml"), R"(escrow_(\w+?)(_bucket)?\b)")) {
+  // A node's own are checked with a cluster.
+  for (const std::string& used : Matches(TextOf("tools/packaging/alerts.yml"),
+                                         R"(escrow_(?!cluster_|replica_)(\w+?)(_bucket)?\b)")) {
     EXPECT_THAT(names, ::testing::Contains(used));
   }
 }
@@ -119,7 +120,7 @@ TEST_F(Monitoring, ABrokerThatIsRecoveringIsLiveAndNotReady) {
   EXPECT_EQ(recovering.out(), "");
 }
 
-TEST_F(Monitoring, ItsPortIsItsOwnAndTakesNoBodies) {
+TEST_F(Monitoring, ItsPortIsItsOwnAndTakesNeitherBodiesNorEndlessHeaders) {
   const TempDir other;
   const ProcessResult second =
       RunProcess({BinaryPath("escrow-broker"), "--data-dir", other.path(), "--listen",
@@ -128,6 +129,11 @@ TEST_F(Monitoring, ItsPortIsItsOwnAndTakesNoBodies) {
   EXPECT_THAT(second.err, HasSubstr("--metrics-listen"));
   EXPECT_EQ(httplib::Client("http://" + port_.address()).Post("/metrics")->status, 405);
   EXPECT_EQ(HttpGet(port_.address(), "/other").status, 404);
+  httplib::Headers many;
+  for (int i = 0; i < 20; ++i) many.emplace("Padding", std::string(1000, '.'));
+  const httplib::Result padded = httplib::Client("http://" + port_.address()).Get("/healthz", many);
+  EXPECT_TRUE(!padded || padded->status == 400);
+  EXPECT_EQ(HttpGet(port_.address(), "/healthz").status, 200);
 }
 
 }  // namespace

@@ -70,7 +70,9 @@ class RawClient {
   };
 
   explicit RawClient(const BrokerProcess& broker, Headers headers = {{"x-mq-client-id", "raw"}})
-      : channel_(ChannelTo(broker.address())), headers_(std::move(headers)) {}
+      : RawClient(broker.address(), std::move(headers)) {}
+  RawClient(const std::string& address, Headers headers)
+      : channel_(ChannelTo(address)), headers_(std::move(headers)) {}
 
   template <typename Request, typename Response = rmq::StatusResponse>
   Response Call(const std::string& method, const std::string& request) const {

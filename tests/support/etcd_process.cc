@@ -45,12 +45,12 @@ void EtcdProcess::Signal(int signal, std::size_t member) const {
   members_.at(member).process.value().Signal(signal);
 }
 
-ProcessResult EtcdProcess::Ctl(const std::vector<std::string>& args) const {
+ProcessResult EtcdProcess::Ctl(const std::vector<std::string>& args, std::string input) const {
   std::vector<std::string> command = options_.launcher;
   command.insert(command.end(), {"etcdctl", "--endpoints", endpoints(), "--command-timeout=30s",
                                  "--dial-timeout=30s"});
   command.insert(command.end(), args.begin(), args.end());
-  return RunProcess(std::move(command));
+  return RunProcess(std::move(command), {.input = std::move(input)});
 }
 
 std::string EtcdProcess::endpoints() const {

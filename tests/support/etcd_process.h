@@ -39,7 +39,7 @@ class EtcdProcess {
   void Signal(int signal, std::size_t member = 0) const;
 
   // Runs etcdctl against it.
-  ProcessResult Ctl(const std::vector<std::string>& args) const;
+  ProcessResult Ctl(const std::vector<std::string>& args, std::string input = "") const;
   // For --etcd.
   std::string endpoints() const;
 

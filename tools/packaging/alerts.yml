@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. They expect the scrape job to be named "escrow".
+# Alert rules for Prometheus. They expect the scrape job to be named "escrow", and to scrape one cluster.
 # Each has an entry of the same name in monitoring.md.
 groups:
   - name: escrow
@@ -99,3 +99,39 @@ groups:
         annotations:
           summary: The broker has been paused for half an hour ({{ $labels.what }})
           runbook: monitoring.md#escrowpaused
+  - name: escrow-cluster
+    rules:
+      - alert: EscrowNoLeader
+        expr: max by (job) (escrow_ready and escrow_cluster_epoch) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No node of the cluster serves calls
+          runbook: monitoring.md#escrownoleader
+      - alert: EscrowNoSpareReplica
+        expr: escrow_cluster_in_sync <= escrow_cluster_min_in_sync and escrow_cluster_in_sync < escrow_cluster_nodes
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The loss of one more node would stop the cluster
+          runbook: monitoring.md#escrownosparereplica
+      - alert: EscrowReplicaOutOfSync
+        expr: escrow_replica_in_sync == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.replica }} is not in sync
+          runbook: monitoring.md#escrowreplicaoutofsync
+      - alert: EscrowEtcdUnreachable
+        expr: escrow_cluster_etcd_reachable == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A node cannot reach etcd
+          runbook: monitoring.md#escrowetcdunreachable
+      - alert: EscrowLeaderFlapping
+        expr: max by (job) (changes(escrow_cluster_epoch[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: The leader has changed more than five times in 15 minutes
+          runbook: monitoring.md#escrowleaderflapping
