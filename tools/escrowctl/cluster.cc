@@ -14,7 +14,10 @@ using Cluster = v1::GetClusterResponse;
 
 constexpr const char* kClusterNotes = R"(
 Any node answers these, with or without a leader. A node is in sync if it has all that was ever
-confirmed; only such a node can lead.)";
+confirmed; only such a node can lead.
+
+Example:
+  escrowctl --broker one.example:8081,two.example:8081 cluster status)";
 
 Json NullIfBlank(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
