@@ -16,19 +16,25 @@ namespace {
 
 constexpr const char* kSessionMethod = "/escrow.v1.Broker/Session";
 constexpr int kMaxFrameBytes = 16 << 20;
-// The broker allows one ping in 5 s. Together these notice a dead broker within 15 s.
-constexpr int kPingAfterMs = 7000;
-constexpr int kPingTimeoutMs = 8000;
+
+// Together these notice a silent broker.
+struct Pings {
+  int after_ms;
+  int timeout_ms;
+};
+constexpr Pings kPatientPings{.after_ms = 7000, .timeout_ms = 8000};
+// With another address to go to, about as long as a cluster takes to replace its leader.
+constexpr Pings kEagerPings{.after_ms = 1000, .timeout_ms = 3000};
 
 enum class Operation : std::uintptr_t { kWake = 1, kStart, kRead, kWrite, kFinish };
 
 void* TagOf(Operation operation) { return reinterpret_cast<void*>(operation); }
 
-grpc::ChannelArguments StreamArguments() {
+grpc::ChannelArguments StreamArguments(Pings pings) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxFrameBytes);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingAfterMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, pings.after_ms);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, pings.timeout_ms);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -70,8 +76,8 @@ struct Stream {
 
 class GrpcTransport final : public Transport {
  public:
-  explicit GrpcTransport(ConnectionOptions options)
-      : options_(std::move(options)), credentials_(options_.tls) {}
+  GrpcTransport(ConnectionOptions options, Pings pings)
+      : options_(std::move(options)), pings_(pings), credentials_(options_.tls) {}
 
   ~GrpcTransport() override {
     queue_.Shutdown();
@@ -87,7 +93,7 @@ class GrpcTransport final : public Transport {
       credentials_ = *std::move(fresh);
     Stream& stream = stream_.emplace();
     credentials_.Sign(stream.context);
-    stream.call = grpc::GenericStub(credentials_.NewChannel(address, StreamArguments()))
+    stream.call = grpc::GenericStub(credentials_.NewChannel(address, StreamArguments(pings_)))
                       .PrepareCall(&stream.context, kSessionMethod, &queue_);
     stream.call->StartCall(TagOf(Operation::kStart));
   }
@@ -181,6 +187,7 @@ class GrpcTransport final : public Transport {
   }
 
   const ConnectionOptions options_;
+  const Pings pings_;
   Credentials credentials_;
   grpc::CompletionQueue queue_;
   grpc::Alarm alarm_;
@@ -191,8 +198,9 @@ class GrpcTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> NewGrpcTransport(const ConnectionOptions& options) {
-  return std::make_unique<GrpcTransport>(options);
+std::unique_ptr<Transport> NewGrpcTransport(const ConnectionOptions& options,
+                                            std::size_t addresses) {
+  return std::make_unique<GrpcTransport>(options, addresses > 1 ? kEagerPings : kPatientPings);
 }
 
 }  // namespace escrow::sdk

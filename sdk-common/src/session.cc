@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/units.h"
 #include "google/protobuf/arena.h"
 #include "sdk-common/src/credentials.h"
@@ -34,7 +35,8 @@ Session::Session(std::vector<std::string> addresses, ConnectionOptions options, 
     : addresses_(std::move(addresses)),
       options_(std::move(options)),
       hooks_(std::move(hooks)),
-      transport_(options_.network ? options_.network->NewTransport() : NewGrpcTransport(options_)),
+      transport_(options_.network ? options_.network->NewTransport()
+                                  : NewGrpcTransport(options_, addresses_.size())),
       requests_(options_.request_timeout),
       arena_block_(kArenaBlockBytes) {}
 
@@ -210,6 +212,7 @@ void Session::TakeGreetingReply(const v1::Reply& reply) {
   failed_dials_ = 0;
   redial_at_ = kNever;
   trouble_.clear();
+  causes_.clear();
   ReportConnect(absl::OkStatus());
 }
 
@@ -225,7 +228,9 @@ void Session::TakeStreamEnd() {
   }
   const std::string cause = absl::StrCat(addresses_[address_index_], ": ", transport_->end_cause());
   if (turned_away) denial_ = Failure(ErrorKind::kUnauthenticated, cause);
-  trouble_ = first_connect_ && !trouble_.empty() ? absl::StrCat(trouble_, "; ", cause) : cause;
+  if (causes_.size() == addresses_.size()) causes_.pop_front();
+  causes_.push_back(cause);
+  trouble_ = absl::StrJoin(causes_, "; ");
   if (std::exchange(greeted_, false)) {
     const std::lock_guard lock(mutex_);
     requests_.StreamEnded(now);

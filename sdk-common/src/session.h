@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <future>
 #include <mutex>
@@ -107,6 +108,8 @@ class Session {
   Clock::time_point redial_at_;
   // Why there is no working stream. Empty while there is one.
   std::string trouble_;
+  // Its parts: the last word of each address, so that a dead node hides no other's reason.
+  std::deque<std::string> causes_;
   // Why a broker has refused the credentials, in this round of the addresses.
   absl::Status denial_;
   std::optional<std::promise<absl::Status>> first_connect_;

@@ -65,6 +65,8 @@ class Network {
   virtual std::unique_ptr<Transport> NewTransport() = 0;
 };
 
-std::unique_ptr<Transport> NewGrpcTransport(const ConnectionOptions& options);
+// With several `addresses` to choose from, it gives up on a silent broker sooner.
+std::unique_ptr<Transport> NewGrpcTransport(const ConnectionOptions& options,
+                                            std::size_t addresses);
 
 }  // namespace escrow::sdk
