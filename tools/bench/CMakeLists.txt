@@ -5,7 +5,7 @@ target_link_libraries(escrow_bench_lib
   PRIVATE Escrow::producer Escrow::consumer absl::str_format escrow_rocketmq_protos Escrow::grpc)
 
 escrow_library(escrow_bench_scale
-  failover.cc
+  cluster.cc failover.cc local_cluster.cc
   scale/broker_child.cc scale/load.cc scale/memory.cc scale/probe.cc scale/scale.cc scale/stage.cc
   scale/undecided.cc scale/volume.cc)
 target_link_libraries(escrow_bench_scale

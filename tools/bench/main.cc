@@ -9,6 +9,7 @@
 #include "escrow/errors.h"
 #include "escrow/message.h"
 #include "tools/bench/batch.h"
+#include "tools/bench/cluster.h"
 #include "tools/bench/failover.h"
 #include "tools/bench/report.h"
 #include "tools/bench/scale/scale.h"
@@ -197,6 +198,32 @@ CLI::App& AddFailoverCommand(CLI::App& app, FailoverOptions& options) {
   return failover;
 }
 
+CLI::App& AddClusterCommand(CLI::App& app, ClusterOptions& options) {
+  CLI::App& cluster = *app.add_subcommand(
+      "cluster", "Compare three replicas with one broker, and time the loss of their leader");
+  cluster.add_option("--dir", options.directory, "Where to make the temporary directories")
+      ->check(CLI::ExistingDirectory)
+      ->default_str("$TMPDIR or /tmp");
+  cluster.add_option("--node-flag", options.node_flags, "Passed on: --node-flag=--name=value")
+      ->allow_extra_args(false);
+  cluster.add_option("--in-flight", options.load.in_flight, "Transactions under way at once")
+      ->check(CLI::Range(1, 100'000))
+      ->capture_default_str();
+  AddQuantity(cluster, "--size", options.load.size, ParseByteSize, "Of each body")
+      ->type_name("BYTES")
+      ->default_str(FormatByteSize(options.load.size));
+  AddQuantity(cluster, "--duration", options.load.duration, ParseDuration,
+              "Of each of the three loads")
+      ->type_name("TIME")
+      ->default_str(FormatDuration(options.load.duration));
+  cluster.add_option("--kills", options.kills, "How often to kill the leader")
+      ->check(CLI::Range(0, 1000))
+      ->capture_default_str();
+  cluster.footer("It starts etcd, from Debian's etcd-server, and its brokers on loopback.");
+  cluster.callback([&options] { ValidateTxnFlags(options.load); });
+  return cluster;
+}
+
 int Present(const Report& report, bool json) {
   if (!report.figures.empty()) std::cout << (json ? report.ToJson() : report.ToTable());
   if (report.status.ok()) return 0;
@@ -222,6 +249,8 @@ int Main(int argc, char** argv) {
   const CLI::App& scale_command = AddScaleCommand(app, scale);
   FailoverOptions failover;
   const CLI::App& failover_command = AddFailoverCommand(app, failover);
+  ClusterOptions cluster;
+  const CLI::App& cluster_command = AddClusterCommand(app, cluster);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -230,6 +259,7 @@ int Main(int argc, char** argv) {
   // Debian's Abseil tracks the order of all locks, which slows gRPC down.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   if (batch_command.parsed()) return Present(RunBatch(batch), json);
+  if (cluster_command.parsed()) return Present(RunCluster(cluster), json);
   if (failover_command.parsed()) return Present(RunFailover(failover), json);
   return Present(scale_command.parsed() ? RunScale(scale) : RunTxn(txn), json);
 }

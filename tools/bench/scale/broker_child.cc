@@ -40,7 +40,7 @@ pid_t Spawn(std::vector<std::string> args, int out, const fs::path& err) {
   ::setpgid(0, 0);
   ::dup2(out, STDOUT_FILENO);
   ::dup2(::open(err.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDERR_FILENO);
-  ::execv(pointers[0], pointers.data());
+  ::execvp(pointers[0], pointers.data());
   ::_exit(127);
 }
 
@@ -56,13 +56,15 @@ BrokerChild::~BrokerChild() {
   if (!directory_.empty()) fs::remove_all(directory_, ignored);
 }
 
-absl::Status BrokerChild::Start(const fs::path& parent, std::vector<std::string> flags) {
+absl::Status BrokerChild::Start(const fs::path& parent, std::vector<std::string> flags,
+                                std::string address) {
   std::string pattern = parent / "escrow-bench-XXXXXX";
   if (::mkdtemp(pattern.data()) == nullptr) {
     return SystemFailure("make a directory in " + parent.string() + " (see --dir)");
   }
   directory_ = pattern;
   flags_ = std::move(flags);
+  address_ = std::move(address);
   return StartAgain();
 }
 

@@ -26,7 +26,10 @@ class BrokerChild {
 
   // Runs the escrow-broker that lies beside this program, in a new directory under `parent`.
   // Returns once it serves. The broker dies with the calling thread.
-  absl::Status Start(const std::filesystem::path& parent, std::vector<std::string> flags);
+  absl::Status Start(const std::filesystem::path& parent, std::vector<std::string> flags,
+                     std::string address = "127.0.0.1:0");
+  // By SIGKILL.
+  void Kill();
   // Ends it by SIGKILL, and drops its files from the page cache.
   void Crash();
   // On the same directory and port.
@@ -45,13 +48,12 @@ class BrokerChild {
   std::string LastWords() const;
 
  private:
-  void Kill();
   std::uint64_t MemoryFigure(const std::string& label) const;
   std::vector<std::filesystem::path> DataFiles() const;
 
   std::filesystem::path directory_;
   std::vector<std::string> flags_;
-  std::string address_ = "127.0.0.1:0";
+  std::string address_;
   pid_t pid_ = -1;
 };
 

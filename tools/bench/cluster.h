@@ -1,0 +1,24 @@
+// What replication costs, and how long a cluster is away when its leader dies.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tools/bench/report.h"
+#include "tools/bench/txn.h"
+
+namespace escrow::bench {
+
+struct ClusterOptions {
+  // Empty: the system's temporary directory.
+  std::string directory;
+  std::vector<std::string> node_flags;
+  // Its brokers are ignored.
+  TxnOptions load;
+  std::uint32_t kills = 5;
+};
+
+Report RunCluster(const ClusterOptions& options);
+
+}  // namespace escrow::bench
