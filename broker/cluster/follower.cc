@@ -11,7 +11,7 @@ void Follower::Follow(LinkId link, const peers::Greeting& greeting) {
   greeting_ = greeting;
   heard_at_ = premises_.awake;
   *order_.emplace().mutable_greeting() = greeting;
-  premises_.router.SetRoute(uplink_.emplace(premises_.links, link, premises_.router));
+  uplink_.emplace(premises_.links, link, premises_.router);
 }
 
 void Follower::HangUp(const std::string& reason) {
@@ -39,6 +39,9 @@ void Follower::OnNote(peers::Note& note) {
     uplink_->OnReturn(*note.mutable_returned());
   } else if (note.has_report()) {
     report_ = std::move(*note.mutable_report());
+    premises_.last_outage = report_->outage();
+    // Commands that went to a leader who never gets to serve would end in doubt, and not refused.
+    if (report_->outage().empty()) premises_.router.SetRoute(*uplink_);
     SendAck();
     uplink_->Flush(/*beat=*/true);
   } else if (note.has_rewind() || note.has_reseed()) {

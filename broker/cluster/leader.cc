@@ -107,6 +107,7 @@ void Leader::Step() {
   if (premises_.awake < next_beat_) return;
   next_beat_ = premises_.awake + kBeatPeriod;
   const v1::GetClusterResponse report = Report();
+  premises_.last_outage = report.outage();
   for (auto& [name, feed] : feeds_) feed.Beat(report);
 }
 
@@ -236,6 +237,8 @@ void Leader::WatchReplicas() {
   if (phase_ != Phase::kServing) return;
   if (is_whole && !premises_.router.has_route()) {
     premises_.router.SetRoute(*runtime_);
+    // The followers wait to hear of it.
+    next_beat_ = now;
   } else if (premises_.router.has_route() && (!has_enough || now - whole_at_ > kTimeToDrop)) {
     LOG(WARNING) << "Refusing calls: " << Outage();
     premises_.router.LoseRoute(Outage(), now);

@@ -190,13 +190,16 @@ bool Node::IsSettled() const {
 
 std::string Node::Outage() const {
   if (const Leader* leader = ActiveLeader()) return leader->Outage();
+  if (follower_.report()) return follower_.report()->outage();
   if (!electing_.error().ok()) {
     return absl::StrCat("node ", premises_.options.name,
                         " reaches neither a leader nor etcd: ", electing_.error().message());
   }
   if (electing_.sight().lease_held) {
     return absl::StrCat("node ", premises_.options.name, " has no link from the leader, ",
-                        electing_.sight().roster.leader());
+                        electing_.sight().roster.leader(),
+                        premises_.last_outage.empty() ? "" : "; before that, ",
+                        premises_.last_outage);
   }
   return absl::StrCat("the cluster has no leader; it takes ", premises_.options.min_in_sync,
                       " in-sync replicas (--min-in-sync), and these were: ",

@@ -55,6 +55,8 @@ struct Premises {
   // for as long as the roster has the node in sync. A restart ends this, since the disk may be an
   // older one.
   bool trusted = false;
+  // Of the last report that this node made or heard.
+  std::string last_outage;
   // See runtime::Engine.
   absl::Status log_failure;
   absl::Status failure;
