@@ -6,3 +6,8 @@ escrow_test(cluster_test LABEL e2e
     Escrow::producer Escrow::consumer absl::time escrow_link_service escrow_rocketmq_protos escrow_storage
     escrow_test_cluster nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::httplib)
 add_dependencies(cluster_test escrowctl)
+
+add_subdirectory(faults)
+escrow_test(ride_through_test LABEL e2e
+  SOURCES official_client_test.cc ride_through_test.cc
+  LINKS escrow_test_faults nlohmann_json::nlohmann_json)

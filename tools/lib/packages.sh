@@ -49,6 +49,8 @@ TEST_PACKAGES=(
   chromium
   fakeroot
   git
+  iproute2
+  nftables
   systemd
   etcd-client
   etcd-server
