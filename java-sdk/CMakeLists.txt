@@ -41,9 +41,9 @@ function(escrow_jar target)
     OUTPUT_NAME ${arg_NAME} OUTPUT_DIR "${PROJECT_BINARY_DIR}/java")
 endfunction()
 
-set(protos admin broker consumer producer types xa)
+set(protos admin broker cluster consumer producer types xa)
 list(TRANSFORM protos REPLACE ".+" "${PROJECT_SOURCE_DIR}/protos/escrow/v1/\\0.proto")
-set(generated AdminOuterClass BrokerOuterClass Consumer Producer Types Xa)
+set(generated AdminOuterClass BrokerOuterClass Cluster Consumer Producer Types Xa)
 list(TRANSFORM generated REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/escrow/v1/\\0.java")
 add_custom_command(OUTPUT ${generated}
   COMMAND protobuf::protoc -I "${PROJECT_SOURCE_DIR}/protos" "--java_out=${CMAKE_CURRENT_BINARY_DIR}" ${protos}
