@@ -11,8 +11,9 @@ v1::WaitReason Waiting::ReasonOf(const Transaction& transaction) const {
   if (transaction.open) return v1::WAIT_REASON_OPEN;
   if (transaction.coordinated) return v1::WAIT_REASON_MANAGER;
   if (transaction.damaged) return v1::WAIT_REASON_DAMAGED;
-  if (paused_) return v1::WAIT_REASON_PAUSED;
+  // Ahead of a pause, which must not silence the alarms for parked transactions.
   if (transaction.parked) return v1::WAIT_REASON_PARKED;
+  if (paused_) return v1::WAIT_REASON_PAUSED;
   if (transaction.due == kNever) return v1::WAIT_REASON_ASKING;
   const bool due = transaction.due <= context_.now.steady;
   if (transaction.checks == 0 && !due) return v1::WAIT_REASON_PRODUCER;
@@ -39,7 +40,8 @@ std::string Waiting::Explain(const Transaction& transaction) const {
                  : "its group's check-backs are paused; see `escrowctl producer list`";
     case v1::WAIT_REASON_PARKED:
       return absl::StrCat("still unknown after ", transaction.checks, " checks", detail,
-                          has_checker_ ? "" : "; " + nobody);
+                          has_checker_ ? "" : "; " + nobody,
+                          paused_ ? "; check-backs are paused" : "");
     case v1::WAIT_REASON_ASKING:
       return "a producer is being asked";
     case v1::WAIT_REASON_PRODUCER:

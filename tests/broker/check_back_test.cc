@@ -96,6 +96,21 @@ TEST_F(CheckBackTest, AParkedTransactionStaysInvisibleAndOpenAndCostsNoLog) {
   EXPECT_THAT(Drain(), ElementsAre("a"));
 }
 
+TEST_F(CheckBackTest, AParkedTransactionCountsAsParkedWhileChecksArePaused) {
+  options.core.max_checks = 1;
+  Restart();
+  Producer producer = Register("shop");
+  const std::string id = Prepare(producer, "a");
+  AnswerFor(10s, producer, v1::OUTCOME_UNSPECIFIED);
+  Prepare(producer, "b");
+  Call("set_pause { checks: true }");
+  const auto counts = Call("count_transactions {}").count_transactions().counts();
+  ASSERT_THAT(counts, SizeIs(2));
+  EXPECT_EQ(counts[0].reason(), v1::WAIT_REASON_PARKED);
+  EXPECT_EQ(counts[1].reason(), v1::WAIT_REASON_PAUSED);
+  EXPECT_THAT(Info(id).why(), HasSubstr("check-backs are paused"));
+}
+
 TEST_F(CheckBackTest, ParkedTransactionsAreProbedAFewAtATimeAndDrainOnceAnswersReturn) {
   options.core.max_checks = 1;
   Restart();
