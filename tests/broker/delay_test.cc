@@ -18,6 +18,24 @@ class DelayTest : public BrokerTest {
   v1::Reply Recall(const std::string& id) { return Call("recall { message_id: '$0' }", id); }
 };
 
+TEST_F(DelayTest, AnotherServiceCannotRecallAMessageWhoseSenderHasLongGone) {
+  Producer shop = Register("shop", 0);
+  const std::string id = shop.NextId();
+  Delayed("send { id: '" + id + "'", "later", 5h);
+  Disconnect(shop.session);
+  Advance(2h);
+  OutliveTheLog();
+  const auto recall_as = [&](const std::string& group) {
+    return Call(Connect("access_key: 'k' producer_group: '" + group + "' owned_groups: '" + group +
+                        "' grants { right: PRODUCE topics: 't' }"),
+                "recall { message_id: '$0' }", id);
+  };
+  EXPECT_THAT(recall_as("kiosk"), IsRefused(v1::Error::PERMISSION_DENIED, id));
+  EXPECT_THAT(recall_as("shop"), IsAccepted());
+  Advance(2h);
+  EXPECT_NE(Register("shop", 0, shop.id).id, shop.id) << "with nothing held, the id expires";
+}
+
 TEST_F(DelayTest, AMessageComesAtItsMillisecondAndHoldsUpNothing) {
   EXPECT_TRUE(Delayed("send {", "later", 1500ms).send().placements(0).held());
   SendIn(-1s, "overdue");

@@ -30,10 +30,13 @@ void BrokerTest::Advance(core::Millis duration) {
   for (const core::Deadline end = now.steady + duration; now.steady < end;) StepToward(end);
 }
 
-SessionId BrokerTest::Connect() {
+SessionId BrokerTest::Connect(const std::string& principal) {
+  const auto key = std::make_shared<v1::Principal>();
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(principal, key.get()));
   const SessionId session{++counter_};
   open_.insert(session);
-  broker->OpenSession(session, "client" + std::to_string(counter_), /*principal=*/nullptr);
+  broker->OpenSession(session, "client" + std::to_string(counter_),
+                      principal.empty() ? nullptr : key);
   return session;
 }
 

@@ -44,7 +44,8 @@ class BrokerTest : public ::testing::Test, public InlineHost {
   // Lets time pass, stopping at each deadline.
   void Advance(core::Millis duration);
 
-  SessionId Connect();
+  // With the rights of a v1::Principal, if one is given.
+  SessionId Connect(const std::string& principal = "");
   void Disconnect(SessionId session);
   Producer Register(const std::string& group, int checks = 16, const std::string& id = "");
 

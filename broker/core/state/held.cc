@@ -34,6 +34,11 @@ std::vector<HeldMessage> Held::FindFrom(MessageId first, std::size_t limit) cons
   return found;
 }
 
+bool Held::HasAnyOf(ProducerId producer) const {
+  const auto first = by_id_.lower_bound(MessageId{{producer}});
+  return first != by_id_.end() && first->first.transaction.producer == producer;
+}
+
 void Held::JoinLine(const Half& half, TransactionId transaction) {
   if (half.is_ordered())
     lines_.emplace(LineKey{half.topic, half.key, half.half_offset}, transaction);

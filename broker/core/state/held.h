@@ -32,6 +32,7 @@ class Held {
   HeldMessage* Find(std::uint64_t half_offset);
   // The first `limit` of the transaction's, from this part on.
   std::vector<HeldMessage> FindFrom(MessageId first, std::size_t limit) const;
+  bool HasAnyOf(ProducerId producer) const;
   const absl::btree_map<std::uint64_t, HeldMessage>& all() const { return by_offset_; }
 
   // A line holds the pending halves and held messages of one key on one topic, oldest first.
