@@ -82,8 +82,6 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
       return WorkInBranch(context_, sending_, *command.mutable_xa_work(), call);
     case Command::kDecide:
       return Decide(context_, command.decide(), call);
-    case Command::kRecall:
-      return Recall(context_, command.recall(), call);
     case Command::kFindUndecided:
       return FindUndecided(context_, command.find_undecided(), call);
     case Command::kAnswer:
@@ -106,7 +104,7 @@ Refusal Core::Dispatch(v1::Command& command, Call& call) {
 }
 
 Refusal Core::Administer(const v1::Command& command, Call& call) {
-  std::optional<v1::AuditEntry> action = DescribeAction(command);
+  std::optional<v1::AuditEntry> action = DescribeAction(command, context_.PrincipalOf(call));
   if (action) ESCROW_RETURN_IF_REFUSED(ValidateOperator(action->by(), action->reason()));
   const std::uint64_t written_before = context_.records_written;
   ESCROW_RETURN_IF_REFUSED(DispatchAdmin(command, call));
@@ -134,6 +132,8 @@ Refusal Core::DispatchAdmin(const v1::Command& command, Call& call) {
       return ListConflicts(context_, checking_, command.list_conflicts(), call);
     case Command::kResend:
       return Resend(context_, sending_, command.resend(), call);
+    case Command::kRecall:
+      return Recall(context_, command.recall(), call);
     case Command::kListProducerGroups:
       return ListProducerGroups(context_, checking_, command.list_producer_groups(), call);
     case Command::kConfigureProducerGroup:

@@ -21,9 +21,10 @@ void CommentOnLoss(const v1::records::Trimmed::Loss& loss, const core::State& st
 }
 
 void CommentOnAction(const v1::AuditEntry& action) {
-  LOG(INFO) << "Operator " << core::Quote(action.by()) << ": " << action.action() << " "
-            << core::Quote(action.targets(0)) << (action.detail().empty() ? "" : ", ")
-            << action.detail()
+  LOG(INFO) << "Operator " << core::Quote(action.by())
+            << (action.access_key().empty() ? "" : " with key ") << action.access_key() << ": "
+            << action.action() << " " << core::Quote(action.targets(0))
+            << (action.detail().empty() ? "" : ", ") << action.detail()
             << (action.reason().empty() ? "" : ", because " + core::Quote(action.reason()));
 }
 

@@ -96,6 +96,9 @@ const std::map<std::string, Case>& NativeCases() {
       {"seek_group", {Tier::kRoot, "group: 'billing' topic: 'orders'"}},
       {"delete_group", {Tier::kRoot, "group: 'billing'"}},
       {"list_audit", {Tier::kConsole, ""}},
+      {"get_cluster", {Tier::kListing, ""}},
+      {"transfer_leadership", {Tier::kRoot, ""}},
+      {"remove_node", {Tier::kRoot, ""}},
   };
   return kCases;
 }

@@ -60,6 +60,26 @@ TEST_F(Rights, ServicesOnOneTopicShareNeitherRetryKeysNorRecalls) {
               IsDenied());
 }
 
+TEST_F(Rights, AnOperatorRecallsWhatItAdministersAndOnlyThatIsAudited) {
+  WriteKeys(UsualKeys() + KeyEntry("ops", "administer = { topics = ['*'], groups = ['*'] }"));
+  Reload();
+  const std::string send = absl::StrCat("send { messages { topic: 'orders' deliver_at_ms: ",
+                                        absl::ToUnixMillis(absl::Now() + absl::Hours(24)), " } }");
+  const std::string id = Do("shop", send).send().id();
+  const std::string recall = "recall { message_id: '" + id + "' }";
+  for (const char* key : {"depot", "console", "bare"})
+    EXPECT_THAT(Ask(key, recall), IsDenied()) << key;
+  Do("ops", recall);
+  Do("shop", "recall { message_id: '" + Do("shop", send).send().id() + "' }");
+  EXPECT_EQ(Do("ops", "get_topic { name: 'orders' }").get_topic().topic().held(), 0);
+
+  const v1::ListAuditResponse trail = Do("ops", "list_audit {}").list_audit();
+  ASSERT_EQ(trail.entries_size(), 1);
+  EXPECT_EQ(trail.entries(0).action(), "recall");
+  EXPECT_EQ(trail.entries(0).access_key(), "ops");
+  EXPECT_THAT(trail.entries(0).targets(), ::testing::ElementsAre(id));
+}
+
 TEST_F(Rights, OneForbiddenPartRefusesTheWholeRequest) {
   EXPECT_THAT(
       Ask("shop", "send { messages { topic: 'orders' } messages { topic: 'depot.stock' } }"),

@@ -41,7 +41,7 @@ class Inspection {
       case Command::kAnswer:
         return OwnTransaction(command.answer().id());
       case Command::kRecall:
-        return OwnTransaction(TransactionOf(command.recall().message_id()));
+        return MayRecall(TransactionOf(command.recall().message_id()));
       case Command::kFindUndecided:
         return KeepOwnIds(*command.mutable_find_undecided());
       case Command::kPull:
@@ -73,6 +73,7 @@ class Inspection {
       case Command::kListProducerGroups:
       case Command::kListBranches:
       case Command::kListTopics:
+      case Command::kGetCluster:
         return Need(Grant::MONITOR, "", "");
       case Command::kListGroups:
         return Need(Grant::MONITOR, "", command.list_groups().group());
@@ -125,6 +126,8 @@ class Inspection {
         return MayConfigureGroup(command.configure_group());
       case Command::kSetPause:
       case Command::kReadLog:
+      case Command::kTransferLeadership:
+      case Command::kRemoveNode:
         return NeedEverything(Grant::ADMINISTER);
       default:
         return Deny("has no right to a command that is empty, or newer than this broker");
@@ -214,6 +217,14 @@ class Inspection {
     ESCROW_RETURN_IF_REFUSED(MayProduce(request.messages()));
     if (!request.receipts().empty()) ESCROW_RETURN_IF_REFUSED(OwnReceipts(request.receipts()));
     return OwnTransaction(request.id());
+  }
+
+  // Its sender may, and so may an operator.
+  Refusal MayRecall(absl::string_view id) {
+    if (!rights_.Cover(Grant::ADMINISTER, "", "") && !principal_.producer_group().empty()) {
+      return OwnTransaction(id);
+    }
+    return OwnTransaction(id) ? NeedForTransaction(Grant::ADMINISTER, id) : kAccepted;
   }
 
   Refusal MayReplay(const v1::ReadRequest& request) const {

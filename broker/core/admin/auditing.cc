@@ -41,6 +41,19 @@ v1::AuditEntry DescribeSettings(const auto& request, const std::string& noun,
   return Action(request, noun + " set", request.group(), detail);
 }
 
+// Services recall too, in numbers that would flush the trail. Only a key tells an operator from
+// them.
+std::optional<v1::AuditEntry> DescribeRecall(const v1::RecallRequest& request,
+                                             const Principal& principal) {
+  if (principal == nullptr || !Rights(principal).Cover(v1::Grant::ADMINISTER, "", "")) {
+    return std::nullopt;
+  }
+  v1::AuditEntry entry;
+  entry.set_action("recall");
+  entry.add_targets(CutText(request.message_id(), limits::kRemark));
+  return entry;
+}
+
 std::string OnTopic(const auto& request) {
   return request.topic().empty() ? request.group() : request.group() + " on " + request.topic();
 }
@@ -51,7 +64,8 @@ std::string IfDiscarding(const auto& request) {
 
 }  // namespace
 
-std::optional<v1::AuditEntry> DescribeAction(const v1::Command& command) {
+std::optional<v1::AuditEntry> DescribeAction(const v1::Command& command,
+                                             const Principal& principal) {
   using v1::Command;
   switch (command.request_case()) {
     case Command::kForceDecision: {
@@ -96,6 +110,8 @@ std::optional<v1::AuditEntry> DescribeAction(const v1::Command& command) {
       const auto& redrive = command.redrive();
       return Action(redrive, redrive.discard() ? "dlq discard" : "dlq redrive", redrive.group());
     }
+    case Command::kRecall:
+      return DescribeRecall(command.recall(), principal);
     case Command::kSetPause:
       return DescribePause(command.set_pause());
     default:

@@ -8,7 +8,8 @@
 namespace escrow::core {
 
 // Nothing for a command that only looks.
-std::optional<v1::AuditEntry> DescribeAction(const v1::Command& command);
+std::optional<v1::AuditEntry> DescribeAction(const v1::Command& command,
+                                             const Principal& principal);
 void Audit(Context& context, v1::AuditEntry action, const Call& call);
 
 Refusal ListAudit(Context& context, const v1::ListAuditRequest& request, Call& call);
