@@ -161,6 +161,19 @@ test('a rollback is final, and one that comes too late is refused in the dialog'
   assert.equal((await stage.transaction(second)).state, 'TRANSACTION_STATE_COMMITTED');
 });
 
+test('a held message is said to be held only until it is recalled or released', async () => {
+  const ordered = { topic: 'reminders', ordering_key: 'k' };
+  const first = await stage.prepare('orders', ordered);
+  const { id } = await stage.call('Send', { messages: [ordered, { topic: 'reminders', deliver_at_ms: Date.now() + 3_600_000 }] });
+  await visit(`transaction?id=${id}`);
+  await see('held behind');
+  await see('held until its time');
+  await stage.call('Recall', { message_id: `${id}.1` });
+  await stage.call('Decide', { id: first, outcome: 'OUTCOME_COMMIT' });
+  await see('recalled before it was due');
+  await see('released after a wait');
+});
+
 test('the list is paged and filtered, and search takes ids and message ids', async () => {
   const bulk = await Promise.all(Array.from({ length: 70 }, () => stage.prepare('bulk', { topic: 'many' })));
   const rare = await stage.prepare('bulk', [{ topic: 'many' }, { topic: 'rare' }]);

@@ -13,6 +13,8 @@ import { ago, badge, empty, facts, notice, pager, quoted, transactionLink } from
 /** @import { Visit } from './widgets.js' */
 
 const MESSAGES_PER_PAGE = 20;
+// The broker cuts a history, and a list of held messages, at this length.
+const LONGEST_LIST = 1000;
 
 /** @type {Record<string, [title: string, tone: string]>} */
 const EVENTS = {
@@ -46,12 +48,25 @@ const timeline = history => h('ol.card.timeline', {}, history.map(({ kind, at_ms
  * @param {Transaction} info
  * @param {number} part
  */
-function whereabouts(info, part) {
+const messageId = (info, part) => part === 0 ? info.id : `${info.id}.${part}`;
+
+/**
+ * A placement says what the commit did. Since then a held message may have been recalled or released.
+ * @param {Responses['GetTransaction']} found
+ * @param {number} part
+ */
+function whereabouts({ transaction: info, history }, part) {
+  if (history.some(({ kind, detail }) => kind === 'RECALLED' && detail === messageId(info, part))) {
+    return 'recalled before it was due';
+  }
   const waiting = info.held.find(each => each.part === part);
   if (waiting) return waiting.behind ? ['held behind ', transactionLink(waiting.behind)] : 'held until its time';
   if (!info.placements[part]) return undefined;
   const { held, duplicate, dropped, offset } = info.placements[part];
-  if (held) return 'held at first, for its time or its ordering key';
+  if (held) {
+    const knowsAll = history.length < LONGEST_LIST && info.held.length < LONGEST_LIST;
+    return knowsAll ? 'released after a wait' : 'held at first, for its time or its ordering key';
+  }
   if (duplicate) return 'dropped as a duplicate';
   return dropped ? 'dropped: meant for the other outcome' : `offset ${offset}`;
 }
@@ -85,14 +100,15 @@ function standing({ state, decision, why, holds_back }) {
  * @param {Visit} visit
  * @param {Responses['GetTransaction']} found
  */
-function messageList(visit, { transaction: info, messages, damaged }) {
+function messageList(visit, found) {
+  const { transaction: info, messages, damaged } = found;
   const shown = messages.slice(0, MESSAGES_PER_PAGE);
   const next = (shown.at(-1)?.part ?? Infinity) + 1;
   return [
     ...damaged.map(each => damageCard(each)),
     ...shown.map(stored => messageCard(stored, [
-      ['Message id', h('code', {}, stored.part === 0 ? info.id : `${info.id}.${stored.part}`)],
-      ['Placement', whereabouts(info, stored.part)],
+      ['Message id', h('code', {}, messageId(info, stored.part))],
+      ['Placement', whereabouts(found, stored.part)],
       ['Guard', stored.guard && h('code', {}, stored.guard)],
     ])),
     shown.length + damaged.length === 0 && empty(info.messages > 0 ? 'Its messages are no longer retained' : 'It has no messages'),
