@@ -151,6 +151,19 @@ TEST_F(CtlXa, ForcedCommitIsReportedToTheManagerUntilItIsForgotten) {
   EXPECT_THAT(CtlText({"txn", "show", branch.transaction}), ContainsRegex("forgotten .*mended"));
 }
 
+TEST_F(CtlXa, StatusFollowsABranchFromDoubtUntilItIsForgotten) {
+  const auto problems = [&] { return Each(CtlJson({"status"}).at("problems"), "code"); };
+  const Branch branch = Prepared(Start("order-17"));
+  EXPECT_THAT(CtlText({"status"}), ContainsRegex("XA branches +1: 1 in doubt, 0 heuristic"));
+  CtlText({"xa", "rollback", branch.name, "--yes"});
+  EXPECT_THAT(problems(), ElementsAre("heuristic"));
+  EXPECT_EQ(Xa("COMMIT", branch), kXaHeuristicRollback);
+  EXPECT_THAT(problems(), ElementsAre("conflicts", "contested"));
+  EXPECT_THAT(CtlText({"status"}), HasSubstr("1: 0 in doubt, 1 heuristic, 1 contested"));
+  CtlText({"xa", "forget", branch.name, "--yes"});
+  EXPECT_THAT(problems(), ElementsAre("conflicts"));
+}
+
 TEST_F(CtlXa, DecidingWarnsAndAsksFirst) {
   const Branch branch = Prepared(Start("order-17"));
   EXPECT_THAT(Ctl({"xa", "commit", branch.name}), FailsWith(1, "can break atomicity"));

@@ -15,6 +15,13 @@ std::string AsSends(const Json& status) {
   return refusal.is_null() ? "taken" : "refused: " + AsText(refusal.at("message"));
 }
 
+std::string AsBranches(const Json& status) {
+  if (status.at("branches") == 0) return "0";
+  return absl::StrCat(AsText(status.at("branches")), ": ", AsText(status.at("branches_in_doubt")),
+                      " in doubt, ", AsText(status.at("branches_heuristic")), " heuristic, ",
+                      AsText(status.at("branches_contested")), " contested");
+}
+
 Columns PauseFields(const v1::Pause& pause) {
   Columns fields = {{"Check-backs", "checks", AsRunning}, {"Delivery", "delivery", AsRunning}};
   if (pause.checks() || pause.delivery()) {
@@ -69,6 +76,7 @@ absl::Status ShowStatus(Context& context, const StatusArgs& args) {
   fields.insert(fields.begin(), {{"Version", "version"},
                                  {"Topics", "topics"},
                                  {"Undecided", "undecided"},
+                                 {"XA branches", "", AsBranches},
                                  {"Log", "log_bytes", AsSize},
                                  {"Retention", "retention_ms", AsDuration},
                                  {"Retention size", "retention_bytes", AsSize},

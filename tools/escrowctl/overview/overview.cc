@@ -34,6 +34,22 @@ absl::Status FetchPausedProducerGroups(Client& client, Overview& overview) {
   return client.ForEachPage(&Admin::ListProducerGroups, {}, gather);
 }
 
+absl::Status FetchHeuristicBranches(Client& client, Overview& overview) {
+  if (overview.status.branches() == 0) return absl::OkStatus();
+  const auto gather = [&](const v1::ListBranchesResponse& page) -> absl::StatusOr<bool> {
+    overview.heuristic.insert(overview.heuristic.end(), page.branches().begin(),
+                              page.branches().end());
+    return true;
+  };
+  for (const v1::BranchState state :
+       {v1::BRANCH_STATE_HEURISTIC_COMMIT, v1::BRANCH_STATE_HEURISTIC_ROLLBACK}) {
+    v1::ListBranchesRequest request;
+    request.set_state(state);
+    ESCROW_RETURN_IF_ERROR(client.ForEachPage(&Admin::ListBranches, request, gather));
+  }
+  return absl::OkStatus();
+}
+
 const char* ActivityOf(const v1::GroupInfo& group, const v1::Pause& pause) {
   if (pause.delivery() || group.settings().paused()) return "paused";
   if (group.leased() > 0) return "consuming";
@@ -114,6 +130,7 @@ absl::StatusOr<Overview> FetchOverview(Client& client) {
   ESCROW_ASSIGN_OR_RETURN(overview.waiting, CountWaiting(client));
   ESCROW_RETURN_IF_ERROR(FetchConsumerGroups(client, overview));
   ESCROW_RETURN_IF_ERROR(FetchPausedProducerGroups(client, overview));
+  ESCROW_RETURN_IF_ERROR(FetchHeuristicBranches(client, overview));
   std::ranges::stable_sort(overview.waiting, std::greater(), &WaitingCount::oldest_age_ms);
   std::ranges::stable_sort(overview.behind, std::greater(), &v1::GroupInfo::lag);
   return overview;
@@ -121,9 +138,13 @@ absl::StatusOr<Overview> FetchOverview(Client& client) {
 
 Json ToJson(const Overview& overview) {
   std::uint64_t parked = 0;
+  std::uint64_t in_doubt = 0;
   Json waiting = Json::array();
   for (const WaitingCount& count : overview.waiting) {
-    if (count.reason == v1::WAIT_REASON_PARKED) parked += count.transactions;
+    if (count.reason == v1::WAIT_REASON_PARKED || count.reason == v1::WAIT_REASON_DAMAGED) {
+      parked += count.transactions;
+    }
+    if (count.reason == v1::WAIT_REASON_MANAGER) in_doubt += count.transactions;
     waiting.push_back(ToJson(count));
   }
   Json behind = Json::array();
@@ -139,6 +160,10 @@ Json ToJson(const Overview& overview) {
   json["oldest_age_ms"] = waiting.empty() ? Json() : waiting[0].at("oldest_age_ms");
   json["parked"] = parked;
   json["branches"] = overview.status.branches();
+  json["branches_in_doubt"] = in_doubt;
+  json["branches_heuristic"] = overview.heuristic.size();
+  json["branches_contested"] =
+      std::ranges::count_if(overview.heuristic, &v1::BranchInfo::contested);
   json["largest_lag"] = overview.behind.empty() ? 0 : overview.behind.front().lag();
   json["dead_letters"] = dead_letters;
   json["counters"] = CountersJson(overview.status.counters());

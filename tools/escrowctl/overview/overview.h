@@ -33,6 +33,8 @@ struct Overview {
   // Those whose lag is their dead letters.
   std::vector<v1::GroupInfo> dead_letters;
   std::vector<std::string> paused_producer_groups;
+  // XA branches that an operator has decided, until they are forgotten.
+  std::vector<v1::BranchInfo> heuristic;
 };
 
 absl::StatusOr<Overview> FetchOverview(Client& client);

@@ -1,5 +1,6 @@
 #include "tools/escrowctl/overview/problems.h"
 
+#include <map>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -79,6 +80,22 @@ void AddWaitingProblem(const WaitingCount& count, Json& problems) {
   }
 }
 
+void AddBranchProblems(const std::vector<v1::BranchInfo>& heuristic, bool contested,
+                       Json& problems) {
+  std::map<std::string, std::uint64_t> counts;
+  for (const v1::BranchInfo& branch : heuristic) {
+    if (branch.contested() == contested) ++counts[branch.group()];
+  }
+  for (const auto& [group, count] : counts) {
+    const std::string what = absl::StrCat(group, ": ", Counted(count, "heuristic XA outcome"));
+    problems.push_back(
+        contested ? Problem("contested", group, what + " contested by the transaction manager.",
+                            "Mend the data, then forget each branch; see: escrowctl xa list")
+                  : Problem("heuristic", group, what + " not forgotten yet.",
+                            "Let the transaction manager recover; see: escrowctl xa list"));
+  }
+}
+
 void AddGroupProblems(const Overview& overview, Json& problems) {
   for (const std::string& group : overview.paused_producer_groups) {
     problems.push_back(
@@ -106,7 +123,9 @@ void AddGroupProblems(const Overview& overview, Json& problems) {
 Json FindProblems(const Overview& overview) {
   Json problems = Json::array();
   AddBrokerProblems(overview.status, problems);
+  AddBranchProblems(overview.heuristic, /*contested=*/true, problems);
   for (const WaitingCount& count : overview.waiting) AddWaitingProblem(count, problems);
+  AddBranchProblems(overview.heuristic, /*contested=*/false, problems);
   AddGroupProblems(overview, problems);
   return problems;
 }
