@@ -55,6 +55,28 @@ public final class FaultTest extends Fixture {
   }
 
   @Test
+  public void aSilentBrokerIsLeftForAnotherAddress() throws Exception {
+    session = connect(proxy.address(), BROKER);
+    resource = session.xaResource();
+    prepareWith("a");
+    proxy.discardReplies();
+    // gRPC's own pings would take 18 s.
+    session.setRequestTimeout(Duration.ofSeconds(15));
+    resource.commit(xid, false);
+    assertEquals(List.of("a"), released());
+  }
+
+  @Test
+  public void aLongWaitForMessagesIsNotTakenForSilence() throws Exception {
+    session = connect(BROKER, proxy.address());
+    resource = session.xaResource();
+    startAndSend("a");
+    assertEquals(List.of(), session.receive(name, 1, Duration.ofSeconds(6)));
+    endAndCommit(xid);
+    assertEquals(List.of("a"), released());
+  }
+
+  @Test
   public void aOnePhaseCommitWhoseReplyIsLostSucceedsOnce() throws Exception {
     startAndSend("a");
     resource.end(xid, TMSUCCESS);

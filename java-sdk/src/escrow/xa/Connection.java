@@ -22,6 +22,11 @@ final class Connection {
   private static final Duration FIRST_PAUSE = Duration.ofMillis(10);
   private static final Duration LONGEST_PAUSE = Duration.ofMillis(500);
   private static final Duration LONGEST_TIMEOUT = Duration.ofHours(24);
+  /** With another address to go to. About as long as a cluster takes to replace its leader. */
+  private static final Duration FIRST_SILENCE = Duration.ofSeconds(4);
+  /** Refusals that may pass, so that a lost try can still take effect after them. */
+  private static final Set<Code> PASSING = Set.of(Code.STORAGE_FULL, Code.LIMIT_REACHED,
+      Code.TOPIC_NOT_FOUND, Code.GROUP_NOT_FOUND, Code.PERMISSION_DENIED);
   /** What a frame takes besides its command. */
   private static final int ENVELOPE_BYTES = 64;
 
@@ -33,8 +38,8 @@ final class Connection {
   private volatile String producerId = "";
   private volatile Link link;
   private volatile boolean closed;
-  /** The rank of the address to try first. Guarded by this. */
-  private int preferred;
+  /** The address of a lost link comes last. Guarded by this. */
+  private int nextAddress;
 
   private Connection(List<String> brokers, String group, Credentials credentials) {
     if (brokers.isEmpty()) {
@@ -97,18 +102,26 @@ final class Connection {
   Reply call(Function<String, Command> command, Duration wait) throws EscrowException {
     Deadline deadline = Deadline.after(timeout.plus(wait));
     String id = null;
+    int lostTries = 0;
     for (Duration pause = FIRST_PAUSE; ; pause = longer(pause)) {
       String failure;
+      Link current = null;
       try {
-        Link current = liveLink(deadline);
+        current = liveLink(deadline);
         // Only now, since registering may have changed the producer id.
         id = id == null ? producerId + "-" + sequence.incrementAndGet() : id;
-        Reply reply = current.call(fitting(command.apply(id)), deadline);
+        Command next = fitting(command.apply(id));
+        Reply reply = current.call(next, deadline, silenceAfter(lostTries));
+        if (lostTries > 0 && next.hasXaWork() && PASSING.contains(reply.getError().getCode())) {
+          throw new EscrowException(Kind.UNAVAILABLE, "the reply to an earlier try was lost, and"
+              + " the repeat was refused: " + reply.getError().getMessage());
+        }
         if (reply.getError().getCode() != Code.RETRY_LATER) {
           return reply;
         }
         failure = reply.getError().getMessage();
       } catch (IOException e) {
+        lostTries += current == null ? 0 : 1;
         failure = e.getMessage();
       }
       Uninterruptibles.sleepUninterruptibly(deadline.within(pause).left().toNanos(), NANOSECONDS);
@@ -126,6 +139,11 @@ final class Connection {
   void close() {
     closed = true;
     link.end("the session is closed");
+  }
+
+  /** It grows, so that a large request gets through a slow network in the end. */
+  private Duration silenceAfter(int lostTries) {
+    return brokers.size() == 1 ? Duration.ZERO : FIRST_SILENCE.multipliedBy(1 + lostTries);
   }
 
   private static Duration longer(Duration pause) {
@@ -146,10 +164,11 @@ final class Connection {
   private synchronized Link liveLink(Deadline deadline) throws IOException, EscrowException {
     List<String> failures = new ArrayList<>();
     while (!closed && (link == null || link.ended())) {
+      HostAndPort address = brokers.get(nextAddress);
+      nextAddress = (nextAddress + 1) % brokers.size();
       try {
-        register(brokers.get(preferred), deadline.within(timeout.dividedBy(brokers.size())));
+        register(address, deadline.within(timeout.dividedBy(brokers.size())));
       } catch (IOException e) {
-        preferred = (preferred + 1) % brokers.size();
         failures.add(e.getMessage());
         if (failures.size() >= brokers.size()) {
           throw new IOException(String.join("; ", failures), e);
@@ -172,7 +191,9 @@ final class Connection {
     Link fresh = new Link(address, credentials);
     Reply reply;
     try {
-      reply = fresh.call(Command.newBuilder().setRegisterProducer(request).build(), deadline);
+      // A new JVM may be slow to make its first connection.
+      reply = fresh.call(Command.newBuilder().setRegisterProducer(request).build(), deadline,
+          link == null ? Duration.ZERO : silenceAfter(0));
     } catch (IOException e) {
       if (fresh.turnedAway()) {
         // No retry would help. After an earlier link, a request may be in doubt.

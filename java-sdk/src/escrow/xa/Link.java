@@ -18,6 +18,7 @@ import io.grpc.MethodDescriptor;
 import io.grpc.Status;
 import io.grpc.protobuf.lite.ProtoLiteUtils;
 import java.io.IOException;
+import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
@@ -30,6 +31,8 @@ import java.util.concurrent.atomic.AtomicReference;
 final class Link {
   static final int MAX_FRAME_BYTES = 16 << 20;
 
+  /** gRPC for Java pings at most every 10 s, so a call that waits asks for signs of life itself. */
+  private static final Duration PROBE_PERIOD = Duration.ofSeconds(1);
   private static final MethodDescriptor<ClientFrame, ServerFrame> SESSION =
       MethodDescriptor.newBuilder(
               ProtoLiteUtils.marshaller(ClientFrame.getDefaultInstance()),
@@ -45,6 +48,7 @@ final class Link {
   private final Map<Long, CompletableFuture<Reply>> unanswered = new ConcurrentHashMap<>();
   private final AtomicReference<String> whyEnded = new AtomicReference<>();
   private volatile boolean turnedAway;
+  private volatile long heardAt = System.nanoTime();
 
   /** Each link has a new channel, so that gRPC's own slow back-off never delays a reconnect. */
   Link(HostAndPort address, Credentials credentials) throws IOException {
@@ -82,9 +86,11 @@ final class Link {
    * Sends a command and waits for its reply. An interrupt stays set, and only makes a pull return
    * early: an interrupted thread must still be able to end its branch.
    *
-   * @throws IOException if the link has ended, as it does when the deadline passes
+   * @param silence how long the broker may say nothing at all; zero for no limit
+   * @throws IOException if the link has ended, as it does when either limit is passed
    */
-  Reply call(Command command, Deadline deadline) throws IOException {
+  Reply call(Command command, Deadline deadline, Duration silence) throws IOException {
+    long calledAt = System.nanoTime();
     long requestId = lastRequestId.incrementAndGet();
     CompletableFuture<Reply> reply = new CompletableFuture<>();
     unanswered.put(requestId, reply);
@@ -93,14 +99,19 @@ final class Link {
       write(command, requestId);
       while (!ended() || reply.isDone()) {
         try {
-          return reply.get(deadline.left().toNanos(), NANOSECONDS);
+          return reply.get(deadline.within(PROBE_PERIOD).left().toNanos(), NANOSECONDS);
         } catch (InterruptedException e) {
           interrupted = true;
           if (command.hasPull()) {
             cancel(requestId);
           }
-        } catch (ExecutionException | TimeoutException e) {
-          end("no reply in time");
+        } catch (TimeoutException e) {
+          if (deadline.passed()) {
+            end("no reply in time");
+          } else if (!silence.isZero()) {
+            probe(Math.max(calledAt, heardAt), silence);
+          }
+        } catch (ExecutionException e) {
           break;
         }
       }
@@ -125,6 +136,14 @@ final class Link {
     }
   }
 
+  private void probe(long quietSince, Duration silence) {
+    if (System.nanoTime() - quietSince >= silence.toNanos()) {
+      end("silent for " + silence.toSeconds() + " s");
+    } else {
+      cancel(0);
+    }
+  }
+
   private void cancel(long requestId) {
     CancelRequest.Builder request = CancelRequest.newBuilder().setRequestId(requestId);
     post(Command.newBuilder().setCancel(request).build());
@@ -140,6 +159,7 @@ final class Link {
   private final class Listener extends ClientCall.Listener<ServerFrame> {
     @Override
     public void onMessage(ServerFrame frame) {
+      heardAt = System.nanoTime();
       for (Reply reply : frame.getRepliesList()) {
         CompletableFuture<Reply> waiting = unanswered.get(reply.getRequestId());
         if (waiting != null) {
