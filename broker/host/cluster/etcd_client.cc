@@ -45,7 +45,7 @@ absl::Status EtcdClient::Call(const std::string& method, const Message& request,
                               Tries tries) {
   for (std::size_t tried = 1;; ++tried) {
     const std::string member = endpoints_[current_].address.ToString();
-    const absl::Status status = CallAsUser(method, request, response);
+    absl::Status status = CallAsUser(method, request, response);
     if (status.ok()) return status;
     if (IsMembersFault(status)) {
       channel_.reset();
