@@ -428,8 +428,8 @@ void Apply(const records::Record& record, Moment now, State& state) {
     case Record::kMoved: applier.On(record.moved()); break;
     case Record::kTrimmed: applier.On(record.trimmed()); break;
     case Record::kCheckpointChunk: applier.On(record.checkpoint_chunk()); break;
-    case Record::kElected: break;
-    case Record::kCheckpointHead: break;  // It only repeats the state.
+    case Record::kElected:
+    case Record::kCheckpointHead: break;  // Neither changes the state.
     case Record::KIND_NOT_SET: LOG(FATAL) << "a record of no known kind";
   }
   // clang-format on
