@@ -37,7 +37,10 @@ Electing::Electing(Premises& premises, Registry& registry, runtime::Executor& ex
 void Electing::Step(Standing standing) {
   if (is_busy_) return;
   const core::Deadline now = premises_.now.steady;
-  const bool is_due = now >= next_look_;
+  Millis period =
+      standing.leader != nullptr || standing.follows ? kLookPeriod : kLookPeriodWithoutLeader;
+  if (!error_.ok()) period = kPauseAfterError;
+  const bool is_due = now >= looked_at_ + period;
   if (!error_.ok() && !is_due) return;
   // After an error it looks first, since what it knows may be stale.
   Errand errand = has_sight_ && error_.ok() ? Plan(standing) : Errand{};
@@ -48,8 +51,7 @@ void Electing::Step(Standing standing) {
 
   errand.if_revision = sight_.revision;
   may_hold_lease_ = errand.lease != Lease::kGiveUp;
-  next_look_ = now + (standing.leader != nullptr || standing.follows ? kLookPeriod
-                                                                     : kLookPeriodWithoutLeader);
+  looked_at_ = now;
   promised_before_errand_ = premises_.identity.promised();
   is_busy_ = true;
   auto result = std::make_shared<absl::StatusOr<Registry::Sight>>();
@@ -158,7 +160,7 @@ void Electing::OnDone(absl::StatusOr<Registry::Sight> sight) {
   error_ = sight.status();
   const bool was_granting = std::exchange(is_granting_, false);
   if (!sight.ok()) {
-    next_look_ = premises_.now.steady + kPauseAfterError;
+    looked_at_ = premises_.now.steady;
     vacant_since_.reset();
     while (!wishes_.empty()) {
       Answer(core::Refuse(v1::Error::RETRY_LATER, "etcd cannot be reached: ", error_.message(),

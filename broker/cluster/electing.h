@@ -63,7 +63,7 @@ class Electing {
   peers::Roster::Member self_;
 
   bool is_busy_ = false;
-  core::Deadline next_look_;
+  core::Deadline looked_at_;
   std::uint64_t promised_before_errand_ = 0;
   bool has_sight_ = false;
   Registry::Sight sight_;

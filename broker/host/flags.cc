@@ -243,7 +243,7 @@ std::string Report(const Sources& sources) {
 
 // Adds where the faulty setting came from, or what an unknown flag may have meant.
 std::string Explain(const CLI::App& app, const Sources& sources, const CLI::Error& error) {
-  std::string what = absl::Utf8SafeCHexEscape(error.what());
+  std::string what = Printable(error.what());
   for (const std::string& extra : app.remaining()) {
     if (!extra.starts_with("--")) continue;
     const std::string flag = extra.substr(2, extra.find('=') - 2);

@@ -9,6 +9,7 @@ namespace {
 constexpr std::uint64_t kLogPerCheckpointByte = 5;
 // A large part is followed by a rest, or every round trip of a client would wait for several.
 constexpr std::uint64_t kBytesPerMilliOfRest = 8 * kKiB;
+constexpr core::Millis kLongestRest(20);
 
 }  // namespace
 
@@ -26,7 +27,7 @@ void Checkpointer::Step(bool may_begin, bool disk_is_short, core::Deadline now) 
   core_.Continue(*under_way_);
   const std::uint64_t part = log_.written() - before;
   bytes_ += part;
-  next_part_ = now + core::Millis(std::min<std::uint64_t>(part / kBytesPerMilliOfRest, 20));
+  next_part_ = now + std::min(core::Millis(part / kBytesPerMilliOfRest), kLongestRest);
   if (!under_way_->done()) return;
   last_ = under_way_->position();
   under_way_.reset();

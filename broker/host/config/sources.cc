@@ -94,11 +94,10 @@ absl::StatusOr<toml::table> ParseConfig(const std::string& path) {
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path, ":", error.source().begin.line, ": ",
-                     absl::Utf8SafeCHexEscape(std::string(error.description())),
-                     "; the file is TOML in UTF-8, with text, durations and sizes in quotes: "
-                     "retention = \"72h\""));
+    return absl::InvalidArgumentError(absl::StrCat(
+        path, ":", error.source().begin.line, ": ", Printable(std::string(error.description())),
+        "; the file is TOML in UTF-8, with text, durations and sizes in quotes: "
+        "retention = \"72h\""));
   }
 }
 
@@ -149,6 +148,11 @@ absl::StatusOr<Sources> GatherSettings(const Names& names, std::vector<std::stri
   }
   sources.arguments.insert(sources.arguments.begin(), added.begin(), added.end());
   return sources;
+}
+
+std::string Printable(std::string text) {
+  std::ranges::replace_if(text, absl::ascii_iscntrl, '?');
+  return text;
 }
 
 std::string AsTomlLine(const std::string& name, const std::vector<std::string>& values) {

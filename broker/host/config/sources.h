@@ -30,4 +30,7 @@ absl::StatusOr<Sources> GatherSettings(const std::vector<std::string>& names,
 // A line of a TOML file that gives `name` these values.
 std::string AsTomlLine(const std::string& name, const std::vector<std::string>& values);
 
+// A library's complaint, which may quote the user, without control characters.
+std::string Printable(std::string text);
+
 }  // namespace escrow::host
