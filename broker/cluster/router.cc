@@ -53,6 +53,12 @@ void Router::Bind(SessionId session, Line& line) {
   route_->OpenSession(line.binding, line.address, line.principal);
 }
 
+std::vector<std::pair<SessionId, SessionId>> Router::Bindings() const {
+  std::vector<std::pair<SessionId, SessionId>> bound(by_binding_.begin(), by_binding_.end());
+  std::ranges::sort(bound);
+  return bound;
+}
+
 void Router::Sent(SessionId session, std::size_t charged_bytes) {
   Line& line = lines_.at(session);
   const std::size_t stale = std::min(line.stale_bytes, charged_bytes);
@@ -67,9 +73,9 @@ void Router::EndInput(SessionId session) {
 }
 
 void Router::EndAllInput() {
-  for (auto& [session, line] : lines_) {
-    line.input_ended = true;
-    if (line.is_bound() && line.queue.empty()) route_->EndInput(line.binding);
+  for (auto& [session, line] : lines_) line.input_ended = true;
+  for (const auto& [binding, session] : Bindings()) {
+    if (lines_.at(session).queue.empty()) route_->EndInput(binding);
   }
 }
 
@@ -118,9 +124,7 @@ void Router::LoseRoute(const std::string& reason, core::Deadline now) {
   if (route_ == nullptr) return;
   runtime::Service& lost = *std::exchange(route_, nullptr);
   lost_at_ = now;
-  // In order, so that a simulation can be repeated.
-  std::vector<std::pair<SessionId, SessionId>> bound(by_binding_.begin(), by_binding_.end());
-  std::ranges::sort(bound);
+  const auto bound = Bindings();
   by_binding_.clear();
   for (const auto& [binding, session] : bound) {
     Line& line = lines_.at(session);

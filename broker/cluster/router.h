@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
@@ -76,6 +77,8 @@ class Router final : public runtime::Outlet {
   };
 
   void Bind(SessionId session, Line& line);
+  // Each with its session. In order, so that a simulation can be repeated.
+  std::vector<std::pair<SessionId, SessionId>> Bindings() const;
   bool Pump(SessionId session);
   // What is left to do for a line whose commands are all gone.
   void Finish(SessionId session);
