@@ -5,6 +5,10 @@ escrow_executable(escrow-sim
   clients/operator.cc
   clients/producer.cc
   clients/transformer.cc
+  cluster/cluster.cc
+  cluster/etcd.cc
+  cluster/node_host.cc
+  cluster/wires.cc
   host.cc
   main.cc
   model/branches.cc
@@ -16,17 +20,23 @@ escrow_executable(escrow-sim
   scenario.cc
   simulation.cc
   world.cc)
-target_link_libraries(escrow-sim PRIVATE escrow_runtime escrow_inline_host absl::str_format PkgConfig::glog)
+target_link_libraries(escrow-sim PRIVATE escrow_cluster escrow_inline_host absl::str_format PkgConfig::glog)
 set_target_properties(escrow-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 
 if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-O0")
   set(seeds 40)
+  set(cluster_seeds 6)
 else()
   set(seeds 400 --require-coverage)
+  set(cluster_seeds 150 --require-coverage)
 endif()
 add_test(NAME Simulation.KeepsEveryPromise COMMAND escrow-sim --seeds ${seeds})
+add_test(NAME Simulation.AClusterKeepsEveryPromise COMMAND escrow-sim --cluster --seeds ${cluster_seeds})
 # In two processes, since the order of Abseil's hash tables differs from one to the next.
-add_test(NAME Simulation.ASeedAlwaysGivesTheSameRun
-  COMMAND sh -ec [[one=$("$0" --seeds 8); two=$("$0" --seeds 8); test "$one" = "$two"]] $<TARGET_FILE:escrow-sim>)
-set_tests_properties(Simulation.KeepsEveryPromise Simulation.ASeedAlwaysGivesTheSameRun
+set(twice sh -ec [[one=$("$0" "$@") && two=$("$0" "$@") && test "$one" = "$two"]] $<TARGET_FILE:escrow-sim>)
+add_test(NAME Simulation.ASeedAlwaysGivesTheSameRun COMMAND ${twice} --seeds 8)
+add_test(NAME Simulation.ASeedAlwaysGivesTheSameRunOfACluster COMMAND ${twice} --cluster --seeds 3)
+set_tests_properties(
+  Simulation.KeepsEveryPromise Simulation.AClusterKeepsEveryPromise
+  Simulation.ASeedAlwaysGivesTheSameRun Simulation.ASeedAlwaysGivesTheSameRunOfACluster
   PROPERTIES LABELS unit TIMEOUT 300)

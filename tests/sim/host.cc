@@ -1,38 +1,62 @@
 #include "tests/sim/host.h"
 
-namespace escrow::sim {
+#include "absl/strings/match.h"
+#include "common/status_macros.h"
 
-Host::Host(World& world, Model& model) : world_(world), model_(model), disk_(world.random.Next()) {
+namespace escrow::sim {
+namespace {
+
+// A node that is told to stop has to be gone by then, pauses included.
+constexpr Millis kTimeToStop = 1min;
+
+}  // namespace
+
+Host::Host(World& world, Model& model, int rank)
+    : world_(world), model_(model), rank_(rank), disk_(world.random.Next()) {
   disk_.set_capacity(world.scenario.disk_capacity);
   world_.After(0ms, [this] { Start(); });
 }
 
+absl::StatusOr<std::unique_ptr<runtime::Engine>> Host::Launch(runtime::Surroundings surroundings,
+                                                              const runtime::Options& options) {
+  ESCROW_ASSIGN_OR_RETURN(auto runtime, runtime::Runtime::Recover(surroundings, options, moment()));
+  model_.OnStart();
+  return runtime;
+}
+
+const runtime::Runtime* Host::runtime() const { return dynamic_cast<runtime::Runtime*>(engine()); }
+
 void Host::Start() {
-  if (world_.stormy && world_.random.Percent(25)) disk_.FailAfter(world_.random.Between(0, 10));
+  if (world_.stormy && world_.random.Percent(world_.scenario.failing_starts)) {
+    disk_.FailAfter(world_.random.Between(0, 10));
+  }
   runtime::Options options = world_.scenario.broker;
   options.log.seed = world_.random.Next();
   process_ = Process{};
-  auto runtime = runtime::Runtime::Recover({disk_, index_, *this, *this}, options, world_.moment());
-  if (!runtime.ok()) {
+  auto engine = Launch({disk_, index_, *this, *this}, options);
+  if (!engine.ok()) {
     world_.Count("crash in recovery");
-    return OnDiskFailure(runtime.status());
+    return OnFailure(engine.status());
   }
   world_.Count("start");
-  process_->runtime = *std::move(runtime);
-  model_.OnStart();
+  process_->engine = *std::move(engine);
   SetTime();
   Step();
 }
 
-void Host::OnDiskFailure(const absl::Status& failure) {
+void Host::OnFailure(const absl::Status& failure) {
   world_.Trace(failure.ToString());
   if (absl::IsResourceExhausted(failure)) {
     world_.Require(reserve_was_taken_, "promise 8: the broker has used up its own reserve");
     world_.Count("write to a full disk");
     // It takes an operator to make room.
     disk_.set_capacity(kRoomyDisk);
+  } else if (world_.scenario.removes_nodes &&
+             absl::StrContains(failure.message(), "has been removed")) {
+    world_.Count("removed node");
   } else {
-    world_.Require(absl::IsUnavailable(failure), "the broker gave up: ", failure.ToString());
+    world_.Require(absl::StrContains(failure.message(), "the simulated"),
+                   "the broker gave up: ", failure.ToString());
     world_.Count("failed write or sync");
   }
   Crash();
@@ -40,8 +64,8 @@ void Host::OnDiskFailure(const absl::Status& failure) {
 
 void Host::Crash() {
   if (!process_) return;
-  if (process_->runtime && (!process_->lanes[runtime::Lane::kColdRead].empty() ||
-                            process_->runtime->state().floor > SegmentsOnDisk().front())) {
+  if (runtime() != nullptr && (!process_->lanes[runtime::Lane::kColdRead].empty() ||
+                               runtime()->state().floor > SegmentsOnDisk().front())) {
     world_.Count("crash in retention");
   }
   Exit();
@@ -51,11 +75,28 @@ void Host::Crash() {
 }
 
 void Host::ShutDown() {
-  if (!process_) return;
-  SetTime();
-  process_->is_draining = true;
-  process_->runtime->Drain();
-  StepSoon();
+  OnceAwake([this] {
+    if (std::exchange(process_->is_draining, true)) return;
+    SetTime();
+    engine()->Drain();
+    StepSoon();
+    if (!world_.scenario.is_cluster()) return;
+    Later(world_.random.UpTo(1500ms), [this] {
+      while (!process_->sessions.empty()) HangUp(*process_->sessions.begin());
+    });
+    Schedule(kTimeToStop, [this] { world_.Fail(absl::StrCat("node ", rank_, " does not stop")); });
+  });
+}
+
+void Host::Pause(Millis duration) {
+  if (!process_ || std::exchange(process_->is_paused, true)) return;
+  world_.After(duration, [this, life = exits_] {
+    if (life != exits_) return;
+    process_->is_paused = false;
+    for (World::Event& event : std::exchange(process_->put_off, {})) {
+      if (life == exits_) event();
+    }
+  });
 }
 
 void Host::LoseDiskBut(std::uint64_t bytes) {
@@ -65,12 +106,14 @@ void Host::LoseDiskBut(std::uint64_t bytes) {
 
 void Host::Exit() {
   ++exits_;
+  const std::set<SessionId> sessions = std::exchange(process_->sessions, {});
+  process_->engine.reset();
   process_.reset();
   disk_.Heal();
   index_.writes_fail = false;
   MeddleWithIndex();
-  on_exit();
-  world_.After(world_.random.UpTo(200ms), [this] { Start(); });
+  for (const SessionId session : sessions) on_hang_up(session);
+  world_.After(OnExit(), [this] { Start(); });
 }
 
 void Host::MeddleWithIndex() {
@@ -96,40 +139,63 @@ std::vector<LogPosition> Host::SegmentsOnDisk() {
 
 std::optional<SessionId> Host::OpenSession() {
   if (!process_ || process_->is_draining) return std::nullopt;
-  const SessionId session{++last_session_};
+  const SessionId session{(++sessions_opened_ * world_.scenario.nodes) + rank_};
   process_->sessions.insert(session);
-  process_->runtime->OpenSession(session, absl::StrCat("client", last_session_),
-                                 /*principal=*/nullptr);
+  OnceAwake([=, this] {
+    engine()->OpenSession(session, absl::StrCat("client", core::Raw(session)), nullptr);
+  });
   return session;
 }
 
 void Host::Execute(SessionId session, v1::Command command) {
-  if (!process_ || !process_->sessions.contains(session)) return;
-  if (!process_->runtime->HasRoom(session)) {
-    return Later(1ms, [=, this] { Execute(session, command); });
-  }
-  SetTime();
-  model_.OnCommand(session, command);
-  process_->runtime->Execute(session, command);
-  StepSoon();
+  OnceAwake([=, this, command = std::move(command)]() mutable {
+    if (!process_->sessions.contains(session)) return;
+    if (!engine()->HasRoom(session)) return Later(1ms, [=, this] { Execute(session, command); });
+    SetTime();
+    model_.OnCommand(session, command);
+    engine()->Execute(session, command);
+    StepSoon();
+  });
 }
 
 void Host::Sent(SessionId session, std::size_t charged_bytes) {
-  if (!process_ || !process_->sessions.contains(session)) return;
-  process_->runtime->Sent(session, charged_bytes);
-  StepSoon();
+  OnceAwake([=, this] {
+    if (!process_->sessions.contains(session)) return;
+    engine()->Sent(session, charged_bytes);
+    StepSoon();
+  });
 }
 
 void Host::CloseSession(SessionId session) {
-  if (!process_ || process_->sessions.erase(session) == 0) return;
-  SetTime();
-  process_->runtime->CloseSession(session);
-  StepSoon();
+  OnceAwake([=, this] {
+    if (process_->sessions.erase(session) == 0) return;
+    SetTime();
+    engine()->CloseSession(session);
+    StepSoon();
+  });
 }
 
 void Host::Deliver(core::Effect effect) {
+  if (engine() == nullptr) return;
+  // Of what a node answers in the leader's place, a client repeats all but new work.
+  const auto* reply = std::get_if<v1::Reply>(&effect.message);
+  if (reply != nullptr && effect.charged_bytes == 0 && !model_.OnTurnedAway(effect.session, *reply))
+    return;
   std::visit([&](const auto& message) { model_.On(effect.session, message); }, effect.message);
   on_effect(std::move(effect));
+}
+
+void Host::Sever(SessionId session, const std::string& reason) {
+  if (engine() == nullptr) return;
+  world_.Count("severed session");
+  world_.Trace("client", core::Raw(session), " is severed: ", reason);
+  HangUp(session);
+}
+
+void Host::HangUp(SessionId session) {
+  if (process_->sessions.erase(session) == 0) return;
+  on_hang_up(session);
+  Later(0ms, [=, this] { engine()->CloseSession(session); });
 }
 
 void Host::Submit(runtime::Job job) {
@@ -145,11 +211,10 @@ void Host::Submit(runtime::Job job) {
 
 // A job's work and its `then` are separate events, so anything can come between them.
 void Host::RunNextJob(runtime::Lane lane) {
-  world_.After(JobTime(), [this, lane, life = exits_] {
-    if (life != exits_) return;
-    ++jobs_run_;
+  Schedule(JobTime(), [this, lane] {
+    if (lane != runtime::Lane::kRegistry) ++jobs_run_;
     process_->lanes[lane].front().work();
-    Later(JobTime(), [this, lane] {
+    Later(JobTime() + TakeHoldUp(), [this, lane] {
       std::deque<runtime::Job>& queue = process_->lanes[lane];
       runtime::Job job = std::move(queue.front());
       queue.pop_front();
@@ -166,12 +231,21 @@ Millis Host::JobTime() {
 }
 
 void Host::Later(Millis delay, World::Event call) {
-  world_.After(delay, [this, life = exits_, call = std::move(call)]() mutable {
-    if (life != exits_) return;
+  Schedule(delay, [this, call = std::move(call)]() mutable {
     SetTime();
     call();
     Step();
   });
+}
+
+void Host::Schedule(Millis delay, World::Event event) {
+  world_.After(delay, [this, life = exits_, event = std::move(event)]() mutable {
+    if (life == exits_) OnceAwake(std::move(event));
+  });
+}
+
+void Host::OnceAwake(World::Event event) {
+  if (process_) process_->is_paused ? process_->put_off.push_back(std::move(event)) : event();
 }
 
 void Host::Wake() {
@@ -186,38 +260,51 @@ void Host::StepSoon() {
 
 void Host::SetTime() {
   model_.OnFreeBytes(*disk_.FreeBytes(""));
-  process_->runtime->SetTime(world_.moment());
+  engine()->SetTime(moment());
 }
 
 void Host::Step() {
-  runtime::Runtime& runtime = *process_->runtime;
-  const core::Deadline now = world_.moment().steady;
-  const LogPosition floor = runtime.state().floor;
-  if (runtime.NextCheckDue() <= now) runtime.StartDueChecks();
+  runtime::Engine& engine = *process_->engine;
+  const core::Deadline now = moment().steady;
+  const auto floor = [this] {
+    return runtime() != nullptr ? runtime()->state().floor : LogPosition{};
+  };
+  const LogPosition floor_before = floor();
+  if (engine.NextCheckDue() <= now) engine.StartDueChecks();
   process_->is_stepping = true;
-  runtime.Step();
+  engine.Step();
   process_->is_stepping = false;
-  if (runtime.state().floor > floor) world_.Count("trim");
+  if (floor() > floor_before) world_.Count("trim");
+  OnStepped();
 
-  absl::Status failure = runtime.log_failure();
-  failure.Update(runtime.index_failure());
-  if (!failure.ok()) return OnDiskFailure(failure);
-  if (process_->is_draining && runtime.IsSettled()) {
-    if (failure = runtime.Close(); !failure.ok()) return OnDiskFailure(failure);
+  absl::Status failure = engine.log_failure();
+  // A node that is of no more use still hands over.
+  if (!world_.scenario.is_cluster()) failure.Update(engine.failure());
+  if (!failure.ok()) return OnFailure(failure);
+  if (!engine.failure().ok()) ShutDown();
+  if (process_->is_draining && engine.IsSettled()) {
+    failure = engine.failure();
+    failure.Update(engine.Close());
+    if (!failure.ok()) return OnFailure(failure);
     world_.Count("orderly stop");
     return Exit();
   }
-  const core::Deadline next = std::min(runtime.NextDeadline(), runtime.NextCheckDue());
-  world_.Require(next > now, "a deadline that has passed would make the host spin");
-  WakeAt(next);
+  const core::Deadline next = std::min(engine.NextDeadline(), engine.NextCheckDue());
+  if (next > now) return WakeAt(next);
+  // A node may ask for another step at once.
+  world_.Require(world_.scenario.is_cluster(),
+                 "a deadline that has passed would make the host spin");
+  StepSoon();
 }
 
 void Host::WakeAt(core::Deadline deadline) {
-  const core::Deadline now = world_.moment().steady;
+  const core::Deadline now = moment().steady;
   if (deadline == core::kNever || (process_->wake > now && process_->wake <= deadline)) return;
   process_->wake = deadline;
-  world_.After(deadline - now, [this, deadline, life = exits_] {
-    if (life == exits_ && process_->wake == deadline) StepSoon();
+  Schedule(TimeFor(deadline - now), [this, deadline] {
+    if (process_->wake != deadline) return;
+    process_->wake = core::kNever;
+    StepSoon();
   });
 }
 

@@ -1,4 +1,4 @@
-// The broker's machine: the real runtime on a simulated disk, with its threads played by events.
+// A broker's machine: the real runtime on a simulated disk, with its threads played by events.
 #pragma once
 
 #include <deque>
@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <vector>
 
 #include "broker/runtime/runtime.h"
 #include "test-kit/src/model_store.h"
@@ -16,9 +17,11 @@
 namespace escrow::sim {
 
 // A process that ends is started again after a while. The model hears all that goes in and out.
-class Host final : private runtime::Executor, private runtime::Outlet {
+// This one runs a single broker, and NodeHost a node of a cluster.
+class Host : private runtime::Executor, private runtime::Outlet {
  public:
-  Host(World& world, Model& model);
+  // The ids of its sessions leave `rank` when divided by the number of nodes.
+  Host(World& world, Model& model, int rank);
 
   // Nothing while the process is down.
   std::optional<SessionId> OpenSession();
@@ -31,31 +34,62 @@ class Host final : private runtime::Executor, private runtime::Outlet {
   void Crash();
   // Ends it as a signal would.
   void ShutDown();
+  // The process stands still, and what comes for it waits.
+  void Pause(Millis duration);
   // Something else takes all but this much of the free space.
   void LoseDiskBut(std::uint64_t bytes);
   // Has the process look at its clocks.
   void Wake();
 
+  int rank() const { return rank_; }
   testing::SimulatedDisk& disk() { return disk_; }
   testing::ModelStore& index() { return index_; }
   // The first positions of the log's files.
   std::vector<LogPosition> SegmentsOnDisk();
+  // Of those that work on the disk.
   std::uint64_t jobs_run() const { return jobs_run_; }
 
   std::function<void(core::Effect)> on_effect;
-  std::function<void()> on_exit;
+  // The host has ended the session's connection.
+  std::function<void(SessionId)> on_hang_up;
+
+ protected:
+  virtual absl::StatusOr<std::unique_ptr<runtime::Engine>> Launch(
+      runtime::Surroundings surroundings, const runtime::Options& options);
+  // Null unless the process decides commands itself.
+  virtual const runtime::Runtime* runtime() const;
+  virtual core::Moment moment() const { return world_.moment(); }
+  // How long it takes until its steady clock has gone on by this much.
+  virtual Millis TimeFor(Millis span) const { return span; }
+  virtual void OnStepped() {}
+  // Gives how long the process stays down.
+  virtual Millis OnExit() { return world_.random.UpTo(200ms); }
+  // How much longer than a job's work the process waits for its end.
+  virtual Millis TakeHoldUp() { return 0ms; }
+
+  // Calls the process after `delay` and then steps it, unless it has ended by then.
+  void Later(Millis delay, World::Event call);
+  void ForgetOldIndex() { old_index_.clear(); }
+  // Null while the process is down.
+  runtime::Engine* engine() const { return process_ ? process_->engine.get() : nullptr; }
+
+  World& world() const { return world_; }
 
  private:
   void Submit(runtime::Job job) override;
   void Deliver(core::Effect effect) override;
+  void Sever(SessionId session, const std::string& reason) override;
 
   void Start();
   void Exit();
   void MeddleWithIndex();
-  void OnDiskFailure(const absl::Status& failure);
+  void OnFailure(const absl::Status& failure);
+  void HangUp(SessionId session);
   void RunNextJob(runtime::Lane lane);
-  // Calls the runtime after `delay` and then steps it, unless the process has ended by then.
-  void Later(Millis delay, World::Event call);
+  // As Later(), without the step.
+  void Schedule(Millis delay, World::Event event);
+  // Now, or when the pause ends.
+  void OnceAwake(World::Event event);
   void StepSoon();
   void Step();
   void WakeAt(core::Deadline deadline);
@@ -64,25 +98,30 @@ class Host final : private runtime::Executor, private runtime::Outlet {
 
   World& world_;
   Model& model_;
+  const int rank_;
   testing::SimulatedDisk disk_;
   testing::ModelStore index_;
   std::map<std::string, std::string> old_index_;
-  std::uint64_t last_session_ = 0;
+  std::uint64_t sessions_opened_ = 0;
   std::uint64_t jobs_run_ = 0;
   std::uint64_t exits_ = 0;
   bool reserve_was_taken_ = false;
 
   // What a crash takes with it.
   struct Process {
-    std::unique_ptr<runtime::Runtime> runtime;
+    std::unique_ptr<runtime::Engine> engine;
     std::map<runtime::Lane, std::deque<runtime::Job>> lanes;
     std::set<SessionId> sessions;
+    std::vector<World::Event> put_off;
     core::Deadline wake = core::kNever;
     bool step_is_due = false;
     bool is_stepping = false;
     bool is_draining = false;
+    bool is_paused = false;
   };
   std::optional<Process> process_;
 };
+
+using Hosts = std::vector<Host*>;
 
 }  // namespace escrow::sim

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <iostream>
+#include <span>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -16,6 +17,7 @@ namespace {
 struct Arguments {
   std::uint64_t first = 1;
   std::uint64_t seeds = 1000;
+  bool cluster = false;
   bool trace = false;
   bool require_coverage = false;
 };
@@ -85,6 +87,39 @@ constexpr std::array kExpected{"CONFLICT",
                                "rollback of a prepared branch",
                                "two-phase commit"};
 
+constexpr std::array kExpectedOfClusters{"broken link",
+                                         "check",
+                                         "command turned away",
+                                         "committed ack",
+                                         "failover",
+                                         "failover behind the old leader's back",
+                                         "forward",
+                                         "lease that ended early",
+                                         "lease that ran out",
+                                         "node cut off from etcd",
+                                         "older disk",
+                                         "one node's clock set",
+                                         "one-way partition",
+                                         "orderly stop",
+                                         "outage of etcd",
+                                         "partition",
+                                         "pause",
+                                         "paused node",
+                                         "power cut",
+                                         "proposal taken late",
+                                         "proposal taken, and its answer lost",
+                                         "removed node",
+                                         "replica dropped",
+                                         "replica taken back",
+                                         "reseed after retention",
+                                         "rewind",
+                                         "severed session",
+                                         "transfer",
+                                         "two disks lost at once",
+                                         "two-phase commit",
+                                         "wiped disk",
+                                         "work that was only refused"};
+
 // Made ahead, so that it can be written when the broker's code brings the process down.
 std::string replay_hint;
 
@@ -102,8 +137,10 @@ std::optional<Arguments> Parse(const std::vector<std::string>& words) {
     };
     if (*word == "--require-coverage") {
       arguments.require_coverage = true;
+    } else if (*word == "--cluster") {
+      arguments.cluster = true;
     } else if (*word == "--replay") {
-      arguments = {.seeds = 1, .trace = true};
+      arguments = {.seeds = 1, .cluster = arguments.cluster, .trace = true};
       if (!take(arguments.first)) return std::nullopt;
     } else if (*word == "--first" ? !take(arguments.first)
                                   : *word != "--seeds" || !take(arguments.seeds)) {
@@ -118,8 +155,10 @@ int RunSeeds(const Arguments& arguments) {
   std::uint32_t digest = 0;
   int failures = 0;
   for (std::uint64_t seed = arguments.first; seed - arguments.first < arguments.seeds; ++seed) {
-    replay_hint = absl::StrCat("Seed ", seed, " failed: tools/simulate.sh --replay ", seed, "\n");
-    const Report report = Simulate(seed, arguments.trace ? &std::cout : nullptr);
+    replay_hint = absl::StrCat("Seed ", seed, " failed: tools/simulate.sh",
+                               arguments.cluster ? " --cluster" : "", " --replay ", seed, "\n");
+    const Report report =
+        Simulate(seed, arguments.cluster ? 3 : 1, arguments.trace ? &std::cout : nullptr);
     for (const auto& [what, count] : report.tally) tally[what] += count;
     digest = (digest * 31) + report.digest;
     if (report.failure.empty()) continue;
@@ -130,7 +169,8 @@ int RunSeeds(const Arguments& arguments) {
     std::cout << absl::StrFormat("%10d  ", count) << what << '\n';
   std::cout << absl::StrFormat("%d seeds from %d, %d failed, digest %08x\n", arguments.seeds,
                                arguments.first, failures, digest);
-  for (const char* what : kExpected) {
+  using Names = std::span<const char* const>;
+  for (const char* what : arguments.cluster ? Names(kExpectedOfClusters) : Names(kExpected)) {
     if (!arguments.require_coverage || tally.contains(what)) continue;
     ++failures;
     std::cerr << "No seed reached: " << what << '\n';
@@ -144,7 +184,8 @@ int RunSeeds(const Arguments& arguments) {
 int main(int argc, char** argv) {
   const auto arguments = escrow::sim::Parse({argv + 1, argv + argc});
   if (!arguments) {
-    std::cerr << "Usage: escrow-sim [--first N] [--seeds N] [--require-coverage] | --replay N\n";
+    std::cerr << "Usage: escrow-sim [--cluster] [--first N] [--seeds N] [--require-coverage]\n"
+                 "       escrow-sim [--cluster] --replay N\n";
     return 2;
   }
   FLAGS_logtostderr = true;

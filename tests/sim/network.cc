@@ -10,15 +10,15 @@ bool MayComeAsUnaryCall(const v1::Command& command) {
 
 }  // namespace
 
-Network::Network(World& world, Host& host) : world_(world), host_(host) {
-  host.on_effect = [this](core::Effect effect) { Carry(std::move(effect)); };
-  host.on_exit = [this] {
-    for (const auto& [session, connection] : connections_) BreakSoon(session);
-  };
+Network::Network(World& world, Hosts hosts) : world_(world), hosts_(std::move(hosts)) {
+  for (Host* host : hosts_) {
+    host->on_effect = [this](core::Effect effect) { Carry(std::move(effect)); };
+    host->on_hang_up = [this](SessionId session) { BreakSoon(session); };
+  }
 }
 
 std::optional<SessionId> Network::Connect(Peer& peer) {
-  const std::optional<SessionId> session = host_.OpenSession();
+  const std::optional<SessionId> session = OpenSession();
   if (session) connections_[*session].peer = &peer;
   return session;
 }
@@ -33,7 +33,7 @@ void Network::Send(SessionId session, const v1::Command& command) {
     world_.Count("late request");
     delay += world_.random.UpTo(2s);
   }
-  world_.After(delay, [=, this]() mutable { host_.Execute(session, command); });
+  world_.After(delay, [=, this]() mutable { HostOf(session).Execute(session, command); });
   if (MayComeAsUnaryCall(command) && Misbehaves()) Repeat(command);
 }
 
@@ -41,11 +41,11 @@ void Network::Send(SessionId session, const v1::Command& command) {
 void Network::Repeat(const v1::Command& command) {
   const auto longest = world_.random.OneOf<Millis>({10ms, 8s});
   world_.After(world_.random.UpTo(longest), [=, this] {
-    const std::optional<SessionId> session = host_.OpenSession();
+    const std::optional<SessionId> session = OpenSession();
     if (!session) return;
     world_.Count("repeated request");
-    host_.Execute(*session, command);
-    world_.After(200ms, [=, this] { host_.CloseSession(*session); });
+    HostOf(*session).Execute(*session, command);
+    world_.After(200ms, [=, this] { HostOf(*session).CloseSession(*session); });
   });
 }
 
@@ -57,7 +57,7 @@ void Network::Carry(core::Effect effect) {
     return BreakSoon(effect.session);
   }
   world_.After(DelayBehind(connection->second.last_reply), [this, effect = std::move(effect)] {
-    host_.Sent(effect.session, effect.charged_bytes);
+    HostOf(effect.session).Sent(effect.session, effect.charged_bytes);
     if (!connections_.contains(effect.session)) return;
     Peer& peer = *connections_.at(effect.session).peer;
     const auto* reply = std::get_if<v1::Reply>(&effect.message);
@@ -68,7 +68,7 @@ void Network::Carry(core::Effect effect) {
 void Network::HangUp(SessionId session) {
   connections_.erase(session);
   const Millis unnoticed = Misbehaves() ? 3s : 50ms;
-  world_.After(world_.random.UpTo(unnoticed), [=, this] { host_.CloseSession(session); });
+  world_.After(world_.random.UpTo(unnoticed), [=, this] { HostOf(session).CloseSession(session); });
 }
 
 void Network::Break(SessionId session) {

@@ -19,7 +19,7 @@ class Peer {
 
 class Network {
  public:
-  Network(World& world, Host& host);
+  Network(World& world, Hosts hosts);
 
   std::optional<SessionId> Connect(Peer& peer);
   void Send(SessionId session, const v1::Command& command);
@@ -38,6 +38,8 @@ class Network {
     Millis last_reply{};
   };
 
+  std::optional<SessionId> OpenSession() { return world_.random.Among(hosts_)->OpenSession(); }
+  Host& HostOf(SessionId session) const { return *hosts_[core::Raw(session) % hosts_.size()]; }
   void Carry(core::Effect effect);
   void Repeat(const v1::Command& command);
   void Break(SessionId session);
@@ -46,7 +48,7 @@ class Network {
   Millis DelayBehind(Millis& last);
 
   World& world_;
-  Host& host_;
+  const Hosts hosts_;
   std::map<SessionId, Connection> connections_;
 };
 

@@ -27,9 +27,27 @@ runtime::Options DrawBrokerOptions(Random& random) {
   return options;
 }
 
+void DrawCluster(Random& random, int nodes, Scenario& scenario) {
+  scenario.nodes = nodes;
+  scenario.min_in_sync = random.OneOf({2, 2, 2, 2, 1, 3});
+  scenario.replica_timeout = random.OneOf<Millis>({700ms, 2s});
+  scenario.disk_capacity = kRoomyDisk;
+  // Elections take seconds.
+  scenario.storm = 30s;
+  // The log has to hold the state that so long a storm leaves.
+  scenario.broker.log.segment_size = random.OneOf({6, 16}) * kKiB;
+  scenario.broker.retention.size = random.OneOf({0, 0, 6, 8}) * scenario.broker.log.segment_size;
+  scenario.removes_nodes = random.Percent(15);
+  scenario.between_faults = random.OneOf<Millis>({700ms, 2s, 4s});
+  scenario.between_sends *= 2;
+  scenario.failing_starts = 10;
+  scenario.fastest_clock = random.OneOf({100, 160});
+  scenario.failing_errands = random.OneOf({0, 5, 25});
+}
+
 }  // namespace
 
-Scenario Scenario::Draw(Random& random) {
+Scenario Scenario::Draw(Random& random, int nodes) {
   Scenario scenario{.broker = DrawBrokerOptions(random)};
   if (scenario.broker.retention.age < 1min && random.Percent(25)) {
     scenario.disk_capacity = scenario.broker.retention.disk_reserve + (32 * kKiB);
@@ -51,14 +69,17 @@ Scenario Scenario::Draw(Random& random) {
   scenario.for_rollback = random.OneOf({0, 0, 25});
   scenario.transformers = random.OneOf({0, 1, 2});
   scenario.managers = random.OneOf({0, 1, 2});
+  if (nodes > 1) DrawCluster(random, nodes, scenario);
   return scenario;
 }
 
 std::string Scenario::ToString() const {
-  return absl::StrCat("segments of ", FormatByteSize(broker.log.segment_size), ", retention of ",
-                      FormatDuration(broker.retention.age), " and ",
-                      FormatByteSize(broker.retention.size), ", a disk of ",
-                      FormatByteSize(disk_capacity));
+  return absl::StrCat(
+      "segments of ", FormatByteSize(broker.log.segment_size), ", retention of ",
+      FormatDuration(broker.retention.age), " and ", FormatByteSize(broker.retention.size),
+      ", a disk of ", FormatByteSize(disk_capacity),
+      is_cluster() ? absl::StrCat(", at least ", min_in_sync, " of ", nodes, " nodes in sync")
+                   : "");
 }
 
 }  // namespace escrow::sim

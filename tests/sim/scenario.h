@@ -18,12 +18,18 @@ inline constexpr const char* kWantedTag = "wanted";
 
 // Each seed has some faults often and others never, since one fault can hide another.
 struct Scenario {
-  static Scenario Draw(Random& random);
+  static Scenario Draw(Random& random, int nodes);
   std::string ToString() const;
+  bool is_cluster() const { return nodes > 1; }
 
   runtime::Options broker;
   std::uint64_t disk_capacity = kRoomyDisk;
   Millis storm = 7s;
+  int nodes = 1;
+  std::size_t min_in_sync = 2;
+  Millis replica_timeout{};
+  // Then no disk is lost, since the operator might remove the only node that has kept its own.
+  bool removes_nodes = false;
 
   // The longest of each.
   Millis job_time{};
@@ -34,6 +40,10 @@ struct Scenario {
 
   // In percent.
   std::uint32_t network_faults = 0;
+  std::uint32_t failing_starts = 25;
+  std::uint32_t failing_errands = 0;
+  // Of the true rate.
+  int fastest_clock = 100;
   std::uint32_t client_lapses = 0;
   std::uint32_t forced_decisions = 0;
   bool lets_expire = false;

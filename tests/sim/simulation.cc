@@ -11,6 +11,7 @@
 #include "tests/sim/clients/operator.h"
 #include "tests/sim/clients/producer.h"
 #include "tests/sim/clients/transformer.h"
+#include "tests/sim/cluster/cluster.h"
 
 namespace escrow::sim {
 namespace {
@@ -20,7 +21,7 @@ constexpr Millis kTimeToSettle = 5min;
 
 class Simulation {
  public:
-  Simulation(std::uint64_t seed, std::ostream* trace) : world_(seed, trace) {}
+  Simulation(std::uint64_t seed, int nodes, std::ostream* trace) : world_(seed, nodes, trace) {}
 
   Report Run() {
     world_.Trace(world_.scenario.ToString());
@@ -28,12 +29,24 @@ class Simulation {
                              &Simulation::ShrinkTheLog, &Simulation::FallIdle}) {
       if (!world_.has_failed()) (this->*phase)();
     }
-    const std::vector<std::string> files = *host_.disk().List("log");
-    for (const std::string& file : files) world_.Digest(host_.disk().Content("log/" + file));
+    for (Host* host : hosts_) {
+      const std::vector<std::string> files = *host->disk().List("log");
+      for (const std::string& file : files) world_.Digest(host->disk().Content("log/" + file));
+    }
     return world_.report();
   }
 
  private:
+  struct Effort {
+    std::uint64_t changes = 0;
+    std::uint64_t jobs = 0;
+  };
+
+  Hosts SetUpHosts() {
+    return world_.scenario.is_cluster() ? cluster_.emplace(world_, model_).hosts()
+                                        : Hosts{&single_.emplace(world_, model_, 0)};
+  }
+
   void Storm() {
     for (const char* group : {kProducerGroups[0], kProducerGroups[0], kProducerGroups[1]}) {
       clients_.push_back(std::make_unique<Producer>(world_, network_, databases_, group));
@@ -51,25 +64,30 @@ class Simulation {
     }
     for (const auto& client : clients_) client->Die(random().Percent(10) ? 4s : 1ms);
     operator_.Revive();
+    if (cluster_) operator_.LiftLimitsOnAttempts();
     while (!world_.has_failed() && world_.now() < world_.scenario.storm) {
       world_.RunFor(random().UpTo(world_.scenario.between_faults));
-      random().Percent(50) ? HarmTheBroker() : HarmTheSurroundings();
+      if (cluster_ && random().Percent(50)) {
+        cluster_->Harm();
+      } else {
+        random().Percent(50) ? HarmTheBroker(SomeHost()) : HarmTheSurroundings();
+      }
     }
   }
 
-  void HarmTheBroker() {
+  void HarmTheBroker(Host& host) {
     switch (random().Between(0, 7)) {
       case 0:
-        return host_.ShutDown();
+        return host.ShutDown();
       case 1:
-        host_.index().writes_fail = true;
+        host.index().writes_fail = true;
         return;
       case 2:
       case 3:
       case 4:
-        return host_.Crash();
+        return host.Crash();
       default:
-        return host_.disk().FailAfter(random().Between(0, 40));
+        return host.disk().FailAfter(random().Between(0, 40));
     }
   }
 
@@ -82,7 +100,7 @@ class Simulation {
       case 2:
         return CutOffADatabase();
       case 3:
-        return FillTheDisk();
+        return cluster_ ? void() : FillTheDisk(*single_);
       case 4:
         return JumpTheClock();
       default:
@@ -99,16 +117,16 @@ class Simulation {
   }
 
   // Something else takes the disk for a while, down to about the reserve.
-  void FillTheDisk() {
+  void FillTheDisk(Host& host) {
     world_.Count("disk filled");
     const std::uint64_t left = random().OneOf({1, 48, 72}) * kKiB;
-    host_.LoseDiskBut(left);
-    world_.After(random().UpTo(4s), [this] { GiveTheDiskBack(); });
+    host.LoseDiskBut(left);
+    world_.After(random().UpTo(4s), [this, &host] { GiveTheDiskBack(host); });
   }
 
-  void GiveTheDiskBack() {
-    const std::uint64_t least = host_.disk().used_bytes() + (32 * kKiB);
-    host_.disk().set_capacity(std::max(world_.scenario.disk_capacity, least));
+  void GiveTheDiskBack(Host& host) {
+    const std::uint64_t least = host.disk().used_bytes() + (32 * kKiB);
+    host.disk().set_capacity(std::max(world_.scenario.disk_capacity, least));
   }
 
   void JumpTheClock() {
@@ -120,16 +138,25 @@ class Simulation {
 
   void Leap(Millis duration) {
     world_.Leap(duration);
-    host_.Wake();
+    for (Host* host : hosts_) host->Wake();
   }
 
   void Heal() {
     world_.Trace("the storm ends");
     world_.stormy = false;
-    host_.disk().Heal();
-    host_.index().writes_fail = false;
+    for (Host* host : hosts_) {
+      host->disk().Heal();
+      host->index().writes_fail = false;
+    }
     // Whatever the broker has said so far must survive this.
-    if (random().Percent(50)) host_.Crash();
+    for (Host* host : hosts_) {
+      if (random().Percent(50)) host->Crash();
+    }
+    if (cluster_) {
+      // Pauses and partitions end, and what they have held back arrives.
+      world_.RunFor(11s);
+      Await([&] { return cluster_->FindDisorder(); });
+    }
     for (const auto& client : clients_) client->Revive();
     Await([&] { return operator_.awaits_replies() ? "the operator waits for a reply" : ""; });
     operator_.Ask("set_pause { checks: false delivery: false }");
@@ -169,6 +196,7 @@ class Simulation {
   void ShrinkTheLog() {
     const runtime::RetentionOptions& retention = world_.scenario.broker.retention;
     for (const auto& client : clients_) client->Leave();
+    if (cluster_) Await([&] { return cluster_->FindDifference(); });
     if (retention.size > 0) {
       Await([&] {
         const auto storage = Status().storage();
@@ -194,15 +222,35 @@ class Simulation {
     PassAnAge();
     AwaitSend("last");
     for (int i = 0; i < 3; ++i) PassAnAge();
-    const std::size_t segments = host_.SegmentsOnDisk().size();
-    world_.Require(segments <= 2, segments, " segments stay, though nothing in them is owed");
-    const std::uint64_t changes = host_.disk().changes();
-    const std::uint64_t jobs = host_.jobs_run();
+    // Followers delete files when they next write their index.
+    if (cluster_) world_.RunFor(2 * world_.scenario.broker.index_period);
+    for (Host* host : hosts_) RequireLittleLeft(host->SegmentsOnDisk());
+    const Effort before = EffortSoFar();
     for (int i = 0; i < 2; ++i) PassAnAge();
-    world_.Require(host_.disk().changes() == changes, "an idle broker goes on writing");
-    world_.Require(host_.jobs_run() - jobs < 100, "an idle broker keeps itself busy");
+    world_.Require(EffortSoFar().changes == before.changes, "an idle broker goes on writing");
+    world_.Require(EffortSoFar().jobs - before.jobs < 100, "an idle broker keeps itself busy");
+    if (cluster_) Await([&] { return cluster_->FindDifference(); });
     world_.Require(operator_.Ask("list_branches {}").list_branches().branches().empty(),
                    "a rollback-only branch stays for ever");
+  }
+
+  void RequireLittleLeft(const std::vector<LogPosition>& segments) {
+    // After a cluster's longer storm, the operator's audit trail can make a checkpoint fill a
+    // segment.
+    const bool checkpoint_is_large =
+        cluster_ && segments.size() == 3 &&
+        segments[2] - segments[1] >= world_.scenario.broker.log.segment_size;
+    world_.Require(segments.size() <= 2 || checkpoint_is_large, segments.size(),
+                   " segments stay, though nothing in them is owed");
+  }
+
+  Effort EffortSoFar() {
+    Effort effort;
+    for (Host* host : hosts_) {
+      effort.changes += host->disk().changes();
+      effort.jobs += host->jobs_run();
+    }
+    return effort;
   }
 
   // Long enough for any producer id to expire and any segment to age, whatever the clock has done.
@@ -231,19 +279,25 @@ class Simulation {
   }
 
   v1::GetStatusResponse Status() { return operator_.Ask("get_status {}").get_status(); }
+  Host& SomeHost() { return cluster_ ? cluster_->SomeNode() : *single_; }
   Random& random() { return world_.random; }
 
   World world_;
   Databases databases_;
   Model model_{world_};
-  Host host_{world_, model_};
-  Network network_{world_, host_};
+  // One or the other.
+  std::optional<Host> single_;
+  std::optional<Cluster> cluster_;
+  const Hosts hosts_ = SetUpHosts();
+  Network network_{world_, hosts_};
   Operator operator_{world_, network_, databases_};
   std::vector<std::unique_ptr<Client>> clients_;
 };
 
 }  // namespace
 
-Report Simulate(std::uint64_t seed, std::ostream* trace) { return Simulation(seed, trace).Run(); }
+Report Simulate(std::uint64_t seed, int nodes, std::ostream* trace) {
+  return Simulation(seed, nodes, trace).Run();
+}
 
 }  // namespace escrow::sim

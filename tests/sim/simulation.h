@@ -9,6 +9,6 @@
 namespace escrow::sim {
 
 // The same seed gives the same run. With `trace`, every command, reply and fault is written there.
-Report Simulate(std::uint64_t seed, std::ostream* trace = nullptr);
+Report Simulate(std::uint64_t seed, int nodes, std::ostream* trace = nullptr);
 
 }  // namespace escrow::sim

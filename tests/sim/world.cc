@@ -28,7 +28,7 @@ core::Moment World::moment() const {
 
 void World::SetWallClockBy(Millis change) {
   wall_skew_ += change;
-  jumped_ += std::chrono::abs(change);
+  NoteJump(change);
 }
 
 void World::Leap(Millis duration) {

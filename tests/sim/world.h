@@ -29,8 +29,8 @@ class World {
  public:
   using Event = absl::AnyInvocable<void()>;
 
-  World(std::uint64_t seed, std::ostream* trace)
-      : random(seed), scenario(Scenario::Draw(random)), trace_(trace) {}
+  World(std::uint64_t seed, int nodes, std::ostream* trace)
+      : random(seed), scenario(Scenario::Draw(random, nodes)), trace_(trace) {}
 
   // Events of one instant happen in the order in which they were scheduled.
   void After(Millis delay, Event event) {
@@ -43,6 +43,8 @@ class World {
   // What the broker's clocks show.
   core::Moment moment() const;
   void SetWallClockBy(Millis change);
+  // The time that the cluster goes by has jumped, without a change of moment().
+  void NoteJump(Millis change) { jumped_ += std::chrono::abs(change); }
   // Moves both clocks, as if the machines had slept.
   void Leap(Millis duration);
   // How far the wall clock has moved in all, in either direction.

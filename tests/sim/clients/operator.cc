@@ -97,6 +97,13 @@ void Operator::LimitAttempts() {
                         kConsumerGroups.front()));
 }
 
+void Operator::LiftLimitsOnAttempts() {
+  for (const std::string group : kConsumerGroups) {
+    if (world().scenario.buries && group == kConsumerGroups.front()) continue;
+    Post(absl::Substitute("configure_group { group: '$0' settings { max_attempts: 0 } }", group));
+  }
+}
+
 void Operator::Redrive() {
   if (!world().scenario.buries) return;
   const char* group = kConsumerGroups.front();

@@ -17,6 +17,8 @@ class Operator final : public Client {
   v1::Reply Ask(const std::string& command);
   // Sends a dead letter back to its group; after the storm, one after another.
   void Redrive();
+  // Of the groups that are not meant to have dead letters, for a storm long enough to cause some.
+  void LiftLimitsOnAttempts();
 
  private:
   void OnStart() override;

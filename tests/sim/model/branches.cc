@@ -206,8 +206,9 @@ void Branches::OnCode(const XaRequest& request, int code, Stamp asked) {
 void Branches::RequireTrueCause(const Branch& branch, int code) {
   if (code == xa::kLostStream) world_.Count("branch that lost its stream");
   if (code == xa::kTimedOut) world_.Count("branch that timed out");
-  world_.Require(code != xa::kTimedOut || world_.clock_travel() - branch.began >= branch.timeout,
-                 "XA: ", branch.name, " timed out early");
+  const Millis age = (world_.clock_travel() - branch.began) * world_.scenario.fastest_clock / 100;
+  world_.Require(code != xa::kTimedOut || age >= branch.timeout, "XA: ", branch.name,
+                 " timed out early");
 }
 
 // `asked` is the call's first execution, since a repeat tells of that.
@@ -372,20 +373,22 @@ void Branches::IsFinished(Branch& branch, v1::Outcome outcome) {
 
 void Branches::IsUnknown(Branch& branch, Stamp asked, const std::string& call) {
   if (branch.started > asked) return;
+  // A command may wait at a node while later ones reach the leader.
+  const Stamp executed_by = world_.scenario.is_cluster() ? now_ : asked;
   // Had this very call finished it, the answer would be XA_OK again.
   const bool finished = std::ranges::any_of(branch.finishers, [&](const auto& finisher) {
-    return finisher.second < asked && (call.empty() || finisher.first != call);
+    return finisher.second < executed_by && (call.empty() || finisher.first != call);
   });
-  const bool forgotten = branch.forget_asked < asked;
+  const bool forgotten = branch.forget_asked < executed_by;
   if (branch.heuristic != kNotYet) {
     world_.Require(forgotten, "XA: the heuristic outcome of ", branch.name, " is lost");
   } else if (branch.prepared != kNotYet) {
     world_.Require(finished || (forgotten && !branch.forced.empty()), "XA: the prepared ",
                    branch.name, " is lost");
   } else {
-    world_.Require(
-        branch.removal_asked < asked || world_.clock_travel() - branch.began >= kRollbackOnlyIsKept,
-        "promise 1: ", branch.name, " is lost");
+    world_.Require(branch.removal_asked < executed_by ||
+                       world_.clock_travel() - branch.began >= kRollbackOnlyIsKept,
+                   "promise 1: ", branch.name, " is lost");
   }
   Reveal(branch.gone);
 }

@@ -23,10 +23,10 @@ Work& Ledger::Named(const std::string& name) {
 
 bool Ledger::OnSend(const v1::SendRequest& request) {
   Work& work = Named(NameOf(request));
+  work.unrefused = work.unrefused.value_or(0) + 1;
+  if (request.id().empty()) ++work.unanswered;
   if (!work.messages.empty()) {
-    work.may_repeat |=
-        request.id().empty() && (work.MayBeForgotten(world_) ||
-                                 world_.clock_travel() - *work.decidable_since >= kRetryKeyWindow);
+    NoteWhetherItMayRepeat(work);
     return false;
   }
   work.messages.assign(request.messages().begin(), request.messages().end());
@@ -36,8 +36,15 @@ bool Ledger::OnSend(const v1::SendRequest& request) {
   return true;
 }
 
+void Ledger::NoteWhetherItMayRepeat(Work& work) {
+  work.may_repeat |= work.unanswered > 0 && work.unrefused > 1 &&
+                     (work.MayBeForgotten(world_) ||
+                      world_.clock_travel() - *work.decidable_since >= kRetryKeyWindow);
+}
+
 bool Ledger::OnPrepare(const v1::PrepareRequest& request) {
   Work& work = Named(request.id());
+  work.unrefused = work.unrefused.value_or(0) + 1;
   if (!work.messages.empty()) return false;
   work.messages.assign(request.messages().begin(), request.messages().end());
   work.first_executed = now_;
@@ -97,7 +104,22 @@ void Ledger::AllowDecision(Work& work, v1::Outcome outcome) {
 
 void Ledger::OnSent(const v1::SendRequest& request, const v1::SendResponse& response) {
   OnOutcome(NameOf(request), v1::OUTCOME_COMMIT);
-  Place(Named(NameOf(request)), response.placements());
+  Work& work = Named(NameOf(request));
+  Place(work, response.placements());
+  if (request.id().empty()) --work.unanswered;
+}
+
+void Ledger::OnRefused(const std::string& name, const v1::Error& error) {
+  Work& work = Named(name);
+  if (work.unanswered > 0) --work.unanswered;
+  if (--*work.unrefused == 0 && error.code() == v1::Error::RETRY_LATER)
+    world_.Count("work that was only refused");
+  RequireUnrefused(work);
+}
+
+void Ledger::RequireUnrefused(const Work& work) {
+  world_.Require(work.unrefused != 0 || (!work.was_pending && work.outcome != v1::OUTCOME_COMMIT),
+                 work.name, " was refused, and has taken effect");
 }
 
 void Ledger::OnState(const std::string& id, v1::TransactionState state, Stamp asked) {
@@ -108,16 +130,20 @@ void Ledger::OnState(const std::string& id, v1::TransactionState state, Stamp as
   world_.Require(work.transactional, "promise 5: ", id, " is pending, and was never prepared");
   world_.Require(work.decided > asked, "promises 1 and 3: ", id, " was decided, and is open again");
   work.was_pending = true;
+  RequireUnrefused(work);
   work.arrived = std::min(work.arrived, now_);
 }
 
 void Ledger::OnOutcome(const std::string& id, v1::Outcome outcome) {
   Work& work = Named(id);
+  // A repeat may have waited at a node while the clock jumped.
+  if (world_.scenario.is_cluster()) NoteWhetherItMayRepeat(work);
   world_.Require(outcome == v1::OUTCOME_COMMIT ? work.commit_asked != kNotYet : work.may_roll_back,
                  "promises 2 and 5: ", id, " has an outcome that nobody asked for");
   world_.Require(work.decided == kNotYet || work.outcome == outcome, "promise 3: ", id,
                  " was both committed and rolled back");
   work.outcome = outcome;
+  RequireUnrefused(work);
   work.arrived = std::min(work.arrived, now_);
   work.decided = std::min(work.decided, now_);
 }

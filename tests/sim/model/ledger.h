@@ -26,6 +26,8 @@ class Ledger {
 
   // `asked` is when the command was executed.
   void OnSent(const v1::SendRequest& request, const v1::SendResponse& response);
+  // Of a send or a prepare.
+  void OnRefused(const std::string& name, const v1::Error& error);
   void OnState(const std::string& id, v1::TransactionState state, Stamp asked);
   void OnOutcome(const std::string& id, v1::Outcome outcome);
   // The broker has given up its right to roll the work back, and nobody has asked it to.
@@ -55,6 +57,8 @@ class Ledger {
   void Place(Work& work, const Placements& placements);
   void Place(Work& work, std::uint32_t part, const std::string& topic, std::uint64_t offset);
   void RequireIntact(const Work& work, const v1::StoredMessage& stored);
+  void RequireUnrefused(const Work& work);
+  void NoteWhetherItMayRepeat(Work& work);
   void OnInfo(const v1::TransactionInfo& info, Stamp asked);
 
   World& world_;

@@ -2,6 +2,8 @@
 
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
+
 namespace escrow::sim {
 namespace {
 
@@ -80,7 +82,8 @@ bool MayBeRefused(const Command& command, v1::Error::Code code) {
 
 void Model::OnStart() {
   started_ = ++now_;
-  unanswered_.clear();
+  // In a cluster, commands wait for the next leader, and the last one's replies may be under way.
+  if (!world_.scenario.is_cluster()) unanswered_.clear();
 }
 
 void Model::OnFreeBytes(std::uint64_t free_bytes) {
@@ -124,7 +127,7 @@ void Model::OnCommand(SessionId session, const Command& command) {
     delivery_paused_ = kNotYet;
   }
   if (command.has_register_producer()) {
-    group_of_session_[session] = command.register_producer().group();
+    registrations_[session] = {command.register_producer().group(), started_};
   }
   const Subject subject = SubjectOf(command);
   // A branch is decided only by its own commands.
@@ -135,6 +138,20 @@ void Model::OnCommand(SessionId session, const Command& command) {
   const bool disk_is_short =
       disk_short_since_ && world_.now() - *disk_short_since_ > kDiskNoticeTime;
   unanswered_[{session, command.request_id()}] = {command, now_, is_new_work && disk_is_short};
+}
+
+bool Model::OnTurnedAway(SessionId session, const v1::Reply& reply) {
+  const auto execution = unanswered_.find({session, reply.request_id()});
+  if (execution == unanswered_.end()) return true;
+  const Command& command = execution->second.command;
+  if (reply.error().code() == v1::Error::RETRY_LATER) world_.Count("command turned away");
+  if (command.has_send() || command.has_prepare()) return true;
+  Note(session, " <- ", reply);
+  world_.Require(reply.error().code() == v1::Error::RETRY_LATER ||
+                     command.has_transfer_leadership() || command.has_remove_node(),
+                 "a node has answered ", command.ShortDebugString(), " itself");
+  unanswered_.erase(execution);
+  return false;
 }
 
 void Model::On(SessionId session, const v1::Reply& reply) {
@@ -149,10 +166,10 @@ void Model::On(SessionId session, const v1::Check& check) {
   Note(session, " <- check ", check);
   world_.Count("check");
   const std::string producer = check.id().substr(0, check.id().find('-'));
-  world_.Require(group_of_producer_[producer] == group_of_session_[session],
+  world_.Require(group_of_producer_[producer] == registrations_[session].group,
                  "another producer group was asked about ", check.id());
   world_.Require(!branches_.Owns(check.id()), "XA: the branch of ", check.id(), " was checked");
-  ledger_.OnChecked(check, started_);
+  ledger_.OnChecked(check, registrations_[session].started);
 }
 
 void Model::OnAccepted(SessionId session, const Execution& execution, const v1::Reply& reply) {
@@ -164,7 +181,7 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
   if (Branches::Judges(command)) return branches_.OnAccepted(execution, reply);
   switch (command.request_case()) {
     case Command::kRegisterProducer:
-      group_of_producer_[reply.register_producer().producer_id()] = group_of_session_[session];
+      group_of_producer_[reply.register_producer().producer_id()] = registrations_[session].group;
       if (!command.register_producer().transactional_id().empty())
         OnInstance(reply.register_producer().producer_id(), asked);
       return;
@@ -208,13 +225,23 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
       }
       return;
     case Command::kSetPause:
-      if (asked != last_pause_command_ || !reply.set_pause().pause().delivery()) return;
-      world_.Count("pause");
-      delivery_paused_ = now_;
+      if (reply.set_pause().pause().delivery()) OnPaused(asked);
       return;
     default:
       return;
   }
+}
+
+void Model::OnPaused(Stamp asked) {
+  // An earlier command that went to another node may have yet to reach the leader.
+  const bool may_be_undone =
+      world_.scenario.is_cluster() && std::ranges::any_of(unanswered_, [](const auto& entry) {
+        const v1::SetPauseRequest& request = entry.second.command.set_pause();
+        return request.has_delivery() && !request.delivery();
+      });
+  if (asked != last_pause_command_ || may_be_undone) return;
+  world_.Count("pause");
+  delivery_paused_ = now_;
 }
 
 void Model::OnInstance(const std::string& producer, Stamp asked) {
@@ -246,6 +273,7 @@ void Model::OnRefused(const Execution& execution, const v1::Error& error) {
     return world_.Fail(absl::StrCat("promise 8: ", execution.command.ShortDebugString(),
                                     " was refused: ", error.message()));
   }
+  if (execution.command.has_send() || execution.command.has_prepare()) ledger_.OnRefused(id, error);
   if (error.code() == v1::Error::CONFLICT) {
     ledger_.OnDecision(id, error.decision());
     // A stage that comes too late is no decision, so it is no conflict.

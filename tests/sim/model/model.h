@@ -25,9 +25,13 @@ class Model {
  public:
   explicit Model(World& world) : world_(world) {}
 
+  // A broker has started, or a node has begun to lead.
   void OnStart();
   void OnFreeBytes(std::uint64_t free_bytes);
   void OnCommand(SessionId session, const v1::Command& command);
+  // A node has refused a command for want of a leader. Gives whether that is to be the client's
+  // answer.
+  bool OnTurnedAway(SessionId session, const v1::Reply& reply);
   void On(SessionId session, const v1::Reply& reply);
   void On(SessionId session, const v1::Check& check);
 
@@ -42,6 +46,13 @@ class Model {
     Stamp fenced = kNotYet;
   };
 
+  struct Registration {
+    std::string group;
+    // Of the broker or leader that had it.
+    Stamp started = 0;
+  };
+
+  void OnPaused(Stamp asked);
   void OnInstance(const std::string& producer, Stamp asked);
   void OnStaged(const Execution& execution, const v1::StageResponse& response);
   void OnAccepted(SessionId session, const Execution& execution, const v1::Reply& reply);
@@ -58,7 +69,7 @@ class Model {
   Stamp started_ = 0;
   // By session and request id.
   std::map<std::pair<SessionId, std::uint64_t>, Execution> unanswered_;
-  std::map<SessionId, std::string> group_of_session_;
+  std::map<SessionId, Registration> registrations_;
   std::map<std::string, std::string> group_of_producer_;
   std::map<std::string, Instance> instances_;
   std::optional<Millis> disk_short_since_;

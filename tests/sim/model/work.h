@@ -18,6 +18,8 @@ struct Work {
   Stamp first_executed = kNotYet;
   // Set if it is staged in parts.
   std::optional<std::size_t> operations;
+  // Set if it is not: how many of its sends or prepares have not been refused.
+  std::optional<int> unrefused;
 
   // What the broker has been asked for. A plain send counts as a commit.
   Stamp commit_asked = kNotYet;
@@ -30,6 +32,8 @@ struct Work {
   std::optional<Millis> decidable_since;
   // It was repeated by its retry key when the broker may have forgotten that.
   bool may_repeat = false;
+  // Of its sends by a retry key.
+  int unanswered = 0;
 
   // What the broker has revealed, and when it first did.
   Stamp arrived = kNotYet;

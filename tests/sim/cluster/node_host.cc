@@ -1,0 +1,124 @@
+#include "tests/sim/cluster/node_host.h"
+
+#include <glog/logging.h>
+
+#include <algorithm>
+
+namespace escrow::sim {
+namespace {
+
+constexpr const char* kDataDirectory = "node";
+
+}  // namespace
+
+NodeHost::NodeHost(World& world, Model& model, int rank, Etcd& etcd, Wires& wires)
+    : Host(world, model, rank),
+      etcd_(etcd),
+      wires_(wires),
+      clock_rate_(world.random.OneOf({100, 60, world.scenario.fastest_clock})) {
+  wires.Plug(*this);
+}
+
+absl::StatusOr<std::unique_ptr<runtime::Engine>> NodeHost::Launch(
+    runtime::Surroundings surroundings, const runtime::Options& options) {
+  world().Trace("node ", name(), " starts");
+  process_id_ = options.log.seed;
+  return cluster::Node::Open(surroundings, *this, *this,
+                             {.runtime = options,
+                              .directory = kDataDirectory,
+                              .name = name(),
+                              .address = name(),
+                              .min_in_sync = world().scenario.min_in_sync,
+                              .replica_timeout = world().scenario.replica_timeout},
+                             moment());
+}
+
+core::Moment NodeHost::moment() const {
+  core::Moment moment = world().moment();
+  moment.wall_ms += wall_offset_.count();
+  moment.steady += (world().now() * clock_rate_ / 100) - world().now();
+  return moment;
+}
+
+void NodeHost::SetWallClockBy(Millis change) {
+  wall_offset_ += change;
+  world().NoteJump(change);
+}
+
+void NodeHost::OnStepped() {
+  const bool led = std::exchange(leads_, runtime() != nullptr);
+  if (leads_) on_served(!led);
+}
+
+Millis NodeHost::OnExit() {
+  Random& random = world().random;
+  world().Trace("node ", name(), " has ended");
+  wires_.CloseAll(rank());
+  closed_.clear();
+  acked_.Clear();
+  leads_ = false;
+  return random.UpTo(world().stormy ? random.OneOf<Millis>({200ms, 200ms, 2s, 6s}) : 200ms);
+}
+
+absl::StatusOr<NodeHost::Sight> NodeHost::Run(const Errand& errand) {
+  absl::StatusOr<Sight> sight = etcd_.Run(rank(), process_id_, errand);
+  if (!sight.ok()) hold_up_ = world().random.UpTo(1s);
+  return sight;
+}
+
+LinkId NodeHost::Dial(const std::string& address) {
+  return wires_.Dial(rank(), std::stoi(address));
+}
+
+// A process that is killed says no last words from its destructors.
+void NodeHost::Send(LinkId link, Note note) {
+  if (engine() == nullptr) return;
+  if (note.has_ack()) {
+    acked_.set_epoch(greeted_in_.at(link));
+    acked_.set_end(note.ack().durable());
+    LogPosition& most = most_acked_[acked_.epoch()];
+    most = std::max(most, LogPosition{acked_.end()});
+  }
+  wires_.Send(rank(), link, std::move(note));
+}
+
+void NodeHost::Close(LinkId link) {
+  closed_.insert(link);
+  if (engine() != nullptr) wires_.Close(rank(), link);
+}
+
+void NodeHost::Receive(LinkId link, std::optional<Note> note) {
+  if (engine() == nullptr) return;
+  if (note && note->has_greeting()) greeted_in_[link] = note->greeting().epoch();
+  Later(0ms, [this, link, note = std::move(note)]() mutable {
+    if (closed_.contains(link)) return;
+    note ? node()->OnNote(link, *note) : node()->OnLinkClosed(link, "the link has closed");
+  });
+}
+
+void NodeHost::TakeBackup() {
+  backup_ = {.index = index().rows};
+  for (const std::string& directory :
+       {std::string(kDataDirectory), world().scenario.broker.log.directory}) {
+    const std::vector<std::string> names = *disk().List(directory);
+    for (const std::string& file : names) {
+      const std::string path = absl::StrCat(directory, "/", file);
+      backup_.files[path] = disk().Content(path);
+    }
+  }
+}
+
+void NodeHost::ReplaceDisk(const Image& image) {
+  Crash();
+  disk() = testing::SimulatedDisk(world().random.Next());
+  for (const auto& [path, content] : image.files) {
+    const auto file = *disk().Open(path, storage::OpenMode::kCreateEmpty);
+    CHECK(file->Write(0, content).ok());
+  }
+  // With this, all that was written survives.
+  disk().CutPower(1);
+  index().rows = image.index;
+  ForgetOldIndex();
+}
+
+}  // namespace escrow::sim

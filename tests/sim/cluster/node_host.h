@@ -1,0 +1,85 @@
+// The machine of one node of a cluster: the real cluster::Node, with clocks of its own.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "broker/cluster/node.h"
+#include "tests/sim/cluster/etcd.h"
+#include "tests/sim/cluster/wires.h"
+#include "tests/sim/host.h"
+
+namespace escrow::sim {
+
+class NodeHost final : public Host,
+                       private cluster::Registry,
+                       private cluster::Links,
+                       private Wires::Socket {
+ public:
+  NodeHost(World& world, Model& model, int rank, Etcd& etcd, Wires& wires);
+
+  // As a snapshot of the volume would.
+  void TakeBackup();
+  // Each of these two crashes the process, and gives the next one an empty disk or the last backup.
+  void WipeDisk() { ReplaceDisk({}); }
+  void RestoreBackup() { ReplaceDisk(backup_); }
+  void SetWallClockBy(Millis change);
+
+  // Also its address.
+  std::string name() const { return std::to_string(rank()); }
+  // Null while the process is down.
+  cluster::Node* node() const { return dynamic_cast<cluster::Node*>(engine()); }
+  const runtime::Runtime* runtime() const override {
+    return node() != nullptr ? node()->runtime() : nullptr;
+  }
+  Millis wall_offset() const { return wall_offset_; }
+  // What this process has last told a leader that it has synced, and that leader's epoch.
+  const cluster::peers::Mark& acked() const { return acked_; }
+  // The most that any of its processes has told the leader of this epoch.
+  LogPosition MostAckedIn(std::uint64_t epoch) { return most_acked_[epoch]; }
+
+  // After each step in which it serves as leader.
+  std::function<void(bool is_first)> on_served;
+
+ private:
+  struct Image {
+    std::map<std::string, std::string> files;
+    std::map<std::string, std::string> index;
+  };
+
+  absl::StatusOr<std::unique_ptr<runtime::Engine>> Launch(runtime::Surroundings surroundings,
+                                                          const runtime::Options& options) override;
+  core::Moment moment() const override;
+  Millis TimeFor(Millis span) const override { return ((span * 100) / clock_rate_) + 1ms; }
+  void OnStepped() override;
+  Millis OnExit() override;
+  Millis TakeHoldUp() override { return std::exchange(hold_up_, 0ms); }
+
+  absl::StatusOr<Sight> Run(const Errand& errand) override;
+  LinkId Dial(const std::string& address) override;
+  void Send(LinkId link, Note note) override;
+  void Close(LinkId link) override;
+  bool is_listening() const override { return engine() != nullptr; }
+  void Receive(LinkId link, std::optional<Note> note) override;
+
+  void ReplaceDisk(const Image& image);
+
+  Etcd& etcd_;
+  Wires& wires_;
+  // Of the steady clock, in percent.
+  const int clock_rate_;
+  Millis wall_offset_{};
+  Image backup_;
+  std::map<std::uint64_t, LogPosition> most_acked_;
+
+  std::uint64_t process_id_ = 0;
+  std::set<LinkId> closed_;
+  std::map<LinkId, std::uint64_t> greeted_in_;
+  cluster::peers::Mark acked_;
+  bool leads_ = false;
+  Millis hold_up_{};
+};
+
+}  // namespace escrow::sim
