@@ -7,6 +7,7 @@
 #include <cstring>
 #include <future>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "common/status_macros.h"
@@ -35,7 +36,8 @@ absl::Status LeaveMachinesNetwork() {
   // A system may grant a user namespace and no rights in it, and there is no way back out.
   const ProcessResult trial =
       RunProcess({"unshare", "--map-root-user", "--net", "ip", "link", "set", "lo", "up"});
-  if (trial.exit_code != 0) return absl::PermissionDeniedError(trial.err);
+  if (trial.exit_code != 0)
+    return absl::PermissionDeniedError(absl::StripAsciiWhitespace(trial.err));
   if (::unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) {
     return absl::PermissionDeniedError(absl::StrCat("unshare: ", std::strerror(errno)));
   }
@@ -98,7 +100,9 @@ absl::Status Network::Configure(std::size_t host, std::vector<std::string> tool,
                                 const std::string& commands) const {
   if (host < kNodes) tool.insert(tool.begin(), {"nsenter", "--net=" + PathOf(host)});
   const ProcessResult result = RunProcess(std::move(tool), {.input = commands});
-  return result.exit_code == 0 ? absl::OkStatus() : absl::PermissionDeniedError(result.err);
+  return result.exit_code == 0
+             ? absl::OkStatus()
+             : absl::PermissionDeniedError(absl::StripAsciiWhitespace(result.err));
 }
 
 void Network::Place(ClusterOptions& options) const {
