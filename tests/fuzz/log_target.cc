@@ -61,9 +61,9 @@ void WriteSegments(absl::string_view input, storage::FileSystem& files) {
 // Builds an index of the log, and gives its records. With `append`, then adds a body to it.
 absl::StatusOr<Records> ReadRecords(InlineBroker& broker, bool append) {
   testing::ModelStore index;
-  ESCROW_ASSIGN_OR_RETURN(const auto recovered,
-                          runtime::RecoverLogAndIndex(broker.disk, index, broker.options.log, 0));
-  storage::CommitLog& log = *recovered.log;
+  ESCROW_ASSIGN_OR_RETURN(auto opened, runtime::OpenLog(broker.disk, index, broker.options.log, 0));
+  storage::CommitLog& log = *opened.log;
+  ESCROW_RETURN_IF_ERROR(runtime::CatchUp(log, index, log.tail().end, opened.mark).status());
   Records records;
   ESCROW_RETURN_IF_ERROR(log.Scan(log.start(), [&](const auto& /*batch*/, const auto& items) {
     for (const storage::Item& item : items) {
