@@ -136,9 +136,9 @@ class Formats : public DataTest {
     EXPECT_THAT(Each(groups, "lag"), ElementsAre(1, 3, 0, 3));
     EXPECT_THAT(Each(groups, "leased"), ElementsAre(0, 1, 0, 0));
     EXPECT_THAT(Each(groups, "expired"), ElementsAre(0, 0, 0, 1));
-    EXPECT_EQ(
-        groups.at(0).at("settings"),
-        Json::parse(R"({"let_expire": false, "max_attempts": 5, "back_off_ms": [1000, 60000]})"));
+    EXPECT_EQ(groups.at(0).at("settings"),
+              Json::parse(R"({"let_expire": false, "max_attempts": 5, "back_off_ms": [1000, 60000],
+                        "paused": false})"));
     EXPECT_EQ(groups.at(3).at("settings").at("let_expire"), true);
   }
 

@@ -36,7 +36,7 @@ class Machine {
     return absl::OkStatus();
   }
 
-  void Write(std::uint64_t epoch, int batches, std::size_t body_bytes = kBodyBytes) {
+  void Write(std::uint64_t epoch, int batches, std::size_t body_bytes = kBodyBytes) const {
     for (; batches > 0; --batches) {
       const LogTail tail = log->tail();
       Batch batch;
@@ -50,7 +50,7 @@ class Machine {
   }
 
   // Each frame has the rest of a segment.
-  absl::Status CopyFrom(Machine& other) {
+  absl::Status CopyFrom(const Machine& other) const {
     while (end() < other.end()) {
       ESCROW_ASSIGN_OR_RETURN(const CopiedBatches copy, other.log->Copy(end(), kAnySize));
       ESCROW_RETURN_IF_ERROR(log->AppendCopies({&copy, 1}));

@@ -18,7 +18,7 @@ bool HasInSync(const Roster& roster, const std::string& name) {
 }  // namespace
 
 absl::StatusOr<Etcd::Sight> Etcd::Run(int node, std::uint64_t process, const Errand& errand) {
-  const absl::Status failure = absl::UnavailableError("no answer");
+  absl::Status failure = absl::UnavailableError("no answer");
   if (!world_.stormy) return Apply(process, errand);
   if (world_.now() < cut_off_until_[node]) return failure;
   const std::uint32_t chance = world_.scenario.failing_errands;

@@ -67,8 +67,7 @@ absl::Status ServeConsole(Context& context, const ConsoleArgs& args) {
   const absl::Cleanup close_stop = [stop] { ::close(stop); };
 
   // A broker that is down may come back, and the page says so meanwhile. A wrong flag stays wrong.
-  absl::Status reached =
-      context.client.Call(&Admin::GetStatus, v1::GetStatusRequest()).status();
+  absl::Status reached = context.client.Call(&Admin::GetStatus, v1::GetStatusRequest()).status();
   if (absl::IsInvalidArgument(reached)) return reached;
   if (!reached.ok()) Remark(absl::StrCat("escrowctl: ", reached.message()));
 
