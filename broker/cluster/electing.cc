@@ -21,6 +21,9 @@ constexpr Millis kWaitForTrusted = std::chrono::seconds(1);
 constexpr Millis kWaitForLiveLeader = std::chrono::seconds(3);
 constexpr Millis kRestAfterLeading = std::chrono::seconds(2);
 constexpr std::size_t kMaxWishes = 16;
+constexpr const char* kRosterLost =
+    "etcd has no record of this node's cluster. Check --etcd and --cluster; if etcd has lost its "
+    "data, start the node that led last with --refound";
 
 }  // namespace
 
@@ -71,7 +74,8 @@ Registry::Errand Electing::Plan(Standing standing) {
     return {.proposal = roster};
   }
   if (standing.leader != nullptr && !sight_.lease_held) return {Lease::kTake, roster};
-  if (std::optional<peers::Roster> granted = Grant()) return {.proposal = std::move(granted)};
+  if (std::optional<peers::Roster> granted = Grant(standing))
+    return {.proposal = std::move(granted)};
   if (standing.leader != nullptr) return {.proposal = standing.leader->Propose()};
   if (!ShouldBid(standing)) return {};
   bid_ = roster.epoch() + 1;
@@ -85,10 +89,8 @@ Registry::Errand Electing::Plan(Standing standing) {
 std::optional<peers::Roster> Electing::Found() {
   Identity& identity = premises_.identity;
   const bool was_member = identity.cluster_id() != 0 && !identity.is_founding();
-  if (is_member_ || (was_member && !premises_.options.refound)) {
-    LOG_EVERY_T(ERROR, 10) << "etcd has no record of this node's cluster. Check --etcd and "
-                              "--cluster; if etcd has lost "
-                              "its data, start the node that led last with --refound";
+  if (was_member && !premises_.options.refound) {
+    LOG_EVERY_T(ERROR, 10) << kRosterLost;
     return std::nullopt;
   }
   const storage::CommitLog& log = *premises_.replica.log();
@@ -115,11 +117,15 @@ std::optional<peers::Roster> Electing::Enrol() {
   return std::nullopt;
 }
 
-std::optional<peers::Roster> Electing::Grant() {
+std::optional<peers::Roster> Electing::Grant(Standing standing) {
+  // The lease alone may be a candidate's, who has yet to find out whose disk is current.
+  const bool serves = sight_.lease_held && premises_.trusted && premises_.last_outage.empty() &&
+                      (standing.leader != nullptr || standing.follows);
   while (!wishes_.empty()) {
     peers::Roster roster = sight_.roster;
     core::Refusal refusal =
-        Edit(wishes_.front().command, sight_.lease_held, premises_.options.min_in_sync, roster);
+        Edit(wishes_.front().command, {sight_.lease_held, serves, premises_.options.min_in_sync},
+             roster);
     is_granting_ = !refusal;
     if (is_granting_) return roster;
     Answer(std::move(refusal));
@@ -154,6 +160,11 @@ void Electing::OnRetired(const Leader& leader) {
 
 void Electing::OnDone(absl::StatusOr<Registry::Sight> sight) {
   is_busy_ = false;
+  // A node that is started empty founds a cluster in the place of a lost one, which must not stop
+  // this.
+  if (sight.ok() && is_member_ && sight->roster.cluster_id() != premises_.identity.cluster_id()) {
+    sight = absl::NotFoundError(kRosterLost);
+  }
   LOG_IF(WARNING, error_.ok() && !sight.ok())
       << "etcd cannot be reached: " << sight.status().message();
   LOG_IF(INFO, !error_.ok() && sight.ok()) << "etcd can be reached again";
@@ -186,7 +197,8 @@ absl::Status Electing::Accept(const peers::Roster& roster) {
     return absl::FailedPreconditionError(
         absl::StrCat(directory,
                      " has the data of another cluster, or of a single broker; "
-                     "only a cluster's first node may bring data. Check --etcd and --cluster, or "
+                     "only a cluster's first node may bring data. Check --etcd and --cluster. If "
+                     "etcd has lost its data, keep this directory and see --refound; otherwise "
                      "start with an empty directory"));
   }
   if (roster.format() > storage::kFormatVersion)
@@ -218,7 +230,6 @@ void Electing::Request(SessionId session, const v1::Command& command) {
   reply.set_request_id(command.request_id());
   *reply.mutable_error() = core::Refuse(
       v1::Error::RETRY_LATER, "this node has not reached etcd, or is busy with other changes");
-
   premises_.router.Answer(session, std::move(reply));
 }
 

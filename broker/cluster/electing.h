@@ -50,7 +50,7 @@ class Electing {
   Errand Plan(Standing standing);
   std::optional<peers::Roster> Found();
   std::optional<peers::Roster> Enrol();
-  std::optional<peers::Roster> Grant();
+  std::optional<peers::Roster> Grant(Standing standing);
   bool ShouldBid(Standing standing) const;
   void OnDone(absl::StatusOr<Registry::Sight> sight);
   absl::Status Accept(const peers::Roster& roster);

@@ -101,6 +101,7 @@ void Leader::Step() {
   if (progress_.leads && !is_retired()) AdvanceCommit();
   if (phase_ == Phase::kEstablishing && progress_.committed > LogPosition{}) Recover();
   if (!is_retired()) WatchReplicas();
+  if (phase_ == Phase::kServing) WatchDisk();
   if (runtime() != nullptr) Serve();
   if (is_retired()) return;
   FeedFollowers();
@@ -242,6 +243,19 @@ void Leader::WatchReplicas() {
   } else if (premises_.router.has_route() && (!has_enough || now - whole_at_ > kTimeToDrop)) {
     LOG(WARNING) << "Refusing calls: " << Outage();
     premises_.router.LoseRoute(Outage(), now);
+  }
+}
+
+// A large batch is synced beside the steps, so the lease and the beats would outlast a disk that
+// hangs.
+void Leader::WatchDisk() {
+  if (!runtime_->commits().is_writing() ||
+      std::exchange(synced_, progress_.durable) != progress_.durable) {
+    synced_at_ = premises_.awake;
+  } else if (recorded_.size() > 1 && premises_.awake - synced_at_ > 2 * options().replica_timeout) {
+    LOG(ERROR) << "The disk has not finished a write for "
+               << FormatDuration(premises_.awake - synced_at_);
+    HandOver();
   }
 }
 

@@ -60,6 +60,7 @@ class Leader {
   void FeedFollowers();
   void AdvanceCommit();
   void WatchReplicas();
+  void WatchDisk();
 
   bool IsCounted(const std::string& name) const;
   bool KeepsUp(const std::string& name) const;
@@ -91,6 +92,8 @@ class Leader {
   core::Deadline phase_since_;
   core::Deadline whole_at_;
   core::Deadline in_touch_at_;
+  LogPosition synced_{};
+  core::Deadline synced_at_;
 };
 
 }  // namespace escrow::cluster

@@ -33,11 +33,10 @@ Refusal Transfer(const std::string& to, peers::Roster& roster) {
   return kAccepted;
 }
 
-Refusal Remove(const v1::RemoveNodeRequest& request, bool has_leader, std::size_t min_in_sync,
-               peers::Roster& roster) {
+Refusal Remove(const v1::RemoveNodeRequest& request, Circumstances now, peers::Roster& roster) {
   const std::string& name = request.name();
   ESCROW_RETURN_IF_REFUSED(CheckMember(roster, name));
-  if (has_leader && roster.leader() == name) {
+  if (now.lease_held && roster.leader() == name) {
     return Refuse(v1::Error::IN_USE, "node ", name,
                   " leads; transfer that to another node, and stop it first");
   }
@@ -48,7 +47,7 @@ Refusal Remove(const v1::RemoveNodeRequest& request, bool has_leader, std::size_
           v1::Error::IN_USE, "node ", name,
           " is the only one in sync, so no other is known to have all that was confirmed");
     }
-    if (!request.force() && (!has_leader || in_sync.size() < min_in_sync)) {
+    if (!request.force() && (!now.serves || in_sync.size() < now.min_in_sync)) {
       return Refuse(v1::Error::IN_USE, "node ", name,
                     " is in sync, and the others cannot vouch for each other without it; "
                     "start it, or add a node first, or give --force if you know that their disks "
@@ -83,9 +82,8 @@ void PutMember(peers::Roster& roster, const Member& member) {
             [](const Member& a, const Member& b) { return a.name() < b.name(); });
 }
 
-Refusal Edit(const v1::Command& command, bool has_leader, std::size_t min_in_sync,
-             peers::Roster& roster) {
-  return command.has_remove_node() ? Remove(command.remove_node(), has_leader, min_in_sync, roster)
+Refusal Edit(const v1::Command& command, Circumstances now, peers::Roster& roster) {
+  return command.has_remove_node() ? Remove(command.remove_node(), now, roster)
                                    : Transfer(command.transfer_leadership().to(), roster);
 }
 

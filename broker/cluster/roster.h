@@ -18,9 +18,15 @@ void SetInSync(peers::Roster& roster, const Names& names);
 const peers::Roster::Member* FindMember(const peers::Roster& roster, const std::string& name);
 void PutMember(peers::Roster& roster, const peers::Roster::Member& member);
 
+struct Circumstances {
+  bool lease_held = false;
+  // The leader confirms work, so every in-sync node has shown that its disk is current.
+  bool serves = false;
+  std::size_t min_in_sync = 0;
+};
+
 // Changes the roster as an operator's TransferLeadership or RemoveNode asks.
-core::Refusal Edit(const v1::Command& command, bool has_leader, std::size_t min_in_sync,
-                   peers::Roster& roster);
+core::Refusal Edit(const v1::Command& command, Circumstances now, peers::Roster& roster);
 
 // The parts of the response that the roster has.
 v1::GetClusterResponse Describe(const peers::Roster& roster);

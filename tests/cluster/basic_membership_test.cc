@@ -149,6 +149,37 @@ TEST(Membership, RemoveAsksFirstAndRefusesTheLeader) {
   EXPECT_EQ(status.at("nodes").size(), 2);
 }
 
+TEST(Membership, AfterAllHaveRestartedOnlyForceRemovesTheOneThatMayHaveTheCurrentDisk) {
+  Cluster cluster(Calm());
+  SendOrder(cluster.AwaitLeader(3).address(), "kept");
+  for (NodeProcess& node : cluster.nodes()) node.Pause();
+  for (NodeProcess& node : cluster.nodes()) node.Kill();
+  NodeProcess& asked = cluster.node(0);
+  asked.Start();
+  cluster.node(1).Start();
+  ASSERT_TRUE(WaitUntil([&] {
+    return asked.Status().value_or(v1::GetClusterResponse()).outage().find("has restarted") !=
+           std::string::npos;
+  }));
+  EXPECT_THAT(CtlAt(asked, {"cluster", "remove", "c", "--yes"}), FailsWith(1, "--force"));
+  EXPECT_EQ(CtlAt(asked, {"cluster", "remove", "c", "--yes", "--force"}).exit_code, 0);
+  EXPECT_THAT(OrdersAt(cluster.AwaitLeader(2).address()), ElementsAre("kept"));
+}
+
+TEST(Membership, AnEmptyNodeThatFoundsAClusterInAnEmptiedEtcdStopsNoOther) {
+  Cluster cluster(Calm({.nodes = 2}));
+  NodeProcess& leader = cluster.AwaitLeader(2);
+  ASSERT_EQ(cluster.etcd().Ctl({"del", "--prefix", "/escrow/"}).exit_code, 0);
+  NodeProcess& empty = cluster.Add();
+  empty.Start();
+  ASSERT_TRUE(empty.Logs("Elected for epoch"));
+  EXPECT_THAT(CtlAt(leader, {"cluster", "transfer", cluster.Besides(leader).name()}).err,
+              HasSubstr("etcd has no record"));
+  SendOrder(leader.address(), "after");
+  EXPECT_THAT(leader.Status().value_or(v1::GetClusterResponse()).etcd_error(),
+              HasSubstr("--refound"));
+}
+
 TEST(Membership, AfterEtcdHasLostItsDataOnlyRefoundGoesOn) {
   Cluster cluster(Calm({.nodes = 2}));
   NodeProcess& leader = cluster.AwaitLeader(2);
