@@ -152,11 +152,11 @@ class EveryRpc : public AccessTest {
     const std::string producer =
         shop_.Ask("register_producer { group: 'shop' }").register_producer().producer_id();
     const std::string xid = " xid { global_id: 'x' } ";
-    for (const std::string& step :
-         Words{"xa { verb: START timeout_ms: 3600000 id: '" + producer + "-2'" + xid + "}",
-               "xa_work { messages { topic: 'orders' } id: '" + producer + "-3'" + xid + "}",
-               "xa { verb: END flags: 0x04000000 id: '" + producer + "-4'" + xid + "}",
-               "xa { verb: PREPARE" + xid + "}", "send { messages { topic: 'orders' } }"}) {
+    const Words steps{"xa { verb: START timeout_ms: 3600000 id: '" + producer + "-2'" + xid + "}",
+                      "xa_work { messages { topic: 'orders' } id: '" + producer + "-3'" + xid + "}",
+                      "xa { verb: END flags: 0x04000000 id: '" + producer + "-4'" + xid + "}",
+                      "xa { verb: PREPARE" + xid + "}", "send { messages { topic: 'orders' } }"};
+    for (const std::string& step : steps) {
       const v1::Reply reply = shop_.Ask(step);
       EXPECT_TRUE(!reply.has_error() && reply.xa().code() == 0) << reply.ShortDebugString();
     }

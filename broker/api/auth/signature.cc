@@ -81,7 +81,7 @@ absl::StatusOr<KeyRef> Verify(const Keyring& keys, const Claim& claim, std::int6
         "secret");
   }
   const auto found = keys.find(claim.access_key);
-  const KeyRef key = found != keys.end() ? found->second : nullptr;
+  KeyRef key = found != keys.end() ? found->second : nullptr;
   static const std::string kStandIn(32, 'x');
   // The key is not named, since it may be a secret that was put in the wrong place.
   if (!IsSignedWith(key ? key->secret : kStandIn, claim) || key == nullptr) {
