@@ -7,6 +7,7 @@ escrow_executable(escrow-broker
   cluster/handshake.cc
   cluster/link.cc
   cluster/link_ends.cc
+  cluster/node_role.cc
   cluster/parcels.cc
   cluster/settings.cc
   config/sources.cc
@@ -20,6 +21,7 @@ escrow_executable(escrow-broker
   monitor/metrics.cc
   monitor/monitor.cc
   monitor/stopwatch.cc
+  role.cc
   server.cc
   service_manager.cc
   stop_signal.cc

@@ -14,8 +14,7 @@
 #include "broker/api/rocketmq/rocketmq_api.h"
 #include "broker/host/access_wiring.h"
 #include "broker/host/clock.h"
-#include "broker/host/cluster/etcd_registry.h"
-#include "broker/host/cluster/grpc_links.h"
+#include "broker/host/cluster/node_role.h"
 #include "broker/host/event_loop.h"
 #include "broker/host/health.h"
 #include "broker/host/monitor/stopwatch.h"
@@ -81,8 +80,11 @@ class Server {
     const runtime::Surroundings surroundings =
         timed ? runtime::Surroundings{files, index_store, stopwatch_, stopwatch_}
               : runtime::Surroundings{files, index_store, *threads_, switchboard_};
-    ESCROW_RETURN_IF_ERROR(settings_.cluster.is_on() ? OpenNode(surroundings, access)
-                                                     : Recover(surroundings));
+    ESCROW_ASSIGN_OR_RETURN(role_,
+                            settings_.cluster.is_on()
+                                ? OpenNode(surroundings, settings_, access, listener_.address())
+                                : RecoverSingleBroker(surroundings, settings_.runtime));
+    engine_ = &role_->engine();
     stopwatch_.Connect(*engine_);
     timed ? switchboard_.Connect(stopwatch_) : switchboard_.Connect(*engine_);
     key_follower_.emplace(access, loop_, switchboard_);
@@ -91,14 +93,14 @@ class Server {
     native_api_.Register(builder_);
     rocketmq_api_.Register(builder_);
     builder_.RegisterService(&health_);
-    if (links_) links_->Register(builder_);
+    role_->Register(builder_);
     plain_acceptor_ = AddAcceptor(builder_, grpc::InsecureServerCredentials());
     tls_acceptor_ = AddAcceptor(builder_, TlsCredentialsOf(access));
     grpc_ = builder_.BuildAndStart();
     if (grpc_ == nullptr) return absl::InternalError("gRPC did not start");
     native_api_.Serve(*queue_, switchboard_);
     rocketmq_api_.Serve(*queue_, {settings_.runtime.core.auto_create, settings_.advertise});
-    if (links_) links_->Serve(*queue_, *node_);
+    role_->Serve(*queue_);
     listener_.StartAccepting(limits_, [this](const Connection& connection) {
       rocketmq_api_.OnConnection(connection.socket);
       Acceptor::NewConnectionParameters parameters;
@@ -133,64 +135,18 @@ class Server {
   }
 
  private:
-  absl::Status Recover(const runtime::Surroundings& surroundings) {
-    const core::Moment began = Now();
-    ESCROW_ASSIGN_OR_RETURN(auto recovered,
-                            runtime::Runtime::Recover(surroundings, settings_.runtime, began));
-    LOG(INFO) << "Recovered in " << FormatDuration(Now().steady - began.steady) << ", with "
-              << recovered->state().transactions.by_serial().size() << " undecided transactions";
-    engine_ = std::move(recovered);
-    return absl::OkStatus();
-  }
-
-  absl::Status OpenNode(const runtime::Surroundings& surroundings, const Access& access) {
-    const ClusterSettings& own = settings_.cluster;
-    ESCROW_ASSIGN_OR_RETURN(std::vector<EtcdEndpoint> endpoints, EndpointsOf(own.etcd));
-    ESCROW_ASSIGN_OR_RETURN(std::string secret, ReadClusterSecret(own));
-    const cluster::Options options{
-        .runtime = settings_.runtime,
-        .directory = settings_.data_dir,
-        .name = own.node,
-        .address = settings_.advertise ? settings_.advertise->ToString() : listener_.address(),
-        .min_in_sync = own.min_in_sync,
-        .replica_timeout = own.replica_timeout,
-        .refound = own.refound};
-    registry_.emplace(own, std::move(endpoints));
-    links_.emplace(settings_, std::move(secret), access);
-    ESCROW_ASSIGN_OR_RETURN(auto node,
-                            cluster::Node::Open(surroundings, *registry_, *links_, options, Now()));
-    LOG(INFO) << "This is node " << own.node << " of the cluster " << own.name << ", at "
-              << options.address;
-    node_ = node.get();
-    engine_ = std::move(node);
-    return absl::OkStatus();
-  }
-
   void Drain() {
     monitor_.Detach();
-    // A node may need the next leader, who dials it, to finish its calls.
-    if (node_ == nullptr) listener_.StopAccepting();
+    role_->BeginDrain(listener_);
     key_follower_.reset();
     health_.StopServing();
     engine_->Drain();
     switchboard_.Drain();
     RunUntil([&] { return switchboard_.is_idle(); }, Now().steady + kDrainTime);
-    if (node_ != nullptr) {
-      RunUntil([&] { return node_->IsSettled(); }, Now().steady + kHandOverTime);
-      listener_.StopAccepting();
-      links_->Stop();
-    }
+    RunUntil([&] { return role_->HasHandedOver(); }, Now().steady + kHandOverTime);
+    role_->Disconnect(listener_);
     ShutDownGrpc();
-    RunUntil([&] {
-      if (!switchboard_.is_idle()) return false;
-      return node_ != nullptr ? links_->is_idle() && node_->IsSettled()
-                              : engine_->IsSettled() || !engine_->failure().ok();
-    });
-  }
-
-  bool IsAtRest() const {
-    if (node_ == nullptr) return engine_->IsSettled();
-    return node_->runtime() == nullptr || node_->runtime()->IsSettled();
+    RunUntil([&] { return switchboard_.is_idle() && role_->IsDrained(); });
   }
 
   void RunUntil(absl::FunctionRef<bool()> done, core::Deadline give_up = core::kNever) {
@@ -212,9 +168,7 @@ class Server {
       breaks_off = now.steady >= break_at;
       engine_->SetTime(now);
       rocketmq_api_.Tick(now.steady);
-      if (links_) links_->Tick(now.steady);
-      engine_->Step();
-      if (links_) breaks_off |= links_->Flush();
+      breaks_off |= role_->Step(now.steady);
       switchboard_.Tick(now.steady);
       switchboard_.Flush();
       rocketmq_api_.Flush();
@@ -225,7 +179,7 @@ class Server {
       }
     } while (!breaks_off && GiveTurns());
     threads_->ScheduleChecks(*engine_);
-    if (const bool settled = IsAtRest();
+    if (const bool settled = role_->IsAtRest();
         std::exchange(was_settled_, settled) != settled && settled) {
       threads_->Submit(
           {.lane = runtime::Lane::kIndex, .work = [] { ::malloc_trim(0); }, .then = [] {}});
@@ -257,11 +211,9 @@ class Server {
   std::unique_ptr<grpc::ServerCompletionQueue> queue_ = builder_.AddCompletionQueue();
   EventLoop loop_{*queue_};
   api::Switchboard switchboard_{limits_.connections};
-  // Only a node of a cluster has these three.
-  std::optional<EtcdRegistry> registry_;
-  std::optional<GrpcLinks> links_;
-  cluster::Node* node_ = nullptr;
-  std::unique_ptr<runtime::Engine> engine_;
+  std::unique_ptr<Role> role_;
+  // The role's.
+  runtime::Engine* engine_ = nullptr;
   std::optional<Threads> threads_{loop_};
   Stopwatch stopwatch_{monitor_, switchboard_, *threads_};
   std::optional<KeyFollower> key_follower_;
