@@ -2,6 +2,8 @@
 
 #include <glog/logging.h>
 
+#include "broker/runtime/read_lane.h"
+
 namespace escrow::cluster {
 namespace {
 
@@ -11,8 +13,6 @@ constexpr core::Millis kRedialPause(200);
 constexpr core::Millis kFirstWordTime(500);
 constexpr std::size_t kBytesPerNote = kMiB;
 constexpr std::uint64_t kUnackedBytes = 8 * kMiB;
-// How far back from the end of the log the page cache is trusted to reach.
-constexpr std::uint64_t kRecentBytes = 64 * kMiB;
 
 }  // namespace
 
@@ -130,9 +130,7 @@ void Feed::Ship() {
   if (from - acked_ >= kUnackedBytes) return;
   is_reading_ = true;
   premises_.jobs.Run(
-      progress_.durable - from <= kRecentBytes ? runtime::Lane::kWarmRead
-                                               : runtime::Lane::kColdRead,
-      kBytesPerNote,
+      runtime::ReadLane(progress_.durable - from), kBytesPerNote,
       [log = premises_.replica.log(), from] { return log->Copy(from, kBytesPerNote); },
       [this, link = link_](absl::StatusOr<storage::CopiedBatches> copy) {
         is_reading_ = false;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "broker/core/deciding.h"
+#include "broker/core/timeouts.h"
 #include "broker/core/validation.h"
 
 namespace escrow::core {
@@ -13,8 +14,6 @@ constexpr std::size_t kProbesPerRation = 4;
 constexpr std::size_t kProbesEarnedPerDecision = 8;
 constexpr std::size_t kMaxProbeRation = 1024;
 constexpr Millis kLongestRationPeriod = std::chrono::seconds(15);
-
-Deadline FirstDue(const CheckQueue& queue) { return queue.empty() ? kNever : queue.begin()->first; }
 
 Millis IntervalAfter(std::uint32_t checks, const CheckPolicy& policy) {
   const std::uint32_t doublings = std::clamp(checks, 1U, 30U) - 1;

@@ -10,29 +10,27 @@ constexpr const char* kTimedOut = "it timed out";
 constexpr const char* kConnectionLost = "its producer's connection was lost";
 constexpr const char* kRewound = "a restore or repair may have taken some of its work";
 
-Deadline Earliest(const auto& queue) { return queue.empty() ? kNever : queue.begin()->first; }
-
 }  // namespace
 
 void AbortOverdue(Context& context) {
   const Transactions& transactions = context.state.transactions;
   const Branches& branches = context.state.branches;
   const Deadline now = context.now.steady;
-  for (int left = kAbortsPerTick; left > 0 && Earliest(transactions.timeouts()) <= now; --left) {
+  for (int left = kAbortsPerTick; left > 0 && FirstDue(transactions.timeouts()) <= now; --left) {
     const Transaction& overdue =
         *transactions.by_serial().at(transactions.timeouts().begin()->second);
     overdue.coordinated
         ? Doom(context, *branches.Find(overdue.id), xa::kRolledBackForTimeout, kTimedOut)
         : Abort(context, overdue.id, kTimedOut);
   }
-  for (int left = kAbortsPerTick; left > 0 && Earliest(branches.expiries()) <= now; --left) {
+  for (int left = kAbortsPerTick; left > 0 && FirstDue(branches.expiries()) <= now; --left) {
     DropBranch(context, branches.Find(branches.expiries().begin()->second)->xid());
   }
 }
 
 Deadline NextAbort(const Context& context) {
-  return std::min(Earliest(context.state.transactions.timeouts()),
-                  Earliest(context.state.branches.expiries()));
+  return std::min(FirstDue(context.state.transactions.timeouts()),
+                  FirstDue(context.state.branches.expiries()));
 }
 
 void AbandonWork(Context& context, ProducerId producer) {

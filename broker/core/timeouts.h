@@ -5,6 +5,9 @@
 
 namespace escrow::core {
 
+// Of any schedule: an ordered container of pairs that begin with a deadline.
+Deadline FirstDue(const auto& queue) { return queue.empty() ? kNever : queue.begin()->first; }
+
 // Rolls back some of the open transactions whose time is up, and drops old rollback-only branches.
 void AbortOverdue(Context& context);
 Deadline NextAbort(const Context& context);

@@ -6,13 +6,12 @@
 #include "broker/runtime/counting.h"
 #include "broker/runtime/indexing.h"
 #include "broker/runtime/loading.h"
+#include "broker/runtime/read_lane.h"
 #include "common/status_macros.h"
 
 namespace escrow::runtime {
 namespace {
 
-// How far back from the end of the log the page cache is trusted to reach.
-constexpr std::uint64_t kWarmBytes = 64 * kMiB;
 // The index may fall this far behind before new work has to wait for it.
 constexpr std::size_t kMaxUnwrittenIndexEntries = 2'000'000;
 
@@ -207,7 +206,7 @@ void Runtime::Release(Effect effect) {
     return;
   }
   const LogPosition oldest = std::ranges::min(effect.to_load, {}, &Extent::position).position;
-  Lane lane = commits_.durable() - oldest <= kWarmBytes ? Lane::kWarmRead : Lane::kColdRead;
+  Lane lane = ReadLane(commits_.durable() - oldest);
   if (std::holds_alternative<v1::Check>(effect.message)) lane = Lane::kCheck;
 
   struct Load {
