@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "broker/core/access/rights.h"
+#include "broker/core/access/authorizing.h"
 #include "common/status_macros.h"
 #include "storage/segment.h"
 
@@ -13,18 +13,6 @@ namespace {
 constexpr core::Millis kTick(25);
 // Of a longer time between two steps, the node itself was away.
 constexpr core::Millis kLongestTick(250);
-
-core::Refusal CheckRight(const core::Principal& principal, const v1::Command& command) {
-  const core::Rights rights(principal);
-  if (command.has_get_cluster() ? rights.Cover(v1::Grant::MONITOR, "", "")
-                                : rights.CoverEverything(v1::Grant::ADMINISTER)) {
-    return core::kAccepted;
-  }
-  return core::Refuse(
-      principal->access_key().empty() ? v1::Error::UNAUTHENTICATED : v1::Error::PERMISSION_DENIED,
-      "that takes an access key that may ",
-      command.has_get_cluster() ? "monitor" : "administer everything");
-}
 
 }  // namespace
 
@@ -167,7 +155,8 @@ void Node::Execute(SessionId session, v1::Command& command) {
   }
   v1::Reply reply;
   reply.set_request_id(command.request_id());
-  if (core::Refusal denial = CheckRight(premises_.router.PrincipalOf(session), command)) {
+  if (core::Refusal denial =
+          core::AuthorizeAtNode(premises_.router.PrincipalOf(session), command)) {
     *reply.mutable_error() = *std::move(denial);
   } else if (command.has_get_cluster()) {
     *reply.mutable_get_cluster() = Status();

@@ -343,4 +343,16 @@ Refusal Authorize(Context& context, const Principal& principal, v1::Command& com
   return Inspection(context, principal).OfClient(command);
 }
 
+Refusal AuthorizeAtNode(const Principal& principal, const v1::Command& command) {
+  const Rights rights(principal);
+  const bool only_looks = command.has_get_cluster();
+  if (only_looks ? rights.Cover(Grant::MONITOR, "", "")
+                 : rights.CoverEverything(Grant::ADMINISTER)) {
+    return kAccepted;
+  }
+  return Refuse(
+      principal->access_key().empty() ? v1::Error::UNAUTHENTICATED : v1::Error::PERMISSION_DENIED,
+      "that takes an access key that may ", only_looks ? "monitor" : "administer everything");
+}
+
 }  // namespace escrow::core

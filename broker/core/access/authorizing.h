@@ -9,4 +9,7 @@ namespace escrow::core {
 // of the command what the caller is not to learn about.
 Refusal Authorize(Context& context, const Principal& principal, v1::Command& command);
 
+// For GetCluster, TransferLeadership and RemoveNode, which a node answers even without a core.
+Refusal AuthorizeAtNode(const Principal& principal, const v1::Command& command);
+
 }  // namespace escrow::core
