@@ -68,22 +68,26 @@ Registry::Errand Electing::Plan(Standing standing) {
   if (!premises_.failure.ok()) return {};
   if (sight_.revision == 0) return {.proposal = Found()};
   if (!is_member_) return {.proposal = Enrol()};
-  peers::Roster roster = sight_.roster;
-  if (bequest_ && bequest_->first == roster.epoch()) {
+  if (bequest_ && bequest_->first == sight_.roster.epoch()) {
+    peers::Roster roster = sight_.roster;
     roster.set_successor(std::exchange(bequest_, std::nullopt)->second);
-    return {.proposal = roster};
+    return {.proposal = std::move(roster)};
   }
-  if (standing.leader != nullptr && !sight_.lease_held) return {Lease::kTake, roster};
+  if (standing.leader != nullptr && !sight_.lease_held) return {Lease::kTake, sight_.roster};
   if (std::optional<peers::Roster> granted = Grant(standing))
     return {.proposal = std::move(granted)};
   if (standing.leader != nullptr) return {.proposal = standing.leader->Propose()};
-  if (!ShouldBid(standing)) return {};
+  return ShouldBid(standing) ? Errand{Lease::kTake, Bid()} : Errand{};
+}
+
+peers::Roster Electing::Bid() {
+  peers::Roster roster = sight_.roster;
   bid_ = roster.epoch() + 1;
   roster.set_epoch(bid_);
   roster.set_leader(self_.name());
   roster.set_format(storage::kFormatVersion);
   roster.clear_successor();
-  return {Lease::kTake, roster};
+  return roster;
 }
 
 std::optional<peers::Roster> Electing::Found() {

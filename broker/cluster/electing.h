@@ -48,6 +48,7 @@ class Electing {
   };
 
   Errand Plan(Standing standing);
+  peers::Roster Bid();
   std::optional<peers::Roster> Found();
   std::optional<peers::Roster> Enrol();
   std::optional<peers::Roster> Grant(Standing standing);
