@@ -66,6 +66,16 @@ void AddAddress(CLI::App& app, const std::string& name, std::optional<Address>& 
   app.add_option_function<std::string>(name, set, help)->type_name("HOST:PORT");
 }
 
+CLI::Option* AddFile(CLI::App& app, const std::string& name, std::string& path,
+                     const std::string& help) {
+  return app.add_option(name, path, help)->type_name("FILE");
+}
+
+void Pair(CLI::Option* one, CLI::Option* other) {
+  one->needs(other);
+  other->needs(one);
+}
+
 void AddCheckFlags(CLI::App& app, core::Config& config) {
   constexpr Millis kLeast(1);
   constexpr Millis kMost = core::limits::kCheckWait;
@@ -132,34 +142,16 @@ void AddClientFlags(CLI::App& app, ClientLimits& limits) {
 
 void AddAccessFlags(CLI::App& app, AccessSettings& settings) {
   app.option_defaults()->group("Access");
-  app.add_option(
-         "--access-file", settings.access_file,
-         "The access keys and their rights, in TOML; SIGHUP reads it and the certificates anew")
-      ->type_name("FILE");
+  AddFile(app, "--access-file", settings.access_file,
+          "The access keys and their rights, in TOML; SIGHUP reads it and the certificates anew");
   app.add_flag("--allow-anonymous", settings.allow_anonymous,
                "Listen beyond loopback without asking for credentials");
-  CLI::Option* certificate =
-      app.add_option("--tls-cert", settings.tls_cert,
-                     "The PEM certificate chain for TLS; default: self-signed")
-          ->type_name("FILE");
-  CLI::Option* key =
-      app.add_option("--tls-key", settings.tls_key, "Its PEM private key")->type_name("FILE");
-  certificate->needs(key);
-  key->needs(certificate);
-  app.add_option("--tls-client-ca", settings.tls_client_ca,
-                 "Take only clients with a certificate from one of these PEM authorities")
-      ->type_name("FILE");
+  CLI::Option* certificate = AddFile(app, "--tls-cert", settings.tls_cert,
+                                     "The PEM certificate chain for TLS; default: self-signed");
+  Pair(certificate, AddFile(app, "--tls-key", settings.tls_key, "Its PEM private key"));
+  AddFile(app, "--tls-client-ca", settings.tls_client_ca,
+          "Take only clients with a certificate from one of these PEM authorities");
   app.add_flag("--require-tls", settings.require_tls, "Refuse calls in plaintext");
-}
-
-CLI::Option* AddFile(CLI::App& app, const std::string& name, std::string& path,
-                     const std::string& help) {
-  return app.add_option(name, path, help)->type_name("FILE");
-}
-
-void Pair(CLI::Option* one, CLI::Option* other) {
-  one->needs(other);
-  other->needs(one);
 }
 
 void AddClusterFlags(CLI::App& app, ClusterSettings& settings) {
