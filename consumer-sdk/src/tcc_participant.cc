@@ -16,6 +16,8 @@
 namespace escrow {
 namespace {
 
+constexpr const char* kTccTry = "try";
+
 std::string PropertyOf(const Delivery& delivery, const std::string& name) {
   const auto property = delivery.properties().find(name);
   return property == delivery.properties().end() ? "" : property->second;
@@ -38,14 +40,14 @@ Outcome TccParticipant::Try(const DatabaseRef& db, const std::string& branch,
                             const Inbox::Work& reserve, const RunOptions& options) const {
   if (absl::Status valid = Validate(branch); !valid.ok()) return sdk::NotDone(valid);
   const sdk::KeyTable table(inbox_.options_.table);
-  const std::string key = KeyOf("try", branch);
+  const std::string key = KeyOf(kTccTry, branch);
   return RunStep(*db, options, [&](bool& repeated) -> absl::Status {
     ESCROW_ASSIGN_OR_RETURN(const bool first, table.Insert(*db, key));
     if (first) {
       ESCROW_RETURN_IF_ERROR(reserve());
       return sdk::VerifyKey(*db, table, key).status();
     }
-    ESCROW_ASSIGN_OR_RETURN(const auto missing, table.Missing(*db, {KeyOf("cancel", branch)}));
+    ESCROW_ASSIGN_OR_RETURN(const auto missing, table.Missing(*db, {KeyOf(kTccCancel, branch)}));
     repeated = !missing.empty();
     if (repeated) return absl::OkStatus();
     return sdk::Failure(
@@ -57,15 +59,15 @@ Outcome TccParticipant::Try(const DatabaseRef& db, const std::string& branch,
 Outcome TccParticipant::Finish(const DatabaseRef& db, const Delivery& delivery,
                                const Endings& endings, const RunOptions& options) const {
   const std::string step = PropertyOf(delivery, kTccStepProperty);
-  const bool cancels = step == "cancel";
+  const bool cancels = step == kTccCancel;
   const std::string branch =
-      cancels || step == "confirm" ? PropertyOf(delivery, kTccBranchProperty) : "";
+      cancels || step == kTccConfirm ? PropertyOf(delivery, kTccBranchProperty) : "";
   if (absl::Status valid = Validate(branch); !valid.ok()) return sdk::NotDone(valid);
   const sdk::KeyTable table(inbox_.options_.table);
-  const std::string key = KeyOf(cancels ? "cancel" : "confirm", branch);
+  const std::string key = KeyOf(cancels ? kTccCancel : kTccConfirm, branch);
   const Inbox::Work& ending = cancels ? endings.cancel : endings.confirm;
   return RunStep(*db, options, [&](bool& repeated) -> absl::Status {
-    ESCROW_ASSIGN_OR_RETURN(const bool untried, table.Insert(*db, KeyOf("try", branch)));
+    ESCROW_ASSIGN_OR_RETURN(const bool untried, table.Insert(*db, KeyOf(kTccTry, branch)));
     ESCROW_ASSIGN_OR_RETURN(const bool first, table.Insert(*db, key));
     repeated = !first;
     if (repeated) return absl::OkStatus();

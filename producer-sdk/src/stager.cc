@@ -38,6 +38,21 @@ bool RulesOutCommit(const absl::Status& status) {
          kind == ErrorKind::kLeaseLost;
 }
 
+// Whether a call failed without the broker's word on the transaction.
+bool WentUnheard(const absl::Status& status) {
+  const ErrorKind kind = KindOf(status);
+  return kind == ErrorKind::kOutcomeUnknown || kind == ErrorKind::kUnavailable ||
+         kind == ErrorKind::kUnauthenticated;
+}
+
+// What a rollback's failure means if a commit was sent before it. Only a conflict settles that.
+absl::Status AfterCommitInDoubt(const absl::Status& failure) {
+  if (KindOf(failure) == ErrorKind::kConflict) return failure;
+  return OutcomeUnknown(absl::StrCat(
+      "the earlier commit may have taken effect, and the rollback could not find out [",
+      failure.message(), "]"));
+}
+
 Decided TakeDecided(const std::string& id, bool committed, v1::DecideResponse& response) {
   return {.id = id,
           .committed = committed,
@@ -121,28 +136,15 @@ absl::StatusOr<Prepared> Stager::Prepare(const PrepareOptions& options) {
 
 absl::StatusOr<Decided> Stager::Rollback(const RollbackOptions& options) {
   if (ended_.ok()) ended_ = RolledBack("Rollback was called");
-  absl::StatusOr<Decided> decided = Decided();
-  if (!id_.empty()) {
-    decided = Call<absl::StatusOr<Decided>>(
-        core_->session(), RollbackRequest(options.keep_leases), [this](v1::Reply& reply) {
-          return TakeDecided(id_, /*committed=*/false, *reply.mutable_decide());
-        });
-  }
-  const ErrorKind kind = KindOf(decided.status());
-  awaits_answer_ =
-      commit_sent_ && (kind == ErrorKind::kOutcomeUnknown || kind == ErrorKind::kUnavailable ||
-                       kind == ErrorKind::kUnauthenticated);
-  if (!options.keep_leases && (decided.ok() || !commit_sent_)) GiveBackUnstaged();
-  if (decided.ok() && decided->repeated && options.keep_leases) {
+  absl::StatusOr<Decided> decided = AskForRollback(options.keep_leases);
+  awaits_answer_ = commit_sent_ && WentUnheard(decided.status());
+  if (commit_sent_ && !decided.ok()) return WithId(AfterCommitInDoubt(decided.status()), id_);
+  if (!options.keep_leases) GiveBackUnstaged();
+  if (!decided.ok()) return WithId(decided.status(), id_);
+  if (decided->repeated && options.keep_leases) {
     return WithId(RolledBack("before this call, so its messages may have gone to others"), id_);
   }
-  if (decided.ok()) return decided;
-  if (commit_sent_ && kind != ErrorKind::kConflict) {
-    decided = OutcomeUnknown(absl::StrCat(
-        "the earlier commit may have taken effect, and the rollback could not find out [",
-        decided.status().message(), "]"));
-  }
-  return WithId(decided.status(), id_);
+  return decided;
 }
 
 absl::Status Stager::CheckOpen() {
@@ -212,6 +214,14 @@ std::chrono::milliseconds Stager::TimeLeft() const {
   if (deadline_ == kNever) return timeout_;
   return std::clamp(std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now()),
                     std::chrono::milliseconds(1), timeout_);
+}
+
+absl::StatusOr<Decided> Stager::AskForRollback(bool keep_leases) {
+  if (id_.empty()) return Decided();
+  return Call<absl::StatusOr<Decided>>(
+      core_->session(), RollbackRequest(keep_leases), [this](v1::Reply& reply) {
+        return TakeDecided(id_, /*committed=*/false, *reply.mutable_decide());
+      });
 }
 
 Request Stager::RollbackRequest(bool keep_leases) const {

@@ -47,6 +47,7 @@ class Stager {
   absl::Status StageGathered();
   absl::StatusOr<Decided> Stage(v1::StageRequest::Then then, std::chrono::milliseconds wait);
   std::chrono::milliseconds TimeLeft() const;
+  absl::StatusOr<Decided> AskForRollback(bool keep_leases);
   Request RollbackRequest(bool keep_leases) const;
   // The broker gives back only the messages whose acks it has.
   void GiveBackUnstaged();

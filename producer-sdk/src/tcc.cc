@@ -13,10 +13,10 @@ absl::Status Tcc::Try(Message message, const Attempt& attempt) {
   const std::string branch = absl::StrCat(id(), "/", ++branches_);
   message.properties[kTccBranchProperty] = branch;
   message.on_rollback = false;
-  message.properties[kTccStepProperty] = "confirm";
+  message.properties[kTccStepProperty] = kTccConfirm;
   ESCROW_RETURN_IF_ERROR(transaction_.Send(message));
   message.on_rollback = true;
-  message.properties[kTccStepProperty] = "cancel";
+  message.properties[kTccStepProperty] = kTccCancel;
   ESCROW_RETURN_IF_ERROR(transaction_.Send(std::move(message)));
   absl::Status tried = sdk::CallWork([&] { return attempt(branch); });
   return tried.ok() ? tried : transaction_.stager_->Fail(std::move(tried));

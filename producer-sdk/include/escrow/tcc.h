@@ -16,9 +16,11 @@
 
 namespace escrow {
 
-// The properties that name the branch, and say "confirm" or "cancel".
+// The properties that name the branch and the step, and the two steps.
 inline constexpr const char* kTccBranchProperty = "tccbranch";
 inline constexpr const char* kTccStepProperty = "tccstep";
+inline constexpr const char* kTccConfirm = "confirm";
+inline constexpr const char* kTccCancel = "cancel";
 
 // One `StagedTransaction`, whose commit releases all confirms and whose rollback releases all
 // cancels. So a failed try, a time-out, a crash or dropping this object cancels every branch.
