@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace escrow::sdk {
+#include "common/utf8.h"
 
-bool IsUtf8(std::string_view text);
+namespace escrow::sdk {
 
 // Replaces each invalid byte with '?', and cuts between characters to at most `max_bytes`.
 std::string ToUtf8(std::string_view text, std::size_t max_bytes);

@@ -15,13 +15,13 @@ using namespace std::chrono_literals;
 
 TEST(TextTest, OnlyWellFormedUtf8Passes) {
   for (const char* text : {"", "plain", "\xc2\x80", "\xed\x9f\xbf", "\xf4\x8f\xbf\xbf"}) {
-    EXPECT_TRUE(sdk::IsUtf8(text)) << text;
+    EXPECT_TRUE(IsUtf8(text)) << text;
   }
   for (const char* text :
        {"\x80", "\xc1\xbf", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xe2\x82", "\xe2\x82z",
         "\xf0\x8f\xbf\xbf", "\xf4\x90\x80\x80", "\xf8\x88\x80\x80\x80"}) {
-    EXPECT_FALSE(sdk::IsUtf8(text)) << text;
-    EXPECT_TRUE(sdk::IsUtf8(sdk::ToUtf8(text, 100))) << text;
+    EXPECT_FALSE(IsUtf8(text)) << text;
+    EXPECT_TRUE(IsUtf8(sdk::ToUtf8(text, 100))) << text;
   }
   EXPECT_EQ(sdk::ToUtf8("a\xff€€", 7), "a?€");
 }

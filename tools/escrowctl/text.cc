@@ -2,45 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
-#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 
 namespace escrow::ctl {
 namespace {
-
-struct Character {
-  // Empty for a byte that is not UTF-8.
-  std::optional<std::uint32_t> code;
-  std::string_view bytes;
-};
-
-Character FirstCharacter(std::string_view text) {
-  const auto lead = static_cast<std::uint8_t>(text.front());
-  const Character stray = {.bytes = text.substr(0, 1)};
-  const std::size_t size = std::countl_one(lead);
-  if (size == 0) return {.code = lead, .bytes = stray.bytes};
-  if (size == 1 || size > 4 || size > text.size()) return stray;
-
-  std::uint32_t code = lead & (0x7F >> size);
-  for (const char byte : text.substr(1, size - 1)) {
-    if ((byte & 0xC0) != 0x80) return stray;
-    code = code << 6 | (byte & 0x3F);
-  }
-  constexpr std::array<std::uint32_t, 5> kLeastForSize = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < kLeastForSize[size] || code > 0x10FFFF || surrogate) return stray;
-  return {.code = code, .bytes = text.substr(0, size)};
-}
-
-Character TakeCharacter(std::string_view& text) {
-  const Character character = FirstCharacter(text);
-  text.remove_prefix(character.bytes.size());
-  return character;
-}
 
 bool SteersTheDisplay(std::uint32_t code) {
   constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 6> kRanges = {{
@@ -55,7 +23,7 @@ bool SteersTheDisplay(std::uint32_t code) {
       kRanges, [code](const auto& range) { return code >= range.first && code <= range.second; });
 }
 
-std::string SpelledOut(const Character& character) {
+std::string SpelledOut(const Utf8Character& character) {
   if (character.bytes == "\n") return "\\n";
   if (character.bytes == "\r") return "\\r";
   if (character.bytes == "\t") return "\\t";
@@ -67,18 +35,11 @@ std::string SpelledOut(const Character& character) {
 
 }  // namespace
 
-bool IsUtf8(std::string_view bytes) {
-  while (!bytes.empty()) {
-    if (!TakeCharacter(bytes).code) return false;
-  }
-  return true;
-}
-
 std::string Printable(std::string_view bytes) {
   std::string line;
   line.reserve(bytes.size());
   while (!bytes.empty()) {
-    const Character character = TakeCharacter(bytes);
+    const Utf8Character character = TakeCharacter(bytes);
     if (character.code && !SteersTheDisplay(*character.code)) {
       line += character.bytes;
     } else {

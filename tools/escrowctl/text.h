@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace escrow::ctl {
+#include "common/utf8.h"
 
-bool IsUtf8(std::string_view bytes);
+namespace escrow::ctl {
 
 // Gives one line that a terminal can only display. Control codes, characters that reorder text and
 // bytes that are not UTF-8 are spelled out, as in \n, \u202e and \xff.

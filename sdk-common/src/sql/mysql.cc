@@ -42,8 +42,8 @@ absl::StatusCode CodeOfMySqlError(MYSQL* connection) {
 
 // In hex, it stays text whatever the connection's character set and SQL mode.
 std::string Literal(const std::string& text) {
-  return absl::StrCat(sdk::IsUtf8(text) ? " _utf8mb4" : " _binary", " X'",
-                      absl::BytesToHexString(text), "' ");
+  return absl::StrCat(IsUtf8(text) ? " _utf8mb4" : " _binary", " X'", absl::BytesToHexString(text),
+                      "' ");
 }
 
 SqlResult CopyOf(MYSQL_RES* result) {
