@@ -36,7 +36,7 @@ escrow_executable(escrowctl
   receive.cc relay/relay.cc relay/row_mover.cc send.cc send_events.cc
   status.cc topic.cc txn.cc txn_views.cc views.cc xa.cc)
 target_sources(escrowctl PRIVATE
-  audit.cc completion.cc pipeline.cc producer.cc top.cc
+  audit.cc completion.cc formats.cc pipeline.cc producer.cc top.cc
   overview/overview.cc overview/problems.cc overview/screen.cc
   txn/bulk.cc txn/conflicts.cc txn/export.cc txn/search.cc txn/selection.cc txn/settle.cc)
 target_link_libraries(escrowctl PRIVATE

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "tools/escrowctl/changes.h"
+#include "tools/escrowctl/formats.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/start_flags.h"
 #include "tools/escrowctl/views.h"

@@ -4,8 +4,10 @@
 #include <span>
 
 #include "common/units.h"
+#include "tools/escrowctl/damage_tally.h"
 #include "tools/escrowctl/events/cloud_event.h"
 #include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/formats.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/start_flags.h"
 #include "tools/escrowctl/views.h"

@@ -6,6 +6,7 @@
 #include "common/units.h"
 #include "tools/escrowctl/events/message_limits.h"
 #include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/formats.h"
 #include "tools/escrowctl/input.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/send_events.h"

@@ -4,6 +4,8 @@
 #include <thread>
 
 #include "tools/escrowctl/changes.h"
+#include "tools/escrowctl/damage_tally.h"
+#include "tools/escrowctl/formats.h"
 #include "tools/escrowctl/nouns.h"
 #include "tools/escrowctl/start_flags.h"
 #include "tools/escrowctl/views.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "tools/escrowctl/formats.h"
 #include "tools/escrowctl/views.h"
 
 namespace escrow::ctl {

@@ -38,26 +38,4 @@ Json ToJson(const google::protobuf::RepeatedPtrField<Item>& items) {
   return array;
 }
 
-// Formats for people. The first two take a whole message.
-std::string AsBody(const Json& message);
-std::string AsBodyPreview(const Json& message);
-std::string AsPlacement(const Json& placement);
-std::string AsPlacements(const Json& placements);
-
-// For rows made from GroupInfo.
-Columns GroupColumns();
-// For an object made from GroupSettings.
-Columns GroupSettingsFields();
-
-// Reports on standard error the messages that the broker could not read, and fails at the end of
-// the command if there were any.
-class DamageTally {
- public:
-  void Add(const google::protobuf::RepeatedPtrField<v1::DamagedMessage>& messages);
-  absl::Status status() const;
-
- private:
-  std::uint64_t count_ = 0;
-};
-
 }  // namespace escrow::ctl

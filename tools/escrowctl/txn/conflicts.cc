@@ -1,5 +1,6 @@
 // escrowctl txn conflicts and resend: finding wrong decisions, and mending a wrong rollback.
 #include "tools/escrowctl/changes.h"
+#include "tools/escrowctl/formats.h"
 #include "tools/escrowctl/text.h"
 #include "tools/escrowctl/txn/selection.h"
 #include "tools/escrowctl/txn/verbs.h"

@@ -1,6 +1,7 @@
 // escrowctl txn commit, rollback and check.
 #include "absl/strings/str_replace.h"
 #include "tools/escrowctl/changes.h"
+#include "tools/escrowctl/formats.h"
 #include "tools/escrowctl/text.h"
 #include "tools/escrowctl/txn/bulk.h"
 #include "tools/escrowctl/txn/id_file.h"
