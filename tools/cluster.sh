@@ -11,23 +11,13 @@
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
 source "$(dirname -- "$(readlink -f -- "$0")")/lib/common.sh"
+# shellcheck source=tools/lib/processes.sh
+source "$ROOT/tools/lib/processes.sh"
 
 readonly NODES=(a b c)
-readonly PATIENCE_SECONDS=60
-
-# The background processes by name. Each writes to $work/NAME.log.
-declare -A pids=()
 
 # In a session of its own, so that Ctrl-C leaves the order of stopping to us. It ends if we are killed.
-start() {
-  local name=$1
-  shift
-  : >"$work/$name.log"
-  setsid setpriv --pdeathsig TERM "$@" </dev/null >>"$work/$name.log" 2>&1 &
-  pids[$name]=$!
-}
-
-is_running() { jobs -pr | grep -qx "${pids[$1]:-none}"; }
+start_apart() { start "$1" setsid setpriv --pdeathsig TERM "${@:2}"; }
 
 stop() {
   local name
@@ -44,26 +34,17 @@ clean_up() {
   [[ -n $kept ]] || rm -rf -- "$work"
 }
 
-# await WHAT COMMAND...: waits until the command succeeds.
-await() {
-  local what=$1 deadline=$((SECONDS + PATIENCE_SECONDS)) name
-  shift
-  until "$@" >/dev/null 2>&1; do
-    for name in "${!pids[@]}"; do
-      is_running "$name" && continue
-      tail -n 5 "$work/$name.log" >&2
-      die "$name has ended. If its port is in use, give --port or --etcd-port."
-    done
-    ((SECONDS < deadline)) || die "gave up waiting for $what."
-    sleep 0.05
-  done
+give_up() {
+  (($# > 1)) || die "gave up waiting for $1."
+  tail -n 5 "$work/$2.log" >&2
+  die "$2 has ended. If its port is in use, give --port or --etcd-port."
 }
 
 start_etcd() {
   local url=http://127.0.0.1:$etcd_port
-  start etcd etcd --data-dir "$work/etcd" --listen-client-urls "$url" --advertise-client-urls "$url" \
+  start_apart etcd etcd --data-dir "$work/etcd" --listen-client-urls "$url" --advertise-client-urls "$url" \
     --listen-peer-urls http://127.0.0.1:0
-  await etcd grep -q 'ready to serve client requests' "$work/etcd.log"
+  await etcd logged etcd 'ready to serve client requests'
   say "etcd    127.0.0.1:$etcd_port  process ${pids[etcd]}"
 }
 
@@ -72,16 +53,19 @@ start_nodes() {
   [[ -e $work/secret ]] || (umask 077 && head -c 32 /dev/urandom | base64 >"$work/secret")
   for i in "${!NODES[@]}"; do
     name=${NODES[i]}
-    start "$name" "$bin/escrow-broker" --data-dir "$work/$name" --listen "127.0.0.1:$((port == 0 ? 0 : port + i))" \
+    start_apart "$name" "$bin/escrow-broker" --data-dir "$work/$name" \
+      --listen "127.0.0.1:$((port == 0 ? 0 : port + i))" \
       --node "$name" --etcd "127.0.0.1:$etcd_port" --cluster-secret-file "$work/secret" "$@"
-    await "node $name" grep -q '^ready on .*:[0-9]' "$work/$name.log"
-    address=$(sed -n 's/^ready on //p' "$work/$name.log")
+    await "node $name" is_ready "$name"
+    address=$(address_of "$name")
     brokers+=${brokers:+,}$address
     say "node $name  $address  process ${pids[$name]}"
   done
 }
 
-is_whole() { "$bin/escrowctl" --broker "$brokers" cluster status >"$work/status" && grep -q '3 of 3' "$work/status"; }
+is_whole() {
+  "$bin/escrowctl" --broker "$brokers" cluster status >"$work/status" 2>/dev/null && grep -q '3 of 3' "$work/status"
+}
 
 need_port() { [[ ${2:-} =~ ^(0|[1-9][0-9]{0,4})$ && $2 -le 65533 ]] || bad_usage "$1 needs a port"; }
 

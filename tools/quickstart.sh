@@ -8,22 +8,12 @@
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
 source "$(dirname -- "$(readlink -f -- "$0")")/lib/common.sh"
+# shellcheck source=tools/lib/processes.sh
+source "$ROOT/tools/lib/processes.sh"
 
 readonly PROGRAMS=(escrow-broker escrowctl order-producer order-consumer)
-readonly PATIENCE_SECONDS=60
 
 # --- Running and checking
-
-# The background processes by name. Each writes to $work/NAME.log.
-declare -A pids=()
-
-start() {
-  local name=$1
-  shift
-  : >"$work/$name.log"
-  "$@" </dev/null >>"$work/$name.log" 2>&1 &
-  pids[$name]=$!
-}
 
 # end NAME SIGNAL: gives the process's exit code.
 end() {
@@ -44,18 +34,7 @@ fail() {
   die "this should hold, and does not: $*"
 }
 
-# await CLAIM COMMAND...: waits until the command succeeds.
-await() {
-  local claim=$1 deadline=$((SECONDS + PATIENCE_SECONDS)) name
-  shift
-  until "$@"; do
-    for name in "${!pids[@]}"; do
-      kill -0 "${pids[$name]}" 2>/dev/null || fail "$claim (the $name has ended)"
-    done
-    ((SECONDS < deadline)) || fail "$claim"
-    sleep 0.05
-  done
-}
+give_up() { fail "$1${2:+ (the $2 has ended)}"; }
 
 # confirm CLAIM COMMAND...: states the claim if the command succeeds.
 confirm() {
@@ -73,8 +52,6 @@ show_ctl() {
   ctl "$@" | sed 's/^./   &/'
   say
 }
-
-logged() { grep -q -- "$2" "$work/$1.log"; }
 
 # reports FIELD VALUE ESCROWCTL_ARGUMENT...
 reports() { grep -Eq "\"$1\": ?$2[,}]?(\$|\")" <<<"$(ctl --json "${@:3}")"; }
@@ -96,8 +73,8 @@ place() {
 open_shop() {
   heading "Starting a broker, and a consumer in the group 'billing'."
   start broker "$bin/escrow-broker" --data-dir "$work/data" --listen 127.0.0.1:0 --check-after 1m
-  await "the broker starts" logged broker '^ready on .*:[0-9]'
-  address=$(sed -n 's/^ready on \([^ ]*\).*/\1/p' "$work/broker.log")
+  await "the broker starts" is_ready broker
+  address=$(address_of broker)
   say "   broker   | ready on $address"
   start consumer "$bin/order-consumer" "$address"
   await "the consumer subscribes" logged consumer '^waiting'
