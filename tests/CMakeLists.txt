@@ -21,6 +21,7 @@ function(escrow_test target)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(layout)
 add_subdirectory(storage)
 add_subdirectory(broker)
 add_subdirectory(sim)
