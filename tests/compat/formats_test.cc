@@ -5,6 +5,7 @@
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
 #include "tests/e2e/wire_client.h"
+#include "tests/support/xa_codes.h"
 #include "tests/tools/data_fixture.h"
 
 namespace escrow::testing {
@@ -166,7 +167,6 @@ class Formats : public DataTest {
                                                      branch.at("global_id_text").dump() + " }")
                           .code());
     }
-    constexpr int kXaHeurRb = 6;
     EXPECT_THAT(codes, ElementsAre(kXaHeurRb, 0, kXaHeurRb, 0));
     EXPECT_THAT(Bodies("ledger"), ElementsAre("early prepared", "late prepared"));
   }

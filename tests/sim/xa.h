@@ -1,35 +1,19 @@
-// X/Open's flags and codes, apart from the broker's own copy.
+// What the simulated manager and the model both know of XA.
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "escrow/v1/xa.pb.h"
+#include "tests/support/xa_codes.h"
 
 namespace escrow::sim::xa {
 
-inline constexpr std::uint32_t kNoFlags = 0;
-inline constexpr std::uint32_t kJoin = 0x00200000;
-inline constexpr std::uint32_t kSuspend = 0x02000000;
-inline constexpr std::uint32_t kSuccess = 0x04000000;
-inline constexpr std::uint32_t kResume = 0x08000000;
-inline constexpr std::uint32_t kFail = 0x20000000;
-inline constexpr std::uint32_t kOnePhase = 0x40000000;
-
-inline constexpr int kOk = 0;
-inline constexpr int kReadOnly = 3;
-inline constexpr int kHeuristicRollback = 6;
-inline constexpr int kHeuristicCommit = 7;
-inline constexpr int kLostStream = 101;
-inline constexpr int kTimedOut = 106;
-inline constexpr int kResourceError = -3;
-inline constexpr int kUnknownXid = -4;
-inline constexpr int kWrongState = -6;
-
 inline bool IsRolledBack(int code) { return code >= 100 && code <= 107; }
-inline bool IsHeuristic(int code) { return code == kHeuristicRollback || code == kHeuristicCommit; }
+inline bool IsHeuristic(int code) {
+  return code == testing::kXaHeurRb || code == testing::kXaHeurCom;
+}
 
 inline std::string NameOf(const v1::Xid& xid) {
   return absl::StrCat(xid.format_id(), ":", absl::BytesToHexString(xid.global_id()), ":",

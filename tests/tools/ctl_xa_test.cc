@@ -1,18 +1,13 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/substitute.h"
 #include "tests/e2e/wire_client.h"
+#include "tests/support/xa_codes.h"
 #include "tests/tools/data_fixture.h"
 
 namespace escrow::testing {
 namespace {
 
 using ::testing::Contains;
-
-constexpr int kTmSuccess = 0x04000000;
-constexpr int kXaHeuristicRollback = 6;
-constexpr int kXaHeuristicCommit = 7;
-constexpr int kXaUnknownXid = -4;
-constexpr int kXaRolledBack = 100;
 
 struct Branch {
   std::string xid;
@@ -135,7 +130,7 @@ TEST_F(CtlXa, ForcedCommitIsReportedToTheManagerUntilItIsForgotten) {
 
   broker_.Kill();
   broker_.Start();
-  EXPECT_EQ(Xa("ROLLBACK", branch), kXaHeuristicCommit);
+  EXPECT_EQ(Xa("ROLLBACK", branch), kXaHeurCom);
   const Json shown = CtlJson({"xa", "show", branch.name});
   EXPECT_EQ(shown.at("state"), "heuristic_commit");
   EXPECT_EQ(shown.at("contested"), true);
@@ -146,7 +141,7 @@ TEST_F(CtlXa, ForcedCommitIsReportedToTheManagerUntilItIsForgotten) {
   EXPECT_THAT(Ctl({"xa", "forget", branch.name}, "n\n"), FailsWith(1, "will not hear"));
   EXPECT_EQ(CtlText({"xa", "forget", branch.name, "--reason", "mended"}, "y\n"),
             branch.name + " is forgotten.\n");
-  EXPECT_EQ(Xa("COMMIT", branch), kXaUnknownXid);
+  EXPECT_EQ(Xa("COMMIT", branch), kXaErNota);
   EXPECT_THAT(Ctl({"xa", "show", branch.name}), FailsWith(1, branch.name));
   EXPECT_THAT(CtlText({"txn", "show", branch.transaction}), ContainsRegex("forgotten .*mended"));
 }
@@ -157,7 +152,7 @@ TEST_F(CtlXa, StatusFollowsABranchFromDoubtUntilItIsForgotten) {
   EXPECT_THAT(CtlText({"status"}), ContainsRegex("XA branches +1: 1 in doubt, 0 heuristic"));
   CtlText({"xa", "rollback", branch.name, "--yes"});
   EXPECT_THAT(problems(), ElementsAre("heuristic"));
-  EXPECT_EQ(Xa("COMMIT", branch), kXaHeuristicRollback);
+  EXPECT_EQ(Xa("COMMIT", branch), kXaHeurRb);
   EXPECT_THAT(problems(), ElementsAre("conflicts", "contested"));
   EXPECT_THAT(CtlText({"status"}), HasSubstr("1: 0 in doubt, 1 heuristic, 1 contested"));
   CtlText({"xa", "forget", branch.name, "--yes"});
@@ -171,7 +166,7 @@ TEST_F(CtlXa, DecidingWarnsAndAsksFirst) {
   EXPECT_THAT(Ctl({"xa", "forget", branch.name, "--yes"}), FailsWith(1, "undecided"));
   EXPECT_EQ(StateOf(branch), "prepared");
   EXPECT_EQ(CtlJson({"xa", "rollback", branch.name}, "y\n").at("state"), "heuristic_rollback");
-  EXPECT_EQ(Xa("COMMIT", branch), kXaHeuristicRollback);
+  EXPECT_EQ(Xa("COMMIT", branch), kXaHeurRb);
   EXPECT_THAT(ReceiveAll(), IsEmpty());
 }
 
@@ -231,8 +226,8 @@ TEST_F(CtlXa, RestoreKeepsPreparedBranchesAndCommitsNoPartOfAnother) {
   ReplaceDirectory(broker_.data_dir(), backup);
   Restart({});
   EXPECT_THAT(CtlText({"xa", "show", growing.name}), HasSubstr("a restore or repair"));
-  EXPECT_EQ(Xa("END", growing, kTmSuccess), kXaRolledBack);
-  EXPECT_EQ(Xa("PREPARE", growing), kXaRolledBack);
+  EXPECT_EQ(Xa("END", growing, kTmSuccess), kXaRbRollback);
+  EXPECT_EQ(Xa("PREPARE", growing), kXaRbRollback);
   EXPECT_EQ(Xa("COMMIT", prepared), 0);
   EXPECT_THAT(Bodies(), ElementsAre("in doubt"));
 

@@ -52,8 +52,8 @@ void Manager::Begin(const v1::PullResponse& pulled) {
   xid_.set_global_id(absl::StrCat("\xff", begun_ / 2));
   xid_.set_qualifier(std::string(begun_ % 2, '\0'));
   PlanWork(pulled);
-  Xa(*this, XaRequest::START, xa::kNoFlags, [this](std::optional<int> code) {
-    if (code != xa::kOk) return Rest();
+  Xa(*this, XaRequest::START, testing::kTmNoFlags, [this](std::optional<int> code) {
+    if (code != testing::kXaOk) return Rest();
     databases_.ids.push_back(transaction_);
     Proceed();
   });
@@ -63,30 +63,31 @@ void Manager::PlanWork(const v1::PullResponse& pulled) {
   steps_.clear();
   if (!pulled.deliveries().empty() || random().Percent(85)) PlanSends(*this, pulled);
   const bool suspends = random().Percent(25);
-  if (suspends) Plan(*this, XaRequest::END, xa::kSuspend);
+  if (suspends) Plan(*this, XaRequest::END, testing::kTmSuspend);
   if (random().Percent(10)) {
     steps_.emplace_back([this] {  // Too early, which must change nothing.
-      Xa(*this, XaRequest::PREPARE, xa::kNoFlags, [this](auto /*code*/) { Proceed(); });
+      Xa(*this, XaRequest::PREPARE, testing::kTmNoFlags, [this](auto /*code*/) { Proceed(); });
     });
   }
   if (helper_.is_registered() && random().Percent(30)) {
-    Plan(helper_, XaRequest::START, xa::kJoin);
+    Plan(helper_, XaRequest::START, testing::kTmJoin);
     PlanSends(helper_);
-    Plan(helper_, XaRequest::END, xa::kSuccess);
+    Plan(helper_, XaRequest::END, testing::kTmSuccess);
   }
   if (suspends && random().Percent(70)) {
-    Plan(*this, XaRequest::START, xa::kResume);
+    Plan(*this, XaRequest::START, testing::kTmResume);
     PlanSends(*this);
   }
   if (random().Percent(8)) return void(steps_.emplace_back([this] { Fail(*this); }));
-  Plan(*this, XaRequest::END, xa::kSuccess);
+  Plan(*this, XaRequest::END, testing::kTmSuccess);
   steps_.emplace_back([this] { Complete(); });
 }
 
 void Manager::Plan(XaThread& thread, Verb verb, std::uint32_t flags) {
   steps_.emplace_back([=, this, &thread] {
-    Xa(thread, verb, flags,
-       [this, &thread](std::optional<int> code) { code == xa::kOk ? Proceed() : Fail(thread); });
+    Xa(thread, verb, flags, [this, &thread](std::optional<int> code) {
+      code == testing::kXaOk ? Proceed() : Fail(thread);
+    });
   });
 }
 
@@ -117,10 +118,11 @@ void Manager::Proceed() {
 void Manager::Complete() {
   if (random().Percent(8)) return Finish([this] { Rest(); });
   if (random().Percent(25)) {
-    return Xa(SomeThread(), XaRequest::COMMIT, xa::kOnePhase, [this](auto /*code*/) { Rest(); });
+    return Xa(SomeThread(), XaRequest::COMMIT, testing::kTmOnePhase,
+              [this](auto /*code*/) { Rest(); });
   }
-  Xa(SomeThread(), XaRequest::PREPARE, xa::kNoFlags, [this](std::optional<int> code) {
-    if (code != xa::kOk) return Rest();
+  Xa(SomeThread(), XaRequest::PREPARE, testing::kTmNoFlags, [this](std::optional<int> code) {
+    if (code != testing::kXaOk) return Rest();
     After(random().UpTo(random().OneOf<Millis>({5ms, 500ms})), [this] { Decide(); });
   });
 }
@@ -135,16 +137,16 @@ void Manager::Decide() {
 }
 
 void Manager::Fail(XaThread& thread) {
-  Xa(thread, XaRequest::END, xa::kFail,
+  Xa(thread, XaRequest::END, testing::kTmFail,
      [this](auto /*code*/) { Lapses() ? Rest() : Finish([this] { Rest(); }); });
 }
 
 void Manager::Finish(const Step& then) {
   const Verb verb =
       logged_commits_.contains(xa::NameOf(xid_)) ? XaRequest::COMMIT : XaRequest::ROLLBACK;
-  Xa(SomeThread(), verb, xa::kNoFlags, [=, this](std::optional<int> code) {
+  Xa(SomeThread(), verb, testing::kTmNoFlags, [=, this](std::optional<int> code) {
     if (!code || !xa::IsHeuristic(*code) || (world().stormy && random().Percent(50))) return then();
-    Xa(SomeThread(), XaRequest::FORGET, xa::kNoFlags, [=](auto /*code*/) { then(); });
+    Xa(SomeThread(), XaRequest::FORGET, testing::kTmNoFlags, [=](auto /*code*/) { then(); });
   });
 }
 
@@ -173,9 +175,9 @@ void Manager::Xa(XaThread& thread, Verb verb, std::uint32_t flags, OnCode on_cod
   request.set_flags(flags);
   *request.mutable_xid() = xid_;
   const bool is_second_phase =
-      verb != XaRequest::START && verb != XaRequest::PREPARE && flags == xa::kNoFlags;
+      verb != XaRequest::START && verb != XaRequest::PREPARE && flags == testing::kTmNoFlags;
   if (!is_second_phase || random().Percent(70)) request.set_id(thread.NextId());
-  if (verb == XaRequest::START && flags == xa::kNoFlags) {
+  if (verb == XaRequest::START && flags == testing::kTmNoFlags) {
     transaction_ = request.id();
     request.set_timeout_ms(random().OneOf({400, 3000, 3000}));
   }

@@ -19,7 +19,7 @@ std::uint64_t SequenceOf(const std::string& id) { return std::stoull(id.substr(i
 v1::Outcome OutcomeIf(bool commit) { return commit ? v1::OUTCOME_COMMIT : v1::OUTCOME_ROLLBACK; }
 
 bool BeginsABranch(const XaRequest& request) {
-  return request.verb() == XaRequest::START && request.flags() == xa::kNoFlags;
+  return request.verb() == XaRequest::START && request.flags() == testing::kTmNoFlags;
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ void Branches::OnXaAsked(const XaRequest& request) {
     case XaRequest::START:
       return;
     case XaRequest::END:
-      if (request.flags() == xa::kSuccess)
+      if (request.flags() == testing::kTmSuccess)
         branch.producers[ProducerOf(request.id())].ended = SequenceOf(request.id());
       return;
     case XaRequest::PREPARE:
@@ -168,14 +168,14 @@ void Branches::OnCode(const XaRequest& request, int code, Stamp asked) {
   Branch& branch = Named(xa::NameOf(request.xid()));
   Call unnumbered{.first_executed = asked};
   Call& call = request.id().empty() ? unnumbered : calls_.at(request.id());
-  if (code == xa::kOk) {
+  if (code == testing::kXaOk) {
     if (call.succeeded != kNotYet) world_.Count("repeated XA call");
     Reveal(call.succeeded);
     return OnOk(branch, request, call.first_executed);
   }
   world_.Require(call.succeeded > asked, "promise 5: a repeat of ", request.id(), " got ", code);
   const bool decides = request.verb() == XaRequest::COMMIT || request.verb() == XaRequest::ROLLBACK;
-  if (code == xa::kReadOnly && request.verb() == XaRequest::PREPARE) {
+  if (code == testing::kXaRdOnly && request.verb() == XaRequest::PREPARE) {
     world_.Count("read-only branch");
     world_.Require(WorkOf(branch).operations == 0, "XA: ", branch.name, " is not read-only");
     IsEnded(branch);
@@ -183,31 +183,31 @@ void Branches::OnCode(const XaRequest& request, int code, Stamp asked) {
   } else if (xa::IsHeuristic(code) && decides) {
     world_.Count("heuristic outcome reported");
     IsThere(branch, asked);
-    IsHeuristic(branch, OutcomeIf(code == xa::kHeuristicCommit));
-    if ((code == xa::kHeuristicCommit) != (request.verb() == XaRequest::COMMIT))
+    IsHeuristic(branch, OutcomeIf(code == testing::kXaHeurCom));
+    if ((code == testing::kXaHeurCom) != (request.verb() == XaRequest::COMMIT))
       Reveal(branch.contested);
   } else if (xa::IsRolledBack(code)) {
     RequireTrueCause(branch, code);
     IsThere(branch, asked);
     IsDoomed(branch);
     if (decides || request.verb() == XaRequest::PREPARE) Reveal(branch.gone);
-  } else if (code == xa::kUnknownXid) {
+  } else if (code == testing::kXaErNota) {
     IsUnknown(branch, asked, request.id());
     // Had it committed, a repeat would have been told so.
-    if (request.flags() == xa::kOnePhase) IsDoomed(branch);
-  } else if (code == xa::kResourceError && BeginsABranch(request)) {
+    if (request.flags() == testing::kTmOnePhase) IsDoomed(branch);
+  } else if (code == testing::kXaErRmErr && BeginsABranch(request)) {
     world_.Count("branch refused at its start");
   } else {
-    world_.Require(code == xa::kWrongState, "XA: ", request.ShortDebugString(), " got ", code);
+    world_.Require(code == testing::kXaErProto, "XA: ", request.ShortDebugString(), " got ", code);
     OnWrongState(branch, request, asked);
   }
 }
 
 void Branches::RequireTrueCause(const Branch& branch, int code) {
-  if (code == xa::kLostStream) world_.Count("branch that lost its stream");
-  if (code == xa::kTimedOut) world_.Count("branch that timed out");
+  if (code == testing::kXaRbCommFail) world_.Count("branch that lost its stream");
+  if (code == testing::kXaRbTimeout) world_.Count("branch that timed out");
   const Millis age = (world_.clock_travel() - branch.began) * world_.scenario.fastest_clock / 100;
-  world_.Require(code != xa::kTimedOut || age >= branch.timeout, "XA: ", branch.name,
+  world_.Require(code != testing::kXaRbTimeout || age >= branch.timeout, "XA: ", branch.name,
                  " timed out early");
 }
 
@@ -216,20 +216,21 @@ void Branches::OnOk(Branch& branch, const XaRequest& request, Stamp asked) {
   IsThere(branch, asked);
   switch (request.verb()) {
     case XaRequest::START: {
-      if (request.flags() != xa::kNoFlags)
-        world_.Count(request.flags() == xa::kJoin ? "joined branch" : "resumed branch");
+      if (request.flags() != testing::kTmNoFlags)
+        world_.Count(request.flags() == testing::kTmJoin ? "joined branch" : "resumed branch");
       std::uint64_t& started = branch.producers[ProducerOf(request.id())].started;
       started = std::max(started, SequenceOf(request.id()));
       return ledger_.OnState(branch.transaction, v1::TRANSACTION_STATE_PENDING, asked);
     }
     case XaRequest::END:
-      if (request.flags() == xa::kFail) return IsDoomed(branch);
+      if (request.flags() == testing::kTmFail) return IsDoomed(branch);
       return ledger_.OnState(branch.transaction, v1::TRANSACTION_STATE_PENDING, asked);
     case XaRequest::PREPARE:
       return WasPrepared(branch);
     case XaRequest::COMMIT:
-      world_.Count(request.flags() == xa::kOnePhase ? "one-phase commit" : "two-phase commit");
-      request.flags() == xa::kOnePhase ? IsEnded(branch) : WasPrepared(branch);
+      world_.Count(request.flags() == testing::kTmOnePhase ? "one-phase commit"
+                                                           : "two-phase commit");
+      request.flags() == testing::kTmOnePhase ? IsEnded(branch) : WasPrepared(branch);
       return IsFinished(branch, v1::OUTCOME_COMMIT);
     case XaRequest::ROLLBACK:
       if (branch.prepared != kNotYet) world_.Count("rollback of a prepared branch");
@@ -246,7 +247,7 @@ void Branches::OnWrongState(const Branch& branch, const XaRequest& request, Stam
     return producer.second.started > producer.second.ended;
   });
   // A manager that has met a failure does not know where its producers stand.
-  const bool cleans_up = request.flags() == xa::kFail ||
+  const bool cleans_up = request.flags() == testing::kTmFail ||
                          (request.verb() == XaRequest::ROLLBACK && branch.prepared > asked);
   // A producer that has made a later call may have ended the branch since.
   const bool is_early =
@@ -273,8 +274,9 @@ void Branches::OnForced(const ForceBranchRequest& request, const v1::ForceBranch
 void Branches::OnRecovered(const v1::XaResponse& response, Stamp asked) {
   std::set<std::string> listed;
   for (const v1::Xid& xid : response.xids()) listed.insert(xa::NameOf(xid));
-  world_.Require(response.code() == xa::kOk && std::cmp_equal(listed.size(), response.xids_size()),
-                 "XA: RECOVER gave ", response.ShortDebugString());
+  world_.Require(
+      response.code() == testing::kXaOk && std::cmp_equal(listed.size(), response.xids_size()),
+      "XA: RECOVER gave ", response.ShortDebugString());
   for (auto& [name, branch] : branches_) {
     if (listed.erase(name) == 0) {
       if (branch.prepared < asked) IsUnknown(branch, asked);
