@@ -1,5 +1,5 @@
-// The plain-SQL guard of docs/guard.md, with the statements that stand there. It needs a database,
-// so tests/guard/recipe_test.cc runs it.
+// The plain-SQL guard of docs/rocketmq.md, with the statements that stand there. It needs a
+// database, so tests/guard/recipe_test.cc runs it.
 'use strict';
 
 const assert = require('node:assert/strict');
@@ -12,9 +12,9 @@ const {
 } = require('./clients');
 
 const page = fs.readFileSync(
-  path.join(path.dirname(require.resolve('./clients')), '../../docs/guard.md'), 'utf8');
+  path.join(path.dirname(require.resolve('./clients')), '../../docs/rocketmq.md'), 'utf8');
 const [CREATE, CLAIM, BAR, READ] =
-  page.split("## With RocketMQ's clients")[1].match(/^(CREATE|INSERT|SELECT) .*(?=;$)/gm);
+  page.split('## A safe checker')[1].match(/^(CREATE|INSERT|SELECT) .*(?=;$)/gm);
 
 // Gives a function that runs one statement at a time on a connection of its own.
 function connect(lockWaitSeconds) {

@@ -75,7 +75,7 @@ TEST_F(Bitronix, TheExampleBillsEachOrder) {
 
 TEST(JavaManual, QuotesTheExample) {
   const std::string example = ReadFile(SourcePath("java-sdk/examples/Billing.java"));
-  const std::string manual = ReadFile(SourcePath("docs/xa-java.md"));
+  const std::string manual = ReadFile(SourcePath("docs/xa.md"));
   const Words parts = absl::StrSplit(manual, "```java\n");
   ASSERT_GT(parts.size(), 1);
   for (const std::string& part : std::span(parts).subspan(1)) {

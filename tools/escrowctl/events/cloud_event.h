@@ -1,4 +1,4 @@
-// Between a message and the JSON format of CloudEvents 1.0. docs/escrowctl.md has the mapping.
+// Between a message and the JSON format of CloudEvents 1.0. docs/escrowctl-formats.md has it.
 #pragma once
 
 #include <string>
