@@ -31,6 +31,7 @@ void Host::Start() {
     disk_.FailAfter(world_.random.Between(0, 10));
   }
   runtime::Options options = world_.scenario.broker;
+  options.retention.size = world_.retention_size;
   options.log.seed = world_.random.Next();
   process_ = Process{};
   auto engine = Launch({disk_, index_, *this, *this}, options);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "absl/strings/substitute.h"
 #include "tests/sim/clients/consumer.h"
 #include "tests/sim/clients/manager.h"
@@ -200,13 +201,39 @@ class Simulation {
     if (retention.size > 0) {
       Await([&] {
         const auto storage = Status().storage();
-        const bool over = storage.log_bytes() > retention.size;
-        return over ? "the log stays over its size: " + storage.ShortDebugString() : "";
+        if (storage.log_bytes() <= world_.retention_size) return std::string();
+        if (absl::StrContains(storage.held_by(), "the broker's own record")) MakeRoomForTheAudit();
+        return "the log stays over its size: " + storage.ShortDebugString();
       });
     }
     // On a small disk, room comes only as the log ages. The clock may have been set back.
     if (Status().storage().free_bytes() < retention.disk_reserve) PassAnAge();
     AwaitSend("after the storm");
+  }
+
+  // The audit trail is kept whatever the retention, and an operator who repeats calls through
+  // outages can make it larger than these tiny logs. The remedy is the one that the broker names.
+  void MakeRoomForTheAudit() {
+    const std::uint64_t trail = AuditBytes();
+    const std::uint64_t size = world_.scenario.broker.retention.size;
+    if (world_.retention_size > size || trail <= size / 2) return;
+    world_.Count("retention size raised for the audit trail");
+    world_.Trace("the audit trail takes ", trail, " bytes");
+    world_.retention_size = size + trail;
+    for (Host* host : hosts_) host->Crash();
+    if (cluster_) Await([&] { return cluster_->FindDisorder(); });
+  }
+
+  std::uint64_t AuditBytes() {
+    std::uint64_t bytes = 0;
+    std::string token;
+    do {
+      const v1::ListAuditResponse page =
+          operator_.Ask(absl::Substitute("list_audit { page_token: '$0' }", token)).list_audit();
+      for (const v1::AuditEntry& entry : page.entries()) bytes += entry.ByteSizeLong();
+      token = page.next_page_token();
+    } while (!token.empty());
+    return bytes;
   }
 
   void AwaitSend(const std::string& name) {

@@ -70,6 +70,8 @@ class World {
   bool stormy = true;
   // From then on, retention may have given up what was not owed at any age.
   bool disk_was_tight = false;
+  // The scenario's until an operator raises it. A broker reads it when it starts.
+  std::uint64_t retention_size = scenario.broker.retention.size;
 
  private:
   std::ostream* const trace_;
