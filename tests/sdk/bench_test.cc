@@ -1,5 +1,6 @@
 #include <csignal>
 #include <string>
+#include <thread>
 
 #include "tests/sdk/fixture.h"
 #include "tests/support/process.h"
@@ -17,6 +18,10 @@ std::vector<std::string> BenchCommand(const std::string& address, std::vector<st
 
 std::string Member(const std::string& name, std::size_t value) {
   return "\"" + name + "\": " + std::to_string(value) + ",";
+}
+
+double FigureIn(const std::string& json, const std::string& name) {
+  return std::stod(json.substr(json.find(':', json.find('"' + name + '"')) + 1));
 }
 
 using BenchTest = SdkTest;
@@ -61,6 +66,43 @@ TEST_F(BenchTest, StaysExactThroughABrokersDeathAndAnInterrupt) {
   EXPECT_THAT(bench.out(), HasSubstr(Member("committed", Bodies().size())));
 }
 
+TEST_F(BenchTest, AFixedRateStartsExactlyWhatIsDueAndTimesDeliveries) {
+  const ProcessResult result = RunProcess(
+      BenchCommand(broker.address(), {"--topic", "orders", "--rate", "300", "--connections", "2",
+                                      "--duration", "200ms", "--consume", "--json"}));
+  ASSERT_EQ(result.exit_code, 0) << result;
+  EXPECT_EQ(Bodies().size(), 60);
+  for (const auto& [name, value] : {std::pair("committed", 60), std::pair("delivered", 60),
+                                    std::pair("in_flight", 16384), std::pair("held_back", 0)}) {
+    EXPECT_THAT(result.out, HasSubstr(Member(name, value)));
+  }
+  EXPECT_GE(FigureIn(result.out, "seconds"), 0.196);
+  EXPECT_NEAR(FigureIn(result.out, "mib_per_second"), FigureIn(result.out, "per_second") / 1024,
+              0.001);
+  EXPECT_GT(FigureIn(result.out, "delivery_p50_ms"), 0);
+  EXPECT_LE(FigureIn(result.out, "lag_at_end"), 60);
+}
+
+// A closed loop would have two slow transactions. A slow machine only adds to the hundred here.
+TEST_F(BenchTest, AtAFixedRateAStallCountsAgainstAllThatFellDueInIt) {
+  const Process bench(BenchCommand(
+      broker.address(),
+      {"--topic", "orders", "--rate", "100", "--in-flight", "2", "--duration", "1m", "--json"}));
+  ASSERT_FALSE(NewConsumer().Pull("orders", {.wait = kPatience}).value().deliveries.empty());
+  broker.Signal(SIGSTOP);
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  broker.Signal(SIGCONT);
+  bench.Signal(SIGINT);
+  ASSERT_EQ(bench.Wait(), 0) << bench.err();
+  const std::string out = bench.out();
+  EXPECT_THAT(out, HasSubstr(Member("committed", Bodies().size())));
+  // At least 40 have waited for half the stall.
+  EXPECT_GE(FigureIn(out, FigureIn(out, "committed") < 400 ? "p90_ms" : "p99_ms"), 500) << out;
+  EXPECT_GE(FigureIn(out, "held_back"), 40) << out;
+  EXPECT_THAT(out, HasSubstr("\"rate_kept\": false"));
+  EXPECT_THAT(bench.err(), HasSubstr("the rate of 100/s was not kept"));
+}
+
 TEST(BenchUsageTest, ExitCodesTellBadUsageFromAnAbsentBroker) {
   const ReservedPort dead;
   const ProcessResult absent = RunProcess(BenchCommand(dead.address(), {"--json"}));
@@ -72,6 +114,9 @@ TEST(BenchUsageTest, ExitCodesTellBadUsageFromAnAbsentBroker) {
       {"--duration", "5"},
       {"--size", "5MiB"},
       {"--in-flight", "0"},
+      {"--rate", "0"},
+      {"--rate", "10", "--protocol", "rocketmq"},
+      {"--size", "2GiB", "--rate", "10"},
       {"--connections", "2", "--in-flight", "1"}};
   for (const std::vector<std::string>& flags : mistakes) {
     const ProcessResult result = RunProcess(BenchCommand(dead.address(), flags));

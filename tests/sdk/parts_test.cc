@@ -6,6 +6,7 @@
 #include "sdk-common/src/text.h"
 #include "sdk-common/src/validate.h"
 #include "tools/bench/histogram.h"
+#include "tools/bench/lag.h"
 #include "tools/bench/ledger.h"
 
 namespace escrow {
@@ -97,6 +98,20 @@ TEST(LedgerTest, FindsEachWayOfNotComingExactlyOnce) {
   EXPECT_EQ(balance.duplicates, 1);
   EXPECT_EQ(balance.missing, 1);
   EXPECT_EQ(balance.uncommitted, 1);
+}
+
+TEST(LagTest, ASlowConsumerGrowsItAndAStallDoesNot) {
+  std::vector<bench::Ledger::Balance> slow;
+  std::vector<bench::Ledger::Balance> stalled;
+  for (std::uint64_t i = 0; i < 100; ++i) {
+    slow.push_back({.delivered = 970 * i, .missing = 30 * i});
+    stalled.push_back({.delivered = 1000 * i, .missing = i < 95 ? 200U : 5000U});
+  }
+  EXPECT_EQ(bench::Lag::Of(slow).by_quarter, (std::array<std::uint64_t, 4>{360, 1110, 1860, 2610}));
+  EXPECT_TRUE(bench::Lag::Of(slow).growing);
+  EXPECT_FALSE(bench::Lag::Of(stalled).growing);
+  EXPECT_EQ(bench::Lag::Of(stalled).at_end, 5000);
+  EXPECT_FALSE(bench::Lag::Of({&slow.back(), 1}).growing);
 }
 
 }  // namespace

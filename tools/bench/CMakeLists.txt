@@ -1,5 +1,6 @@
 escrow_library(escrow_bench_lib
-  auditor.cc batch.cc histogram.cc ledger.cc report.cc rocketmq_txn.cc run.cc txn.cc)
+  auditor.cc batch.cc histogram.cc lag.cc ledger.cc report.cc rocketmq_txn.cc run.cc schedule.cc
+  txn.cc)
 target_link_libraries(escrow_bench_lib
   PUBLIC escrow_common escrow_sdk_common
   PRIVATE Escrow::producer Escrow::consumer absl::str_format escrow_rocketmq_protos Escrow::grpc)

@@ -14,8 +14,7 @@ absl::StatusOr<double> RateAt(const BrokerChild& broker, TxnOptions load) {
   load.brokers = {broker.address()};
   const Report report = RunTxn(load);
   ESCROW_RETURN_IF_ERROR(report.status);
-  return std::get<double>(
-      std::ranges::find(report.figures, "per_second", &Report::Figure::name)->value);
+  return *report.Find("per_second");
 }
 
 absl::StatusOr<double> SingleRate(const std::filesystem::path& parent, const TxnOptions& load) {

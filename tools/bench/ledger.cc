@@ -1,19 +1,32 @@
 #include "tools/bench/ledger.h"
 
 #include <charconv>
-#include <utility>
+#include <chrono>
 
 namespace escrow::bench {
+namespace {
+
+using Ticks = std::chrono::duration<std::int64_t, std::ratio<1, 100'000>>;
+constexpr std::uint32_t kTickMask = (1U << 30U) - 1;
+
+// Goes round.
+std::uint32_t TicksNow() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return static_cast<std::uint32_t>(std::chrono::duration_cast<Ticks>(now).count());
+}
+
+}  // namespace
 
 void Ledger::Prepared(std::string_view id) {
   const std::lock_guard lock(mutex_);
-  Find(id, /*extend=*/true);
+  if (Line* line = Find(id, /*extend=*/true)) line->prepared_at = TicksNow() & kTickMask;
 }
 
 void Ledger::Committed(std::string_view id) {
   const std::lock_guard lock(mutex_);
   Line* line = Find(id, /*extend=*/false);
-  if (line == nullptr || std::exchange(line->committed, true)) return;
+  if (line == nullptr || line->committed) return;
+  line->committed = true;
   if (line->delivered) {
     --balance_.uncommitted;
     ++balance_.delivered;
@@ -26,9 +39,13 @@ void Ledger::Delivered(std::string_view id) {
   const std::lock_guard lock(mutex_);
   Line* line = Find(id, /*extend=*/false);
   if (line == nullptr) return;
-  if (std::exchange(line->delivered, true)) {
+  if (line->delivered) {
     ++balance_.duplicates;
-  } else if (line->committed) {
+    return;
+  }
+  line->delivered = true;
+  delivery_latencies_.Record(Ticks((TicksNow() - line->prepared_at) & kTickMask));
+  if (line->committed) {
     --balance_.missing;
     ++balance_.delivered;
   } else {
@@ -39,6 +56,11 @@ void Ledger::Delivered(std::string_view id) {
 Ledger::Balance Ledger::balance() const {
   const std::lock_guard lock(mutex_);
   return balance_;
+}
+
+Histogram Ledger::delivery_latencies() const {
+  const std::lock_guard lock(mutex_);
+  return delivery_latencies_;
 }
 
 Ledger::Line* Ledger::Find(std::string_view id, bool extend) {
@@ -53,8 +75,8 @@ Ledger::Line* Ledger::Find(std::string_view id, bool extend) {
     if (!extend) return nullptr;
     producer = lines_.try_emplace(std::string(id.substr(0, dash))).first;
   }
-  std::vector<Line>& lines = producer->second;
-  if (extend && sequence >= lines.size()) lines.resize(sequence + 1);
+  std::deque<Line>& lines = producer->second;
+  while (extend && sequence >= lines.size()) lines.emplace_back();
   return sequence < lines.size() ? &lines[sequence] : nullptr;
 }
 

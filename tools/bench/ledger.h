@@ -2,16 +2,18 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "tools/bench/histogram.h"
 
 namespace escrow::bench {
 
-// Thread-safe, at two bytes a transaction. A delivery may be entered before its commit.
+// Thread-safe, at four bytes a transaction. A delivery may be entered before its commit.
 class Ledger {
  public:
   struct Balance {
@@ -28,25 +30,30 @@ class Ledger {
   };
 
   // Deliveries count only if their transaction was prepared here, so others may share the topic.
+  // Call it just before the commit.
   void Prepared(std::string_view id);
   void Committed(std::string_view id);
   void Delivered(std::string_view id);
 
   Balance balance() const;
+  // From `Prepared` to the first `Delivered`, in steps of 10 microseconds, up to about three hours.
+  Histogram delivery_latencies() const;
 
  private:
   struct Line {
-    bool committed = false;
-    bool delivered = false;
+    std::uint32_t prepared_at : 30 = 0;
+    bool committed : 1 = false;
+    bool delivered : 1 = false;
   };
 
   // Null if the id's producer has not got this far, unless `extend` is set.
   Line* Find(std::string_view id, bool extend);
 
   mutable std::mutex mutex_;
-  // By producer id, then sequence number.
-  std::map<std::string, std::vector<Line>, std::less<>> lines_;
+  // By producer id, then sequence number. A vector would stall the load each time it grew.
+  std::map<std::string, std::deque<Line>, std::less<>> lines_;
   Balance balance_;
+  Histogram delivery_latencies_;
 };
 
 }  // namespace escrow::bench

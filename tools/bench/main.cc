@@ -1,5 +1,6 @@
 // escrow-bench: load through the public SDKs. This file has the flags; each scenario has its own.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 #include <string>
@@ -11,28 +12,13 @@
 #include "tools/bench/batch.h"
 #include "tools/bench/cluster.h"
 #include "tools/bench/failover.h"
+#include "tools/bench/flags.h"
 #include "tools/bench/report.h"
 #include "tools/bench/scale/scale.h"
 #include "tools/bench/txn.h"
 
 namespace escrow::bench {
 namespace {
-
-constexpr int kExitFailed = 1;
-constexpr int kExitUsage = 2;
-constexpr int kExitUnreachable = 3;
-
-// A flag with a unit, such as 5s or 1KiB.
-template <typename Value, typename Parse>
-CLI::Option* AddQuantity(CLI::App& command, const std::string& name, Value& value, Parse parse,
-                         const std::string& help) {
-  const auto take = [name, &value, parse](const std::string& text) {
-    const absl::StatusOr<Value> parsed = parse(text);
-    if (!parsed.ok()) throw CLI::ValidationError(name, std::string(parsed.status().message()));
-    value = *parsed;
-  };
-  return command.add_option_function<std::string>(name, take, help);
-}
 
 // As escrowctl has them.
 void AddCredentialFlags(CLI::App& command, ConnectionOptions& options) {
@@ -64,6 +50,9 @@ void ValidateTxnFlags(const TxnOptions& options) {
   if (options.protocol == "rocketmq" && options.brokers.size() > 1) {
     throw CLI::ValidationError("--broker", "give one address with --protocol rocketmq");
   }
+  if (options.protocol == "rocketmq" && options.rate > 0) {
+    throw CLI::ValidationError("--rate", "works only with --protocol escrow");
+  }
   if (options.connections > options.in_flight) {
     throw CLI::ValidationError("--connections", "each needs a transaction; raise --in-flight");
   }
@@ -82,6 +71,10 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
   txn.add_option("--in-flight", options.in_flight, "Transactions under way at once, in all")
       ->check(CLI::Range(1, 100'000))
       ->capture_default_str();
+  txn.add_option(
+         "--rate", options.rate,
+         "Start this many a second, come what may; --in-flight, 16384 by default, may pile up")
+      ->check(CLI::Range(1, 10'000'000));
   txn.add_option("--connections", options.connections, "Producers to spread them over")
       ->check(CLI::Range(1, 256))
       ->capture_default_str();
@@ -98,7 +91,14 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
                "Consume meanwhile, and fail unless each committed message comes exactly once");
   AddCredentialFlags(txn, options.connection);
   txn.footer("--json prints one JSON object in place of the table.");
-  txn.callback([&options] { ValidateTxnFlags(options); });
+  txn.callback([&txn, &options] {
+    if (options.rate > 0 && txn.count("--in-flight") == 0) {
+      const std::uint64_t fitting = kGiB / std::max<std::uint64_t>(options.size, 1);
+      options.in_flight =
+          static_cast<std::uint32_t>(std::min<std::uint64_t>(kOpenLoopRoom, fitting));
+    }
+    ValidateTxnFlags(options);
+  });
 }
 
 CLI::App& AddBatchCommand(CLI::App& app, BatchOptions& options) {
@@ -226,6 +226,7 @@ CLI::App& AddClusterCommand(CLI::App& app, ClusterOptions& options) {
 
 int Present(const Report& report, bool json) {
   if (!report.figures.empty()) std::cout << (json ? report.ToJson() : report.ToTable());
+  if (!report.warning.empty()) std::cerr << "escrow-bench: " << report.warning << '\n';
   if (report.status.ok()) return 0;
   std::cerr << "escrow-bench: " << report.status.message() << '\n';
   const ErrorKind kind = KindOf(report.status);

@@ -19,16 +19,22 @@ std::string ValueText(const Report::Figure& figure) {
 
 }  // namespace
 
-void Report::AddLatencies(const Histogram& latencies) {
+void Report::AddLatencies(const Histogram& latencies, const std::string& prefix) {
   const auto add = [&](const char* name, double fraction) {
     const std::chrono::duration<double, std::milli> latency = latencies.Percentile(fraction);
-    figures.push_back({name, latency.count()});
+    figures.push_back({prefix + name, latency.count()});
   };
   add("p50_ms", 0.5);
   add("p90_ms", 0.9);
   add("p99_ms", 0.99);
   add("p999_ms", 0.999);
   add("max_ms", 1);
+}
+
+std::optional<double> Report::Find(std::string_view name) const {
+  const auto figure = std::ranges::find(figures, name, &Figure::name);
+  if (figure == figures.end()) return std::nullopt;
+  return std::visit([](auto value) { return static_cast<double>(value); }, figure->value);
 }
 
 std::string Report::ToTable() const {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -18,7 +20,9 @@ struct Report {
     std::variant<std::uint64_t, double, bool> value;
   };
 
-  void AddLatencies(const Histogram& latencies);
+  void AddLatencies(const Histogram& latencies, const std::string& prefix = "");
+  // A flag counts as 0 or 1. Empty if there is no such figure.
+  std::optional<double> Find(std::string_view name) const;
 
   std::string ToTable() const;
   // One object on one line.
@@ -27,6 +31,8 @@ struct Report {
   // Empty if the run never began.
   std::vector<Figure> figures;
   absl::Status status;
+  // What a reader of the figures has to know, if anything.
+  std::string warning;
 };
 
 }  // namespace escrow::bench

@@ -46,10 +46,16 @@ bool Run::ShouldGoOn(Clock::time_point now) const {
   return now < stop_at_ && !failed_ && !interrupted;
 }
 
-void Run::EndChain(const absl::Status& status) {
+void Run::Note(const absl::Status& status) {
+  if (status.ok()) return;
   const std::lock_guard lock(mutex_);
-  if (!status.ok()) failed_ = true;
+  failed_ = true;
   first_failure_.Update(status);
+}
+
+void Run::EndChain(const absl::Status& status) {
+  Note(status);
+  const std::lock_guard lock(mutex_);
   if (--chains_ > 0) return;
   ended_at_ = Clock::now();
   all_ended_.notify_one();

@@ -32,6 +32,8 @@ class Run {
   // False once the time is up, an operation has failed, or SIGINT or SIGTERM has come.
   bool ShouldGoOn(Clock::time_point now) const;
   void CountOne() { done_.fetch_add(1, std::memory_order_relaxed); }
+  // Keeps the first failure.
+  void Note(const absl::Status& status);
   void EndChain(const absl::Status& status);
 
   // Waits for every chain to end, with a progress line if standard error is a terminal.
@@ -39,6 +41,9 @@ class Run {
   absl::Status Await(std::string_view counted);
 
   std::uint64_t done() const { return done_; }
+  bool has_failed() const { return failed_; }
+  Clock::time_point started_at() const { return started_at_; }
+  Clock::time_point stop_at() const { return stop_at_; }
   // From the start until the last chain ended. For use after `Await`.
   std::chrono::duration<double> elapsed() const { return ended_at_ - started_at_; }
 

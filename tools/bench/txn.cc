@@ -3,43 +3,55 @@
 #include <deque>
 #include <limits>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "common/status_macros.h"
+#include "common/units.h"
 #include "escrow/consumer.h"
 #include "escrow/producer.h"
 #include "tools/bench/auditor.h"
+#include "tools/bench/lag.h"
 #include "tools/bench/ledger.h"
 #include "tools/bench/rocketmq_txn.h"
 #include "tools/bench/run.h"
+#include "tools/bench/schedule.h"
 
 namespace escrow::bench {
 namespace {
 
-// One connection. After `Begin`, its chains run on the producer's I/O thread.
+// One connection. After `Begin`, its transactions run on the producer's I/O thread. The callbacks
+// capture two words, which is as much as goes without an allocation.
 class TxnDriver {
  public:
   // `ledger` may be null.
   TxnDriver(Producer producer, const Message& message, Ledger* ledger)
       : message_(message), ledger_(ledger), producer_(std::move(producer)) {}
 
-  void Begin(Run& run, Clock::time_point now) {
+  // Without a schedule, each transaction begins the next of its chain.
+  void Join(Run& run, Schedule* schedule) {
+    run_ = &run;
+    schedule_ = schedule;
+  }
+
+  // The latency counts from `due`.
+  void Begin(Clock::time_point due) {
     const absl::Status queued =
-        producer_.PrepareAsync(message_, [this, &run, now](absl::StatusOr<Prepared> half) {
-          if (!half.ok()) return run.EndChain(half.status());
-          Commit(run, *half, now);
+        producer_.PrepareAsync(message_, [this, due](absl::StatusOr<Prepared> half) {
+          half.ok() ? Commit(*half, due) : End(half.status());
         });
-    if (!queued.ok()) run.EndChain(queued);
+    if (!queued.ok()) End(queued);
   }
 
   // Repeats the commits whose outcome is unknown, so that the count is that of the topic. Gives how
   // many stay unknown. For use once the chains have ended.
-  std::uint64_t ResolveDoubts(Run& run) {
+  std::uint64_t ResolveDoubts() {
     while (!in_doubt_.empty()) {
       const absl::Status status = producer_.Commit(in_doubt_.back()).status();
       if (IsOutcomeUnknown(status) || IsNeverSent(status)) break;
-      if (status.ok()) Count(run, in_doubt_.back());
+      if (status.ok()) Count(in_doubt_.back());
       in_doubt_.pop_back();
     }
     return in_doubt_.size();
@@ -48,30 +60,37 @@ class TxnDriver {
   const Histogram& latencies() const { return latencies_; }
 
  private:
-  void Commit(Run& run, Prepared& half, Clock::time_point began) {
+  void Commit(Prepared& half, Clock::time_point due) {
     if (ledger_ != nullptr) ledger_->Prepared(half.id());
     const absl::Status queued =
-        half.CommitAsync([this, &run, began](const absl::StatusOr<Decided>& decided) {
+        half.CommitAsync([this, due](const absl::StatusOr<Decided>& decided) {
           if (!decided.ok()) {
             if (IsOutcomeUnknown(decided.status())) in_doubt_.push_back(IdOf(decided.status()));
-            return run.EndChain(decided.status());
+            return End(decided.status());
           }
           const Clock::time_point now = Clock::now();
-          latencies_.Record(now - began);
-          Count(run, decided->id);
-          if (!run.ShouldGoOn(now)) return run.EndChain(absl::OkStatus());
-          Begin(run, now);
+          latencies_.Record(now - due);
+          Count(decided->id);
+          schedule_ == nullptr && run_->ShouldGoOn(now) ? Begin(now) : End(absl::OkStatus());
         });
-    if (!queued.ok()) run.EndChain(queued);
+    if (!queued.ok()) End(queued);
   }
 
-  void Count(Run& run, const std::string& id) {
-    run.CountOne();
+  void Count(const std::string& id) {
+    run_->CountOne();
     if (ledger_ != nullptr) ledger_->Committed(id);
+  }
+
+  void End(const absl::Status& status) {
+    if (schedule_ == nullptr) return run_->EndChain(status);
+    run_->Note(status);
+    schedule_->EndOne();
   }
 
   const Message& message_;
   Ledger* const ledger_;
+  Run* run_ = nullptr;
+  Schedule* schedule_ = nullptr;
   Histogram latencies_;
   std::vector<std::string> in_doubt_;
   Producer producer_;
@@ -90,35 +109,70 @@ absl::StatusOr<Producer> ConnectProducer(const TxnOptions& options) {
                             .connection = options.connection});
 }
 
-Tally DriveNatively(const TxnOptions& options, Run& run, std::deque<TxnDriver>& drivers) {
-  for (std::uint32_t chain = 0; chain < options.in_flight; ++chain) {
-    drivers[chain % drivers.size()].Begin(run, Clock::now());
+// With a schedule, the run has one chain, which plays it.
+Tally DriveNatively(const TxnOptions& options, Run& run, Schedule* schedule,
+                    std::deque<TxnDriver>& drivers) {
+  for (TxnDriver& driver : drivers) driver.Join(run, schedule);
+  std::size_t turn = 0;
+  const auto begin = [&](Clock::time_point due) { drivers[turn++ % drivers.size()].Begin(due); };
+  std::jthread player;
+  if (schedule != nullptr) {
+    player = std::jthread([&] { run.EndChain(schedule->Play(run, begin)); });
+  } else {
+    while (turn < options.in_flight) begin(Clock::now());
   }
   Tally tally{.status = run.Await("committed")};
   for (TxnDriver& driver : drivers) {
-    tally.unknown += driver.ResolveDoubts(run);
+    tally.unknown += driver.ResolveDoubts();
     tally.latencies.Merge(driver.latencies());
   }
   return tally;
 }
 
+void JudgeRate(const TxnOptions& options, std::uint64_t held_back, double reached, Report& report) {
+  constexpr double kLeastShare = 0.95;
+  const bool kept = held_back == 0 && reached >= kLeastShare * options.rate;
+  report.figures.insert(
+      report.figures.end(),
+      {{"rate", std::uint64_t{options.rate}}, {"held_back", held_back}, {"rate_kept", kept}});
+  if (kept) return;
+  report.warning = absl::StrFormat(
+      "the rate of %d/s was not kept: %.0f/s were committed, and %d transactions were held back "
+      "because %d (--in-flight) were under way. The latencies include that wait",
+      options.rate, reached, held_back, options.in_flight);
+}
+
 absl::Status Measure(const TxnOptions& options, std::deque<TxnDriver>& drivers, Ledger* ledger,
                      Report& report) {
-  Run run(options.duration, options.in_flight);
-  const auto [status, latencies, unknown] = options.protocol == "rocketmq"
-                                                ? DriveRocketMq(options, run, ledger)
-                                                : DriveNatively(options, run, drivers);
+  std::optional<Schedule> schedule;
+  if (options.rate > 0) schedule.emplace(options.rate, options.in_flight);
+  Run run(options.duration, schedule ? 1 : options.in_flight);
+  const auto [status, latencies, unknown] =
+      options.protocol == "rocketmq"
+          ? DriveRocketMq(options, run, ledger)
+          : DriveNatively(options, run, schedule ? &*schedule : nullptr, drivers);
   if (!status.ok() && run.done() + unknown == 0) return status;
   const double seconds = run.elapsed().count();
+  const double per_second = static_cast<double>(run.done()) / seconds;
   report.figures = {{"committed", run.done()},
                     {"unknown", unknown},
                     {"seconds", seconds},
-                    {"per_second", static_cast<double>(run.done()) / seconds}};
+                    {"per_second", per_second},
+                    {"mib_per_second", per_second * static_cast<double>(options.size) / kMiB}};
   report.AddLatencies(latencies);
   report.figures.insert(report.figures.end(), {{"in_flight", std::uint64_t{options.in_flight}},
                                                {"connections", std::uint64_t{options.connections}},
                                                {"size", options.size}});
+  if (schedule) JudgeRate(options, schedule->held_back(), per_second, report);
   return status;
+}
+
+void AddLag(const Lag& lag, Report& report) {
+  for (std::size_t quarter = 0; quarter < lag.by_quarter.size(); ++quarter) {
+    report.figures.push_back({absl::StrCat("lag_q", quarter + 1), lag.by_quarter.at(quarter)});
+  }
+  report.figures.insert(report.figures.end(),
+                        {{"lag_at_end", lag.at_end}, {"lag_growing", lag.growing}});
 }
 
 absl::Status Verify(const Ledger::Balance& balance, Report& report) {
@@ -151,8 +205,13 @@ absl::Status RunTxnInto(const TxnOptions& options, Report& report) {
                                                                 .connection = options.connection}));
   Auditor auditor(std::move(consumer), options.topic, ledger);
   ESCROW_RETURN_IF_ERROR(auditor.Start());
-  ESCROW_RETURN_IF_ERROR(Measure(options, drivers, &ledger, report));
+  LagWatch watch(ledger, options.duration);
+  const absl::Status measured = Measure(options, drivers, &ledger, report);
+  const Lag lag = watch.Stop();
+  ESCROW_RETURN_IF_ERROR(measured);
   ESCROW_RETURN_IF_ERROR(auditor.Finish());
+  report.AddLatencies(ledger.delivery_latencies(), "delivery_");
+  AddLag(lag, report);
   return Verify(ledger.balance(), report);
 }
 
