@@ -6,7 +6,7 @@ target_link_libraries(escrow_bench_lib
   PRIVATE Escrow::producer Escrow::consumer absl::str_format escrow_rocketmq_protos Escrow::grpc)
 
 escrow_library(escrow_bench_scale
-  cluster.cc failover.cc local_cluster.cc
+  child.cc cluster.cc failover.cc local_cluster.cc
   scale/broker_child.cc scale/load.cc scale/memory.cc scale/probe.cc scale/scale.cc scale/stage.cc
   scale/undecided.cc scale/volume.cc)
 target_link_libraries(escrow_bench_scale
@@ -21,3 +21,5 @@ target_link_libraries(escrow-bench PRIVATE
 add_dependencies(escrow-bench escrow-broker)
 # It only parses flags, and CLI11 takes long to optimize.
 target_compile_options(escrow-bench PRIVATE -O1)
+
+add_subdirectory(compare)

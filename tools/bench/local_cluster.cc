@@ -1,6 +1,5 @@
 #include "tools/bench/local_cluster.h"
 
-#include <arpa/inet.h>
 #include <grpcpp/grpcpp.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -18,20 +17,6 @@
 
 namespace escrow::bench {
 namespace {
-
-// A server that sets SO_REUSEADDR, as etcd and the broker do, can still bind the port.
-absl::StatusOr<std::string> ReserveAddress(std::vector<int>& sockets) {
-  const int socket = sockets.emplace_back(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-      ::bind(socket, generic, size) != 0 || ::getsockname(socket, generic, &size) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot find a free port on 127.0.0.1");
-  }
-  return absl::StrCat("127.0.0.1:", ntohs(address.sin_port));
-}
 
 v1::GetClusterResponse ClusterSeenBy(const BrokerChild& node) {
   grpc::ChannelArguments arguments;
@@ -59,12 +44,7 @@ LocalCluster::~LocalCluster() {
 
 absl::Status LocalCluster::Start(const std::filesystem::path& parent,
                                  const std::vector<std::string>& flags) {
-  std::string pattern = parent / "escrow-bench-XXXXXX";
-  if (::mkdtemp(pattern.data()) == nullptr) {
-    return absl::ErrnoToStatus(errno,
-                               "cannot make a directory in " + parent.string() + " (see --dir)");
-  }
-  directory_ = pattern;
+  ESCROW_ASSIGN_OR_RETURN(directory_, MakeDirectoryIn(parent));
   const std::string secret_file = directory_ / "secret";
   std::random_device random;
   std::ofstream(secret_file) << absl::StrCat("bench-", random(), "-", random(), "-", random(), "-",

@@ -19,6 +19,12 @@ std::string ValueText(const Report::Figure& figure) {
 
 }  // namespace
 
+void Report::AddRate(std::uint64_t committed, std::chrono::duration<double> elapsed) {
+  figures.insert(figures.end(), {{"committed", committed},
+                                 {"seconds", elapsed.count()},
+                                 {"per_second", static_cast<double>(committed) / elapsed.count()}});
+}
+
 void Report::AddLatencies(const Histogram& latencies, const std::string& prefix) {
   const auto add = [&](const char* name, double fraction) {
     const std::chrono::duration<double, std::milli> latency = latencies.Percentile(fraction);

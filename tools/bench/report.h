@@ -1,6 +1,7 @@
 // A scenario's result, for people or as JSON.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,6 +21,8 @@ struct Report {
     std::variant<std::uint64_t, double, bool> value;
   };
 
+  // `committed`, `seconds` and `per_second`.
+  void AddRate(std::uint64_t committed, std::chrono::duration<double> elapsed);
   void AddLatencies(const Histogram& latencies, const std::string& prefix = "");
   // A flag counts as 0 or 1. Empty if there is no such figure.
   std::optional<double> Find(std::string_view name) const;

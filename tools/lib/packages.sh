@@ -43,7 +43,15 @@ DEB_PACKAGES=(
   libpq-dev
 )
 
+# The peers of tools/compare.sh. It starts servers of its own.
+COMPARE_PACKAGES=(
+  librabbitmq-dev
+  postgresql
+  rabbitmq-server
+)
+
 TEST_PACKAGES=(
+  "${COMPARE_PACKAGES[@]}"
   "${DEB_PACKAGES[@]}"
   "${JAVA_PACKAGES[@]}"
   chromium
@@ -63,7 +71,6 @@ TEST_PACKAGES=(
   libgtest-dev
   mariadb-server
   openssl
-  postgresql
   prometheus
   spin
   librapidcheck-dev

@@ -1,7 +1,6 @@
 #include "tools/bench/scale/broker_child.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,11 +9,10 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
-#include <deque>
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "common/status_macros.h"
 #include "common/units.h"
 
 namespace escrow::bench {
@@ -28,28 +26,6 @@ absl::Status SystemFailure(const std::string& what) {
 
 }  // namespace
 
-pid_t Spawn(std::vector<std::string> args, int out, const fs::path& err) {
-  std::vector<char*> pointers(args.size() + 1);
-  for (std::size_t i = 0; i < args.size(); ++i) pointers[i] = args[i].data();
-  const pid_t child = ::fork();
-  if (child != 0) return child;
-
-  // Other threads may have held locks at the fork, so nothing below may allocate.
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // Ctrl-C is for the benchmark, which has requests to finish.
-  ::setpgid(0, 0);
-  ::dup2(out, STDOUT_FILENO);
-  ::dup2(::open(err.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDERR_FILENO);
-  ::execvp(pointers[0], pointers.data());
-  ::_exit(127);
-}
-
-std::string ReadLine(int descriptor) {
-  std::string line;
-  for (char next = 0; ::read(descriptor, &next, 1) == 1 && next != '\n';) line += next;
-  return line;
-}
-
 BrokerChild::~BrokerChild() {
   Kill();
   std::error_code ignored;
@@ -58,11 +34,7 @@ BrokerChild::~BrokerChild() {
 
 absl::Status BrokerChild::Start(const fs::path& parent, std::vector<std::string> flags,
                                 std::string address) {
-  std::string pattern = parent / "escrow-bench-XXXXXX";
-  if (::mkdtemp(pattern.data()) == nullptr) {
-    return SystemFailure("make a directory in " + parent.string() + " (see --dir)");
-  }
-  directory_ = pattern;
+  ESCROW_ASSIGN_OR_RETURN(directory_, MakeDirectoryIn(parent));
   flags_ = std::move(flags);
   address_ = std::move(address);
   return StartAgain();
@@ -143,15 +115,7 @@ std::uint64_t BrokerChild::DiskBytes() const {
 }
 
 std::string BrokerChild::LastWords() const {
-  constexpr std::size_t kLines = 5;
-  if (directory_.empty()) return "";
-  std::ifstream log(directory_ / "stderr");
-  std::deque<std::string> lines;
-  for (std::string line; std::getline(log, line);) {
-    lines.push_back(line);
-    if (lines.size() > kLines) lines.pop_front();
-  }
-  return lines.empty() ? "" : "\nThe broker's log ends:\n" + absl::StrJoin(lines, "\n");
+  return directory_.empty() ? "" : EndOfLog("The broker", directory_ / "stderr");
 }
 
 }  // namespace escrow::bench

@@ -9,12 +9,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "tools/bench/child.h"
 
 namespace escrow::bench {
-
-// Starts a program that dies with the calling thread. Its standard error is appended to `err`.
-pid_t Spawn(std::vector<std::string> args, int out, const std::filesystem::path& err);
-std::string ReadLine(int descriptor);
 
 class BrokerChild {
  public:

@@ -69,10 +69,14 @@ absl::StatusOr<std::uint64_t> Probe::CountMessages(const std::string& topic) {
   return reply.topic().messages();
 }
 
+absl::Status Probe::CreateTopic(const std::string& topic) {
+  v1::CreateTopicRequest request;
+  request.set_name(topic);
+  return link_->Call(&Admin::CreateTopic, request).status();
+}
+
 absl::Status Probe::CreateGroup(const std::string& group, const std::string& topic) {
-  v1::CreateTopicRequest create_topic;
-  create_topic.set_name(topic);
-  ESCROW_RETURN_IF_ERROR(link_->Call(&Admin::CreateTopic, create_topic).status());
+  ESCROW_RETURN_IF_ERROR(CreateTopic(topic));
   v1::CreateGroupRequest create_group;
   create_group.set_group(group);
   create_group.set_topic(topic);

@@ -31,6 +31,8 @@ class Probe {
   absl::StatusOr<std::uint64_t> CountListed(const Listing& listing);
   // All that were ever released to the topic.
   absl::StatusOr<std::uint64_t> CountMessages(const std::string& topic);
+  absl::Status CreateTopic(const std::string& topic);
+  // Makes the topic too.
   absl::Status CreateGroup(const std::string& group, const std::string& topic);
 
   // Asks for all that the topic has and will get, and never reads a reply.

@@ -1,0 +1,31 @@
+# Only the comparison and its tests need RabbitMQ's client, so nothing here is built unless asked for.
+if(ESCROW_BUILD_TESTS)
+  set(need REQUIRED)
+else()
+  set(need QUIET)
+endif()
+pkg_check_modules(rabbitmq ${need} IMPORTED_TARGET librabbitmq)
+if(NOT rabbitmq_FOUND)
+  return()
+endif()
+
+escrow_library(escrow_compare_lib chart.cc page.cc plan.cc results.cc rounds.cc tables.cc)
+target_link_libraries(escrow_compare_lib PUBLIC escrow_bench_lib PRIVATE absl::str_format)
+
+escrow_library(escrow_compare_contenders
+  amqp_link.cc disk_limit.cc escrow.cc grpc_limit.cc postgres.cc rabbitmq.cc rabbitmq_load.cc
+  sandbox.cc segment_census.cc soak.cc)
+target_link_libraries(escrow_compare_contenders
+  PUBLIC escrow_compare_lib
+  PRIVATE escrow_bench_scale Escrow::grpc PkgConfig::rabbitmq)
+
+escrow_executable(escrow-compare json.cc machine.cc main.cc)
+target_link_libraries(escrow-compare PRIVATE
+  escrow_compare_contenders absl::synchronization absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_dependencies(escrow-compare escrow-broker)
+
+# These two measure nothing themselves.
+target_compile_options(escrow_compare_lib PRIVATE -Og)
+target_compile_options(escrow-compare PRIVATE -Og)
+set_target_properties(escrow_compare_lib escrow_compare_contenders escrow-compare
+  PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -1,0 +1,74 @@
+#include "tools/bench/compare/chart.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "tools/bench/compare/tables.h"
+
+namespace escrow::bench {
+namespace {
+
+// Panels stand in two columns. All in pixels.
+constexpr std::size_t kPanelWidth = 440;
+constexpr std::size_t kNameWidth = 176;
+constexpr double kLongestBar = 190;
+constexpr std::size_t kLineHeight = 20;
+
+const char* ColourOf(const Contender::Label& contender) {
+  if (contender.name == "escrow") return "#2f81f7";
+  return contender.name == "rocketmq" ? "#6cb0f5" : "#d9822b";
+}
+
+// The texts are the program's own, and have no character that XML reserves.
+std::string Panel(const Comparison& comparison, const Workload& workload) {
+  std::vector<std::pair<Contender::Label, Spread>> bars;
+  double most = 0;
+  for (const Contender::Label& contender : comparison.contenders) {
+    if (const std::optional<Spread> rate = comparison.RateOf(workload, contender.name)) {
+      bars.emplace_back(contender, *rate);
+      most = std::max(most, rate->most);
+    }
+  }
+  std::string svg =
+      absl::StrFormat("<text font-size='14' font-weight='bold'>%s</text>\n", workload.title);
+  const double scale = kLongestBar / most;
+  std::size_t y = 0;
+  for (const auto& [contender, rate] : bars) {
+    y += kLineHeight;
+    absl::StrAppendFormat(&svg,
+                          "<g transform='translate(%d %d)'><text x='-8' text-anchor='end'>%s</text>"
+                          "<rect y='-11' width='%.1f' height='14' fill='%s' fill-opacity='%.1f'/>"
+                          "<path d='M%.1f -4H%.1f' stroke='currentColor' stroke-width='2'/>"
+                          "<text x='%.1f'>%s</text></g>\n",
+                          kNameWidth, y, contender.title, std::max(1.0, rate.median * scale),
+                          contender.is_limit ? "currentColor" : ColourOf(contender),
+                          contender.is_limit ? 0.4 : 1.0, rate.least * scale, rate.most * scale,
+                          rate.most * scale + 6, Rounded(rate.median));
+  }
+  return svg;
+}
+
+}  // namespace
+
+std::string Chart(const Comparison& comparison) {
+  constexpr const char* kCaption =
+      "Transactions per second: the median as a bar, the range as a line. Each panel has its own "
+      "scale.";
+  const std::size_t panel_height = (comparison.contenders.size() + 2) * kLineHeight;
+  std::string panels;
+  std::size_t count = 0;
+  for (const Workload& workload : comparison.workloads) {
+    if (workload.rate > 0) continue;
+    absl::StrAppendFormat(&panels, "<g transform='translate(%d %d)'>\n%s</g>\n",
+                          8 + count % 2 * kPanelWidth, 52 + count / 2 * panel_height,
+                          Panel(comparison, workload));
+    ++count;
+  }
+  return absl::StrFormat(
+      "<svg xmlns='http://www.w3.org/2000/svg' width='%1$d' height='%2$d' viewBox='0 0 %1$d %2$d' "
+      "role='img' font-family='sans-serif' font-size='12' color='#757d88' fill='currentColor'>\n"
+      "<title>%3$s</title>\n<text x='8' y='20'>%3$s</text>\n%4$s</svg>\n",
+      2 * kPanelWidth + 8, 32 + (count + 1) / 2 * panel_height, kCaption, panels);
+}
+
+}  // namespace escrow::bench

@@ -1,0 +1,51 @@
+// Something that takes transactions: a server with its load, or a bare limit.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tools/bench/compare/plan.h"
+#include "tools/bench/report.h"
+
+namespace escrow::bench {
+
+// One of the ways in which a contender can carry a workload.
+struct Way {
+  // Its meaning is the contender's own.
+  std::uint32_t setting = 0;
+  std::string text;
+};
+
+// Its servers last as long as it does.
+class Contender {
+ public:
+  struct Label {
+    std::string name;
+    std::string title;
+    // Completes a sentence that begins with the title.
+    std::string method;
+    bool is_limit = false;
+  };
+
+  Contender() = default;
+  Contender(const Contender&) = delete;
+  Contender& operator=(const Contender&) = delete;
+  virtual ~Contender() = default;
+
+  virtual Label label() const = 0;
+  virtual bool Takes(const Workload& workload) const = 0;
+
+  // Gives its name and version, or "" if it has none of its own.
+  virtual absl::StatusOr<std::string> Start() = 0;
+  // The fastest of these is used.
+  virtual std::vector<Way> WaysFor(const Workload& /*workload*/) const { return {Way()}; }
+  // The figures include `committed` and `per_second`. A server's include `stored`, which is its own
+  // count of the same transactions, and with a consumer `delivered`.
+  virtual absl::StatusOr<Report> Measure(const Workload& workload, const Way& way,
+                                         std::chrono::milliseconds duration) = 0;
+};
+
+}  // namespace escrow::bench

@@ -1,0 +1,129 @@
+#include "tools/bench/compare/page.h"
+
+#include <cstdio>
+#include <fstream>
+#include <sstream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "common/status_macros.h"
+#include "tools/bench/compare/chart.h"
+#include "tools/bench/compare/tables.h"
+
+namespace escrow::bench {
+namespace {
+
+constexpr const char* kChartFile = "comparison.svg";
+
+absl::StatusOr<std::string> ReadPage(const std::filesystem::path& path) {
+  std::ifstream file(path);
+  std::ostringstream text;
+  if (text << file.rdbuf()) return text.str();
+  return absl::InvalidArgumentError(path.string() + " is empty or cannot be read");
+}
+
+// A failure leaves the old file whole.
+absl::Status ReplaceFile(const std::filesystem::path& path, const std::string& text) {
+  const std::string draft = path.string() + ".new";
+  std::ofstream file(draft);
+  file << text;
+  file.close();
+  if (file && std::rename(draft.c_str(), path.c_str()) == 0) return absl::OkStatus();
+  const absl::Status failure = absl::ErrnoToStatus(errno, "cannot write " + path.string());
+  std::remove(draft.c_str());
+  return failure;
+}
+
+absl::Status ReplaceBlock(std::string& page, const std::string& name, const std::string& text) {
+  const std::string begin = "<!-- " + name + ": begin -->";
+  const std::string end = "<!-- " + name + ": end -->";
+  const std::size_t from = page.find(begin);
+  const std::size_t to = page.find(end, from);
+  if (to == std::string::npos) {
+    return absl::InvalidArgumentError("the page needs a line " + begin + " and below it " + end);
+  }
+  page.replace(from, to - from, absl::StrCat(begin, "\n\n", text, "\n"));
+  return absl::OkStatus();
+}
+
+// Lines after the first begin with `indent`.
+std::string Wrapped(const std::string& paragraph, const std::string& indent = "") {
+  constexpr std::size_t kWidth = 100;
+  std::string text;
+  std::string line;
+  for (const absl::string_view word : absl::StrSplit(paragraph, ' ')) {
+    if (line.size() + word.size() >= kWidth) {
+      text += std::exchange(line, indent) + "\n";
+    } else if (!line.empty()) {
+      line += ' ';
+    }
+    absl::StrAppend(&line, word);
+  }
+  return text + line + "\n";
+}
+
+std::string MethodOf(const Comparison& comparison, const Contender::Label& contender) {
+  std::vector<std::string> choices;
+  for (const Workload& workload : comparison.workloads) {
+    const Cell* cell = comparison.Find(workload, contender.name);
+    if (cell == nullptr || cell->trials.empty()) continue;
+    choices.push_back(absl::StrCat(cell->way.text, " (", workload.title, ")"));
+  }
+  std::string text = absl::StrCat("- **", contender.title, "** ", contender.method);
+  if (!choices.empty())
+    absl::StrAppend(&text, " Fastest here: ", absl::StrJoin(choices, "; "), ".");
+  return Wrapped(text, "  ");
+}
+
+std::string ComparisonBlock(const Results& results) {
+  const Comparison& comparison = *results.comparison;
+  std::string text = absl::StrCat(TargetsTable(comparison), "\n![The rates of the table below](",
+                                  kChartFile, ")\n\n", RatesTable(comparison), "\n");
+  text += Wrapped(absl::StrCat(
+      "Measured on ", results.date, " with ", results.machine,
+      comparison.versions.empty() ? "" : "; ", absl::StrJoin(comparison.versions, ", "),
+      ". Servers and load share the cores and talk over loopback. A figure is the median of ",
+      results.options.rounds, results.options.rounds == 1 ? " round of " : " rounds of ",
+      FormatDuration(results.options.duration),
+      ", with the range in brackets, and a ratio is that of the medians. Within a round the "
+      "contenders take turns on each row. Bodies are 1 KiB of random data unless stated. After "
+      "each "
+      "turn, the server's own count and the consumer's were equal to the commits."));
+  text += "\n";
+  for (const Contender::Label& contender : comparison.contenders)
+    text += MethodOf(comparison, contender);
+  return text;
+}
+
+std::string SoakBlock(const Results& results) {
+  return absl::StrCat(
+      SoakTable(*results.soak), "\n",
+      Wrapped(absl::StrCat("Measured on ", results.date, " with ", results.machine, ": one run of ",
+                           FormatDuration(results.soak->duration),
+                           " with 256 in flight and no consumer, under `--retention-size ",
+                           FormatByteSize(kSoakRetention), "`. The topic counted all of its ",
+                           Rounded(static_cast<double>(results.soak->committed)),
+                           " transactions.")));
+}
+
+}  // namespace
+
+absl::Status CheckPage(const std::filesystem::path& page) {
+  ESCROW_ASSIGN_OR_RETURN(std::string text, ReadPage(page));
+  ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "comparison", ""));
+  return ReplaceBlock(text, "soak", "");
+}
+
+absl::Status WritePage(const std::filesystem::path& page, const Results& results) {
+  ESCROW_ASSIGN_OR_RETURN(std::string text, ReadPage(page));
+  if (results.soak) ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "soak", SoakBlock(results)));
+  if (results.comparison) {
+    ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "comparison", ComparisonBlock(results)));
+    ESCROW_RETURN_IF_ERROR(
+        ReplaceFile(page.parent_path() / kChartFile, Chart(*results.comparison)));
+  }
+  return ReplaceFile(page, text);
+}
+
+}  // namespace escrow::bench

@@ -1,0 +1,150 @@
+#include "tools/bench/compare/rounds.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "common/status_macros.h"
+#include "tools/bench/compare/tables.h"
+#include "tools/bench/run.h"
+
+namespace escrow::bench {
+namespace {
+
+absl::Status CheckCounts(const Report& report) {
+  const double committed = report.Find("committed").value_or(0);
+  if (committed == 0) return absl::InternalError("nothing was committed; raise --duration");
+  for (const char* count : {"stored", "delivered"}) {
+    const double found = report.Find(count).value_or(committed);
+    if (found == committed) continue;
+    return absl::DataLossError(
+        absl::StrFormat("%.0f were committed, but %.0f %s", committed, found, count));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Blame(const std::string& whom, const absl::Status& status) {
+  if (WasInterrupted()) return absl::CancelledError("interrupted");
+  return status.ok() ? status
+                     : absl::Status(status.code(), absl::StrCat(whom, ": ", status.message()));
+}
+
+absl::StatusOr<Report> MeasureAndCheck(Contender& contender, const Workload& workload,
+                                       const Way& way, std::chrono::milliseconds duration) {
+  absl::StatusOr<Report> report = contender.Measure(workload, way, duration);
+  ESCROW_RETURN_IF_ERROR(Blame(absl::StrCat(contender.label().title, ", ", workload.title),
+                               report.ok() ? CheckCounts(*report) : report.status()));
+  return report;
+}
+
+std::string Remarks(const Report& report) {
+  std::string text;
+  const auto add = [&](const char* figure, const auto& format) {
+    if (const std::optional<double> value = report.Find(figure)) {
+      absl::StrAppendFormat(&text, format, *value);
+    }
+  };
+  using Format = absl::ParsedFormat<'f'>;
+  add("p99_ms", Format(", p99 %.1f ms"));
+  add("delivery_p99_ms", Format(", to the consumer %.1f ms"));
+  add("lag_at_end", Format(", lag %.0f"));
+  add("recycled_percent", Format(", %.0f%% recycled"));
+  return text;
+}
+
+class Rounds {
+ public:
+  Rounds(const CompareOptions& options, std::ostream& progress)
+      : options_(options), progress_(progress) {
+    for (const Row& row : AllRows()) {
+      if (!IsChosen(options.rows, row.name)) continue;
+      comparison_.rows.push_back(row);
+      if (std::ranges::count(comparison_.workloads, row.workload.name, &Workload::name) == 0) {
+        comparison_.workloads.push_back(row.workload);
+      }
+    }
+  }
+
+  absl::Status Enter(Contender& contender) {
+    const Contender::Label label = contender.label();
+    const auto takes = [&](const Workload& workload) { return contender.Takes(workload); };
+    if (!IsChosen(options_.contenders, label.name) ||
+        std::ranges::none_of(comparison_.workloads, takes)) {
+      return absl::OkStatus();
+    }
+    progress_ << "Starting: " << label.title << '\n';
+    const absl::StatusOr<std::string> version = contender.Start();
+    ESCROW_RETURN_IF_ERROR(Blame(label.title, version.status()));
+    if (!version->empty()) comparison_.versions.push_back(*version);
+    comparison_.contenders.push_back(label);
+    entered_.push_back(&contender);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Comparison> Play() {
+    if (entered_.empty()) {
+      return absl::InvalidArgumentError("none of these --contenders takes any of these --rows");
+    }
+    for (std::uint32_t round = 1; round <= options_.rounds; ++round) {
+      for (const Workload& workload : comparison_.workloads) {
+        progress_ << "Round " << round << " of " << options_.rounds << ": " << workload.title
+                  << '\n';
+        for (Contender* contender : entered_) {
+          if (contender->Takes(workload)) ESCROW_RETURN_IF_ERROR(Turn(*contender, workload));
+        }
+      }
+    }
+    return comparison_;
+  }
+
+ private:
+  absl::Status Turn(Contender& contender, const Workload& workload) {
+    Cell& cell = comparison_.cells[{workload.name, contender.label().name}];
+    if (cell.rounds.empty()) ESCROW_RETURN_IF_ERROR(ChooseWay(contender, workload, cell));
+    ESCROW_ASSIGN_OR_RETURN(const Report report,
+                            MeasureAndCheck(contender, workload, cell.way, options_.duration));
+    Show(contender, report, Remarks(report));
+    cell.rounds.push_back(report);
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseWay(Contender& contender, const Workload& workload, Cell& cell) {
+    const std::vector<Way> ways = contender.WaysFor(workload);
+    cell.way = ways.front();
+    if (ways.size() == 1) return absl::OkStatus();
+    double best = 0;
+    for (const Way& way : ways) {
+      ESCROW_ASSIGN_OR_RETURN(const Report trial,
+                              MeasureAndCheck(contender, workload, way, options_.duration / 3));
+      Show(contender, trial, ", in a trial with " + way.text);
+      const double rate = cell.trials.emplace_back(way.text, *trial.Find("per_second")).second;
+      if (rate > best) cell.way = way;
+      best = std::max(best, rate);
+    }
+    return absl::OkStatus();
+  }
+
+  void Show(const Contender& contender, const Report& report, const std::string& remarks) {
+    progress_ << absl::StrFormat("  %-28s%9s/s%s\n", contender.label().title,
+                                 Rounded(*report.Find("per_second")), remarks);
+  }
+
+  const CompareOptions& options_;
+  std::ostream& progress_;
+  std::vector<Contender*> entered_;
+  Comparison comparison_;
+};
+
+}  // namespace
+
+absl::StatusOr<Comparison> RunRounds(const CompareOptions& options,
+                                     std::span<const std::unique_ptr<Contender>> contenders,
+                                     std::ostream& progress) {
+  Rounds rounds(options, progress);
+  for (const std::unique_ptr<Contender>& contender : contenders) {
+    ESCROW_RETURN_IF_ERROR(rounds.Enter(*contender));
+  }
+  return rounds.Play();
+}
+
+}  // namespace escrow::bench
