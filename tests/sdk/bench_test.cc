@@ -103,6 +103,15 @@ TEST_F(BenchTest, AtAFixedRateAStallCountsAgainstAllThatFellDueInIt) {
   EXPECT_THAT(bench.err(), HasSubstr("the rate of 100/s was not kept"));
 }
 
+TEST_F(BenchTest, ARateOutOfReachIsGivenUpWithWhatWasCommitted) {
+  const ProcessResult result =
+      RunProcess(BenchCommand(broker.address(), {"--topic", "orders", "--rate", "10000000",
+                                                 "--in-flight", "1", "--size", "8", "--json"}));
+  EXPECT_EQ(result.exit_code, 1);
+  EXPECT_THAT(result.err, HasSubstr("fell 10s behind its schedule; lower --rate"));
+  EXPECT_THAT(result.out, HasSubstr(Member("committed", Bodies().size())));
+}
+
 TEST(BenchUsageTest, ExitCodesTellBadUsageFromAnAbsentBroker) {
   const ReservedPort dead;
   const ProcessResult absent = RunProcess(BenchCommand(dead.address(), {"--json"}));

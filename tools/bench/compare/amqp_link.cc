@@ -41,7 +41,7 @@ absl::Status AmqpStatus(const char* what, const amqp_rpc_reply_t& reply) {
 
 }  // namespace
 
-absl::StatusOr<AmqpLink> AmqpLink::Open(int port, std::uint32_t channels) {
+absl::StatusOr<AmqpLink> AmqpLink::Open(int port, amqp_channel_t channels) {
   AmqpLink link;
   amqp_connection_state_t state = link.state_.get();
   const timeval patience{.tv_sec = kHeartbeatSeconds};

@@ -25,7 +25,7 @@ class AmqpLink {
   };
 
   // With the channels from 1 to `channels` open.
-  static absl::StatusOr<AmqpLink> Open(int port, std::uint32_t channels = 1);
+  static absl::StatusOr<AmqpLink> Open(int port, amqp_channel_t channels = 1);
 
   std::string ServerVersion() const;
   int socket() const { return amqp_get_sockfd(state_.get()); }

@@ -96,11 +96,13 @@ void AddOptions(CLI::App& app, CompareOptions& options) {
 
 // One turn's data is deleted before the next turn, and the peers keep up to a GiB of log.
 absl::Status CheckDisk(const CompareOptions& options) {
-  const std::uint64_t turn = options.duration.count() * kGiB / 2 / 1000;
+  const auto written_in = [](std::chrono::milliseconds time) -> std::uint64_t {
+    return time.count() * kMiB / 2;
+  };
+  const std::uint64_t turn = std::max(written_in(options.duration), options.retention_size);
+  const std::uint64_t soak = std::min(written_in(options.soak), kSoakRetention);
   const std::uint64_t needed =
-      std::max(HasRounds(options) ? std::max(turn, options.retention_size) : 0,
-               HasSoak(options) ? kSoakRetention : 0) +
-      2 * kGiB;
+      2 * kGiB + std::max(HasRounds(options) ? turn : 0, HasSoak(options) ? soak : 0);
   std::error_code ignored;
   if (std::filesystem::space(options.directory, ignored).available < needed) {
     return absl::ResourceExhaustedError("this run needs " + FormatByteSize(needed) + " free in " +

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <fstream>
+#include <map>
 #include <sstream>
 
 #include "absl/strings/str_cat.h"
@@ -64,15 +65,19 @@ std::string Wrapped(const std::string& paragraph, const std::string& indent = ""
 }
 
 std::string MethodOf(const Comparison& comparison, const Contender::Label& contender) {
-  std::vector<std::string> choices;
+  std::map<std::string, std::vector<std::string>> rows_by_way;
   for (const Workload& workload : comparison.workloads) {
     const Cell* cell = comparison.Find(workload, contender.name);
     if (cell == nullptr || cell->trials.empty()) continue;
-    choices.push_back(absl::StrCat(cell->way.text, " (", workload.title, ")"));
+    rows_by_way[cell->way.text].push_back("`" + workload.name + "`");
   }
   std::string text = absl::StrCat("- **", contender.title, "** ", contender.method);
-  if (!choices.empty())
-    absl::StrAppend(&text, " Fastest here: ", absl::StrJoin(choices, "; "), ".");
+  const auto add = [](std::string* out, const auto& way) {
+    absl::StrAppend(out, way.first, " for ", absl::StrJoin(way.second, ", "));
+  };
+  if (!rows_by_way.empty()) {
+    absl::StrAppend(&text, " The fastest was used: ", absl::StrJoin(rows_by_way, "; ", add), ".");
+  }
   return Wrapped(text, "  ");
 }
 

@@ -20,10 +20,9 @@ class RabbitMq final : public Contender {
         "rabbitmq", "RabbitMQ tx",
         "publishes one persistent message to a durable classic queue and awaits `tx.commit`, on a "
         "channel for each transaction in flight, with the server's default settings. That is one "
-        "round trip and "
-        "one sync, with no half. Its consumer acknowledges 128 at a time. The channels get a short "
-        "trial on "
-        "one connection, on several, and on one each (256 at most)."};
+        "round trip and one sync, with no half. Its consumer acknowledges 128 at a time, and a "
+        "message that is acknowledged first need not be synced. The channels get a short trial on "
+        "one connection (4 for 4,096), on eight times as many, and on one each (256 at most)."};
   }
 
   bool Takes(const Workload& workload) const override { return workload.rate == 0; }

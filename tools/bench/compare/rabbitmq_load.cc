@@ -23,7 +23,7 @@ class Publishers {
       : workload_(workload), body_(RandomBody(workload.size)) {}
 
   absl::Status Connect(int port, std::uint32_t connections) {
-    channels_ = workload_.in_flight / connections;
+    channels_ = static_cast<amqp_channel_t>(workload_.in_flight / connections);
     while (links_.size() < connections && !WasInterrupted()) {
       ESCROW_ASSIGN_OR_RETURN(AmqpLink link, AmqpLink::Open(port, channels_));
       for (amqp_channel_t channel = 1; channel <= channels_; ++channel) {
@@ -76,7 +76,7 @@ class Publishers {
 
   const Workload& workload_;
   const std::string body_;
-  std::uint32_t channels_ = 0;
+  amqp_channel_t channels_ = 0;
   std::vector<AmqpLink> links_;
   std::vector<pollfd> sockets_;
   std::uint64_t under_way_ = 0;

@@ -1,5 +1,8 @@
 #include "tools/bench/compare/rounds.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -35,6 +38,13 @@ absl::StatusOr<Report> MeasureAndCheck(Contender& contender, const Workload& wor
   ESCROW_RETURN_IF_ERROR(Blame(absl::StrCat(contender.label().title, ", ", workload.title),
                                report.ok() ? CheckCounts(*report) : report.status()));
   return report;
+}
+
+// So that the file system does not finish deleting one turn's data during the next.
+void SettleDeletions(const std::string& directory) {
+  const int file = ::open(directory.c_str(), O_RDONLY | O_CLOEXEC);
+  ::fsync(file);
+  ::close(file);
 }
 
 std::string Remarks(const Report& report) {
@@ -99,6 +109,7 @@ class Rounds {
 
  private:
   absl::Status Turn(Contender& contender, const Workload& workload) {
+    SettleDeletions(options_.directory);
     Cell& cell = comparison_.cells[{workload.name, contender.label().name}];
     if (cell.rounds.empty()) ESCROW_RETURN_IF_ERROR(ChooseWay(contender, workload, cell));
     ESCROW_ASSIGN_OR_RETURN(const Report report,

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <sstream>
 #include <thread>
@@ -89,9 +90,11 @@ absl::StatusOr<pid_t> Sandbox::Launch(const Command& command, const std::string&
   return child;
 }
 
-absl::Status Sandbox::Failure(const std::string& what) const {
-  return absl::InternalError(what + " (tools/compare.sh installs what it needs)" +
-                             EndOfLog("The program", directory_ / "log"));
+absl::Status Sandbox::Failure(const Command& command, const std::string& how) const {
+  const std::string& program = *std::ranges::find_if(
+      command, [](const std::string& word) { return word.find('=') == std::string::npos; });
+  return absl::InternalError(
+      absl::StrCat(program, " ", how, EndOfLog("The server", directory_ / "log")));
 }
 
 absl::StatusOr<std::string> Sandbox::Execute(const Command& command) const {
@@ -103,7 +106,7 @@ absl::StatusOr<std::string> Sandbox::Execute(const Command& command) const {
   }
   int status = 0;
   ::waitpid(child, &status, 0);
-  if (status != 0) return Failure("a command failed");
+  if (status != 0) return Failure(command, "failed");
   std::ostringstream output;
   output << std::ifstream(directory_ / "output").rdbuf();
   return output.str();
@@ -116,7 +119,7 @@ absl::Status Sandbox::Serve(const Command& command, absl::FunctionRef<bool()> is
   const Clock::time_point deadline = Clock::now() + kLongestStart;
   while (!is_ready()) {
     if (WasInterrupted() || HasEnded(child) || Clock::now() > deadline) {
-      return Failure("the server did not start");
+      return Failure(command, "did not start; tools/compare.sh installs what it needs");
     }
     std::this_thread::sleep_for(5 * kChildPoll);
   }

@@ -47,7 +47,7 @@ class Sandbox {
 
   absl::StatusOr<pid_t> Launch(const Command& command, const std::string& output,
                                int stop_signal) const;
-  absl::Status Failure(const std::string& what) const;
+  absl::Status Failure(const Command& command, const std::string& how) const;
 
   std::filesystem::path directory_;
   bool as_nobody_ = false;

@@ -23,7 +23,8 @@ absl::Status WatchParts(const BrokerChild& broker, const TxnOptions& load,
   Clock::time_point counted_at = started_at;
   std::uint64_t counted = 0;
   while (soak.parts.size() < Soaked::kParts) {
-    const auto until = started_at + load.duration * (soak.parts.size() + 1) / Soaked::kParts;
+    const Clock::time_point until =
+        started_at + load.duration * (std::ssize(soak.parts) + 1) / std::int64_t{Soaked::kParts};
     if (running.wait_until(until) == std::future_status::ready) {
       ESCROW_RETURN_IF_ERROR(running.get().status);
     }

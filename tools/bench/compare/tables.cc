@@ -33,7 +33,7 @@ std::string Markdown(const std::vector<TableLine>& lines) {
 
 std::string SpreadText(const std::optional<Spread>& spread, const char* unit = "") {
   if (!spread) return "";
-  const std::string median = Rounded(spread->median) + unit;
+  std::string median = Rounded(spread->median) + unit;
   if (spread->least == spread->most) return median;
   return absl::StrCat(median, " (", Rounded(spread->least), " to ", Rounded(spread->most), ")");
 }
@@ -69,11 +69,13 @@ std::string TargetText(const Row& row) {
 }
 
 std::string TargetsTable(const Comparison& comparison) {
-  std::vector<TableLine> lines = {{"", "Escrow", "Against RabbitMQ", "Target", "Result"}};
+  std::vector<TableLine> lines = {
+      {"Row", "Load", "Escrow", "Against RabbitMQ", "Target", "Result"}};
   for (const Row& row : comparison.rows) {
     const Judgement judgement = comparison.Judge(row);
     if (!judgement.figure) continue;
-    lines.push_back({row.title, SpreadText(judgement.figure, UnitOf(row.target.kind)),
+    lines.push_back({"`" + row.name + "`", row.title,
+                     SpreadText(judgement.figure, UnitOf(row.target.kind)),
                      judgement.times_rabbitmq ? Rounded(*judgement.times_rabbitmq) + " x" : "",
                      TargetText(row), VerdictText(judgement)});
   }
