@@ -1,6 +1,7 @@
 // escrow-compare, which tools/compare.sh builds and runs. This file has the flags.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 #include <iostream>
 
 #include "absl/synchronization/mutex.h"
@@ -119,6 +120,8 @@ absl::Status MeasureAll(Results& results) {
   const CompareOptions& options = results.options;
   ESCROW_RETURN_IF_ERROR(CheckDisk(options));
   CatchInterrupts();
+  // A reader of the progress that goes away must not keep the directories from being removed.
+  std::signal(SIGPIPE, SIG_IGN);
   const Orphanage orphanage;
   if (HasRounds(options)) {
     ESCROW_ASSIGN_OR_RETURN(results.comparison,

@@ -1,5 +1,7 @@
 #include "tools/bench/compare/page.h"
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <fstream>
 #include <map>
@@ -115,6 +117,9 @@ std::string SoakBlock(const Results& results) {
 }  // namespace
 
 absl::Status CheckPage(const std::filesystem::path& page) {
+  if (::access(absolute(page).parent_path().c_str(), W_OK) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot write beside " + page.string());
+  }
   ESCROW_ASSIGN_OR_RETURN(std::string text, ReadPage(page));
   ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "comparison", ""));
   return ReplaceBlock(text, "soak", "");

@@ -9,7 +9,7 @@
 
 namespace escrow::bench {
 
-// Whether the page can be read and has both blocks.
+// Whether the page can be rewritten, and has both blocks.
 absl::Status CheckPage(const std::filesystem::path& page);
 
 // Rewrites the block of each thing that was measured, and with the comparison's also
