@@ -129,7 +129,7 @@ TEST(CompareSoak, TheLastMinuteIsJudgedAgainstTheSecond) {
 
 TEST_F(CompareResults, EachBlockOfThePageIsRewrittenByItself) {
   const testing::TempDir dir;
-  const std::filesystem::path page = dir.path() / "page.md";
+  const std::filesystem::path page = dir.path() / "page";
   testing::WriteFile(
       page,
       "before\n<!-- comparison: begin -->\nstale\n<!-- comparison: end -->\nbetween\n"
