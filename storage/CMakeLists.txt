@@ -11,6 +11,7 @@ escrow_library(escrow_storage
   log_surgery.cc
   log_tail.cc
   log_walk.cc
+  padding.cc
   segment.cc
   segment_reader.cc)
 target_link_libraries(escrow_storage

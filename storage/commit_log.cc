@@ -91,7 +91,7 @@ absl::Status CommitLog::Recover(const std::vector<Segment>& segments, LogPositio
   const Segment& last = segments.back();
   id_ = last.log_id;
   ESCROW_ASSIGN_OR_RETURN(const auto file, files_.Open(last.path, OpenMode::kWrite));
-  active_ = std::make_shared<const OpenSegment>(OpenSegment{last, file});
+  Activate(last, file);
   for (const Segment& segment : segments) segments_[segment.base].segment = segment;
   segments_[last.base].open = active_;
 
@@ -149,6 +149,11 @@ std::string CommitLog::EndMark(LogPosition frame_start, std::uint32_t salt) cons
   return mark;
 }
 
+void CommitLog::Activate(Segment segment, std::shared_ptr<File> file) {
+  active_ = std::make_shared<const OpenSegment>(OpenSegment{std::move(segment), std::move(file)});
+  padding_.ChangeFile();
+}
+
 absl::Status CommitLog::StartSegment(std::int64_t now_ms) {
   const Segment segment{.path = SegmentPath(options_.directory, tail_.end),
                         .base = tail_.end,
@@ -170,14 +175,16 @@ absl::Status CommitLog::StartSegment(std::int64_t now_ms) {
   ESCROW_RETURN_IF_ERROR(files_.SyncDirectory(options_.directory));
   ESCROW_ASSIGN_OR_RETURN(file, files_.Open(segment.path, OpenMode::kWrite));
 
-  active_ = std::make_shared<const OpenSegment>(OpenSegment{segment, std::move(file)});
+  Activate(segment, std::move(file));
   const std::lock_guard lock(mutex_);
   segments_[segment.base] = {segment, active_};
   return absl::OkStatus();
 }
 
 absl::Status CommitLog::WriteAndSync(LogPosition position, absl::string_view bytes) {
-  if (failure_.ok()) failure_ = active_->file->Write(active_->segment.FileOffset(position), bytes);
+  const std::uint64_t offset = active_->segment.FileOffset(position);
+  if (failure_.ok()) failure_ = active_->file->Write(offset, bytes);
+  if (failure_.ok()) failure_ = padding_.Follow(*active_->file, offset, bytes.size());
   if (failure_.ok()) failure_ = active_->file->Sync();
   return failure_;
 }

@@ -18,6 +18,7 @@
 #include "storage/file_system.h"
 #include "storage/log_options.h"
 #include "storage/log_tail.h"
+#include "storage/padding.h"
 #include "storage/segment_reader.h"
 
 namespace escrow::storage {
@@ -115,6 +116,7 @@ class CommitLog {
   absl::Status Recover(const std::vector<Segment>& segments, LogPosition known_durable);
   absl::Status SetTornTailAside();
   absl::Status AdoptSpares();
+  void Activate(Segment segment, std::shared_ptr<File> file);
   absl::Status StartSegment(std::int64_t now_ms);
   absl::Status RemoveSegmentsFrom(LogPosition base);
   absl::Status WriteAndSync(LogPosition position, absl::string_view bytes);
@@ -128,6 +130,7 @@ class CommitLog {
   // The writer's own.
   std::mt19937_64 random_;
   std::shared_ptr<const OpenSegment> active_;
+  Padding padding_{options_.segment_size};
   absl::Status failure_;
 
   // Guards what follows. It is never held across a write or a sync.

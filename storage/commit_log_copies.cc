@@ -143,7 +143,7 @@ absl::Status CommitLog::TruncateAfter(const BatchHeader& last) {
   // The later frames go before the new end is marked, or they would prove it to be damage.
   ESCROW_RETURN_IF_ERROR(file->Truncate(segment.FileOffset(last.end())));
   ESCROW_RETURN_IF_ERROR(file->Sync());
-  active_ = std::make_shared<const OpenSegment>(OpenSegment{segment, file});
+  Activate(segment, file);
   {
     const std::lock_guard lock(mutex_);
     segments_.erase(segments_.upper_bound(segment.base), segments_.end());

@@ -7,6 +7,7 @@
 #include "common/status_macros.h"
 #include "storage/coding.h"
 #include "storage/log_tail.h"
+#include "storage/padding.h"
 #include "storage/segment_reader.h"
 
 namespace escrow::storage {
@@ -36,6 +37,23 @@ absl::StatusOr<std::optional<std::uint32_t>> RecoverSalt(Segment segment,
     if (second) return segment.salt;
   }
   return std::nullopt;
+}
+
+// Where the end mark of the last segment would be: at the end of the file, or before its padding.
+absl::StatusOr<LogPosition> GuessEndMark(const Segment& segment, File& file, std::uint64_t size) {
+  constexpr std::uint64_t kEmptySize = kSegmentHeaderSize + kBatchHeaderSize;
+  const LogPosition last = segment.base + (std::max(size, kEmptySize) - kEmptySize);
+  const LogPosition from =
+      segment.base + ((last - segment.base) - std::min(last - segment.base, Padding::kMostBytes));
+  ESCROW_ASSIGN_OR_RETURN(const std::string bytes,
+                          file.Read(segment.FileOffset(from), last - from + kBatchHeaderSize));
+  // The mark itself may end in zeros.
+  const std::size_t used = bytes.find_last_not_of('\0') + 1;
+  for (std::size_t at = used - std::min(used, kBatchHeaderSize);
+       at < used && at + kBatchHeaderSize <= bytes.size(); ++at) {
+    if (Load<std::uint64_t>(&bytes[at + 8]) == ToInteger(from + at)) return from + at;
+  }
+  return last;
 }
 
 // The intact items that can be reached from the start of `bytes`.
@@ -214,8 +232,7 @@ absl::Status WalkLog(FileSystem& files, const WalkOptions& options, LogSurvey& s
     ESCROW_ASSIGN_OR_RETURN(const std::uint64_t size, file->Size());
     LogPosition durable = options.known_durable;
     if (damaged[i]) {
-      constexpr std::uint64_t kEmptySize = kSegmentHeaderSize + kBatchHeaderSize;
-      const LogPosition last = segment.base + (std::max(size, kEmptySize) - kEmptySize);
+      ESCROW_ASSIGN_OR_RETURN(const LogPosition last, GuessEndMark(segment, *file, size));
       ESCROW_ASSIGN_OR_RETURN(const auto salt, RecoverSalt(segment, file, limit.value_or(last)));
       segment.salt = salt.value_or(0);
       // Without the salt nothing shows how far the writes had come.
