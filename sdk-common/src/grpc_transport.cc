@@ -71,6 +71,7 @@ struct Stream {
   std::string abort_cause;
   bool open = false;
   bool writing = false;
+  bool owes_read = false;
   bool finished = false;
 };
 
@@ -121,12 +122,15 @@ class GrpcTransport final : public Transport {
   bool TakeFrame(google::protobuf::MessageLite& frame) override {
     grpc::ByteBuffer bytes;
     bytes.Swap(&stream_->incoming);
-    Read();
+    stream_->owes_read = true;
     grpc::ProtoBufferReader reader(&bytes);
     return reader.status().ok() && frame.ParseFromZeroCopyStream(&reader);
   }
 
   Event Wait(std::chrono::steady_clock::time_point until) override {
+    // Not sooner: gRPC answers a read with a packet that widens the window, unless a write since
+    // the last frame has carried that along.
+    if (has_stream() && std::exchange(stream_->owes_read, false)) Read();
     void* tag = nullptr;
     bool ok = false;
     if (queue_.AsyncNext(&tag, &ok, ToTimespec(until)) != grpc::CompletionQueue::GOT_EVENT) {

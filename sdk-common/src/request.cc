@@ -31,4 +31,8 @@ void Request::AppendTo(std::string& frame, RequestId id) const {
   frame.append(encoded);
 }
 
+void MarkAlone(std::string& frame) {
+  frame += {static_cast<char>(VarintTag(v1::ClientFrame::kAloneFieldNumber)), '\1'};
+}
+
 }  // namespace escrow::sdk

@@ -50,4 +50,7 @@ struct Request {
   bool stages_messages = false;
 };
 
+// Sets `alone` in an encoded v1::ClientFrame.
+void MarkAlone(std::string& frame);
+
 }  // namespace escrow::sdk

@@ -10,8 +10,9 @@
 namespace escrow::sdk {
 namespace {
 
-constexpr std::size_t kFrameBytes = kMiB;
-constexpr std::size_t kFrameCommands = 16384;
+// Small enough that the client, the broker and its disk can each work on another.
+constexpr std::size_t kFrameBytes = 256 * kKiB;
+constexpr std::size_t kFrameCommands = 512;
 // Finding what is overdue takes a pass over all entries, so it is done no more often than this.
 constexpr std::chrono::milliseconds kExpiryStep(10);
 constexpr std::chrono::milliseconds kFirstPause(5);
@@ -102,6 +103,7 @@ std::string RequestTable::TakeFrame() {
   std::string frame;
   frame.reserve(bytes);
   for (const auto& [id, request] : taken) request->AppendTo(frame, id);
+  if (!taken.empty() && taken.size() == entries_.size()) MarkAlone(frame);
   return frame;
 }
 

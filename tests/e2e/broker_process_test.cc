@@ -104,6 +104,29 @@ TEST(BrokerProcessTest, AHalfClosedStreamGetsItsRepliesAndAMalformedOneAnError) 
   }
 }
 
+TEST(BrokerProcessTest, FramesThatClaimToBeAloneAreAllAnsweredEvenBehindAWaitingPull) {
+  constexpr int kSends = 20;
+  const BrokerProcess broker;
+  Broker stub(ChannelTo(broker.address()));
+  PatientContext context;
+  const auto stream = stub.Session(&context);
+  const auto write = [&](const std::string& commands) {
+    EXPECT_TRUE(stream->Write(FromText<v1::ClientFrame>("alone: true " + commands)));
+  };
+  write("commands { pull { group: 'g' topic: 'idle' wait_ms: 300000 } }");
+  write("");
+  for (int i = 0; i < kSends; ++i) write("commands { send { messages { topic: 't' } } }");
+  stream->WritesDone();
+
+  std::vector<v1::Reply::ResponseCase> answers;
+  for (v1::ServerFrame frame; stream->Read(&frame);) {
+    for (const v1::Reply& reply : frame.replies()) answers.push_back(reply.response_case());
+  }
+  EXPECT_TRUE(stream->Finish().ok());
+  EXPECT_EQ(std::ranges::count(answers, v1::Reply::kSend), kSends);
+  EXPECT_EQ(std::ranges::count(answers, v1::Reply::kPull), 1);
+}
+
 TEST(BrokerProcessTest, ServesHealthAndReflection) {
   using grpc::health::v1::Health;
   const BrokerProcess broker;

@@ -63,14 +63,36 @@ TEST_F(RequestTableTest, DecisionsOvertakeQueuedSends) {
 }
 
 TEST_F(RequestTableTest, FramesAreBoundedButTakeAnyOneRequest) {
-  const RequestId first = AddSend(500'000);
-  const RequestId second = AddSend(500'000);
+  const RequestId first = AddSend(100'000);
+  const RequestId second = AddSend(100'000);
+  const RequestId third = AddSend(100'000);
   const RequestId huge = AddSend(4'000'000);
-  for (int i = 0; i < 16'385; ++i) AddSend();
+  for (int i = 0; i < 513; ++i) AddSend();
   EXPECT_THAT(NextFrame(), ElementsAre(first, second));
+  EXPECT_THAT(NextFrame(), ElementsAre(third));
   EXPECT_THAT(NextFrame(), ElementsAre(huge));
-  EXPECT_THAT(NextFrame(), SizeIs(16'384));
+  EXPECT_THAT(NextFrame(), SizeIs(512));
   EXPECT_THAT(NextFrame(), SizeIs(1));
+}
+
+TEST_F(RequestTableTest, AFrameIsAloneOnlyIfNoOtherRequestIsSentOrQueued) {
+  const auto next_is_alone = [&] {
+    v1::ClientFrame frame;
+    EXPECT_TRUE(frame.ParseFromString(table.TakeFrame()));
+    return frame.alone();
+  };
+  const RequestId first = AddSend();
+  EXPECT_TRUE(next_is_alone());
+  EXPECT_EQ(table.TakeFrame(), "");
+
+  const RequestId second = AddSend();
+  EXPECT_FALSE(next_is_alone());
+
+  Refuse(first, v1::Error::TOO_LARGE);
+  Refuse(second, v1::Error::TOO_LARGE);
+  AddSend(200'000);
+  AddSend(200'000);
+  EXPECT_FALSE(next_is_alone());
 }
 
 TEST_F(RequestTableTest, ANewStreamGetsTheUnansweredInOrder) {
