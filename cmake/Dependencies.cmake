@@ -29,3 +29,13 @@ pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
+pkg_check_modules(tcmalloc REQUIRED IMPORTED_TARGET libtcmalloc_minimal)
+
+# A sanitizer brings an allocator of its own.
+function(escrow_use_tcmalloc program)
+  if(ESCROW_SANITIZE)
+    return()
+  endif()
+  target_compile_definitions(${program} PRIVATE ESCROW_TCMALLOC)
+  target_link_libraries(${program} PRIVATE PkgConfig::tcmalloc)
+endfunction()

@@ -1,6 +1,7 @@
 escrow_executable(escrow-broker
   access.cc
   access_wiring.cc
+  allocator.cc
   cluster/etcd_client.cc
   cluster/etcd_registry.cc
   cluster/grpc_links.cc
@@ -35,3 +36,4 @@ target_link_libraries(escrow-broker PRIVATE
   escrow_cluster escrow_rocketmq_api escrow_health_service escrow_link_service
   absl::synchronization CLI11::CLI11 OpenSSL::SSL
   PkgConfig::glog PkgConfig::httplib PkgConfig::prometheus PkgConfig::toml ${GRPC_REFLECTION_LIBRARY})
+escrow_use_tcmalloc(escrow-broker)

@@ -1,5 +1,4 @@
 #include <glog/logging.h>
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <iostream>
@@ -26,11 +25,6 @@ void PrepareProcess(const char* program) {
   WatchStopSignals();
   // Debian builds Abseil with this on, and gRPC pays for it at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // Frames and batches come and go by the megabyte; fresh pages for each would cost more than they
-  // do.
-  ::mallopt(M_MMAP_THRESHOLD, 32 * kMiB);
-  ::mallopt(M_TRIM_THRESHOLD, 64 * kMiB);
-  ::mallopt(M_ARENA_MAX, 2);
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     ::setrlimit(RLIMIT_NOFILE, &files);

@@ -5,7 +5,6 @@
 #include <iostream>
 #include <string>
 
-#include "absl/synchronization/mutex.h"
 #include "common/units.h"
 #include "escrow/errors.h"
 #include "escrow/message.h"
@@ -13,6 +12,7 @@
 #include "tools/bench/cluster.h"
 #include "tools/bench/failover.h"
 #include "tools/bench/flags.h"
+#include "tools/bench/grpc_tuning.h"
 #include "tools/bench/report.h"
 #include "tools/bench/scale/scale.h"
 #include "tools/bench/txn.h"
@@ -257,8 +257,7 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }
-  // Debian's Abseil tracks the order of all locks, which slows gRPC down.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  TuneGrpcForClients();
   if (batch_command.parsed()) return Present(RunBatch(batch), json);
   if (cluster_command.parsed()) return Present(RunCluster(cluster), json);
   if (failover_command.parsed()) return Present(RunFailover(failover), json);

@@ -9,6 +9,7 @@ BUILD_PACKAGES=(
   libcli11-dev
   libcpp-httplib-dev
   libgoogle-glog-dev
+  libgoogle-perftools-dev
   libgrpc++-dev
   libisal-dev
   libleveldb-dev

@@ -4,7 +4,6 @@
 #include <csignal>
 #include <iostream>
 
-#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "common/status_macros.h"
@@ -17,6 +16,7 @@
 #include "tools/bench/compare/soak.h"
 #include "tools/bench/compare/tables.h"
 #include "tools/bench/flags.h"
+#include "tools/bench/grpc_tuning.h"
 #include "tools/bench/run.h"
 
 namespace escrow::bench {
@@ -179,12 +179,12 @@ int CompareMain(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }
-  // Debian's Abseil tracks the order of all locks, which slows gRPC down.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   if (!serve_on.empty()) {
+    IgnoreLockOrder();
     ServeBareGrpc(serve_on);
     return kExitFailed;
   }
+  TuneGrpcForClients();
   const absl::Status status = Compare(options, page, json);
   if (status.ok()) return 0;
   std::cerr << "escrow-compare: " << status.message() << '\n';
