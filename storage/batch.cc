@@ -46,13 +46,18 @@ std::optional<BatchHeader> BatchHeader::Decode(absl::string_view bytes, LogPosit
 
 void Batch::Reset(LogPosition position, std::uint64_t epoch, std::uint64_t index) {
   header_ = {.position = position, .epoch = epoch, .index = index, .frame_start = position};
-  bytes_.resize(2 * kBatchHeaderSize);
+}
+
+void Batch::ReleaseMemory() {
+  bytes_.resize(frame_size());
+  bytes_.shrink_to_fit();
 }
 
 Extent Batch::Add(ItemKind kind, std::size_t size, absl::FunctionRef<void(char*)> fill) {
   CHECK_LE(header_.length + kItemHeaderSize + size, kMaxBatchLength);
   const Extent extent{header_.end(), static_cast<std::uint32_t>(kItemHeaderSize + size)};
-  bytes_.resize(bytes_.size() + extent.size);
+  if (const std::size_t needed = frame_size() + extent.size; bytes_.size() < needed)
+    bytes_.resize(needed);
   char* item = &bytes_[extent.position - header_.position];
   fill(item + kItemHeaderSize);
   Store(item, static_cast<std::uint32_t>(size << 1 | (kind == ItemKind::kBody ? 1 : 0)));
@@ -78,8 +83,8 @@ absl::string_view Batch::Frame(std::uint32_t salt) {
                              .epoch = header_.epoch,
                              .index = header_.index + 1,
                              .frame_start = header_.position};
-  end_mark.Encode(salt, &bytes_[bytes_.size() - kBatchHeaderSize]);
-  return bytes_;
+  end_mark.Encode(salt, &bytes_[frame_size() - kBatchHeaderSize]);
+  return {bytes_.data(), frame_size()};
 }
 
 std::optional<Item> DecodeItem(absl::string_view bytes, LogPosition position) {

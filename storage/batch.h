@@ -49,7 +49,7 @@ class Batch {
  public:
   // Starts over, keeping the memory.
   void Reset(LogPosition position, std::uint64_t epoch, std::uint64_t index);
-  void ReleaseMemory() { bytes_.shrink_to_fit(); }
+  void ReleaseMemory();
 
   // `fill` writes exactly `size` bytes.
   Extent Add(ItemKind kind, std::size_t size, absl::FunctionRef<void(char*)> fill);
@@ -67,8 +67,11 @@ class Batch {
   absl::string_view Frame(std::uint32_t salt);
 
  private:
+  std::size_t frame_size() const { return header_.length + (2 * kBatchHeaderSize); }
+
   BatchHeader header_;
-  // Room for the header, the items, and room for the end mark.
+  // Room for the header, the items, and room for the end mark. Then what earlier batches have left,
+  // so that the room need not be zeroed again.
   std::string bytes_ = std::string(2 * kBatchHeaderSize, '\0');
 };
 

@@ -25,8 +25,23 @@ absl::StatusOr<std::optional<IndexMark>> Index::StoredMark() {
   return value ? rows::DecodeMark(*value) : std::nullopt;
 }
 
+std::vector<Slot>& Index::RunOf(PageId id) {
+  for (const RecentRun& recent : recent_) {
+    if (recent.slots != nullptr && recent.id == id) return *recent.slots;
+  }
+  const auto [run, is_new] = newest_.runs.try_emplace(id);
+  // A series that has filled one page within a layer is likely to fill the next.
+  if (is_new && run != newest_.runs.begin() && std::prev(run)->first.series == id.series &&
+      std::prev(run)->second.size() >= kPageSlots) {
+    run->second.reserve(kPageSlots);
+  }
+  std::shift_right(recent_.begin(), recent_.end(), 1);
+  recent_.front() = {id, &run->second};
+  return run->second;
+}
+
 void Index::Put(Series series, const Slot& slot) {
-  newest_.runs[{series, slot.number / kPageSlots}].push_back(slot);
+  RunOf({series, slot.number / kPageSlots}).push_back(slot);
   ++newest_.entries;
 }
 
@@ -38,6 +53,7 @@ void Index::PutKey(std::string key, Extent extent) {
 std::shared_ptr<const IndexLayer> Index::Freeze(IndexMark mark) {
   CHECK(frozen_ == nullptr);
   newest_.mark = mark;
+  recent_ = {};
   frozen_ = std::make_shared<const IndexLayer>(std::exchange(newest_, {}));
   return frozen_;
 }

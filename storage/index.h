@@ -47,6 +47,12 @@ class Index {
   void Thaw() { frozen_.reset(); }
 
  private:
+  struct RecentRun {
+    PageId id;
+    std::vector<Slot>* slots = nullptr;
+  };
+
+  std::vector<Slot>& RunOf(PageId id);
   // Oldest first.
   std::vector<const IndexLayer*> Layers() const;
   void AddFromMemory(PageId id, Page& page) const;
@@ -55,6 +61,8 @@ class Index {
 
   KeyValueStore& store_;
   IndexLayer newest_;
+  // Of `newest_`. A transaction adds to four series, and the next one mostly to the same pages.
+  std::array<RecentRun, 6> recent_;
   std::shared_ptr<const IndexLayer> frozen_;
   LogPosition floor_{};
 };

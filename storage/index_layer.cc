@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/container/btree_set.h"
 #include "absl/strings/str_cat.h"
 #include "storage/coding.h"
 
@@ -52,10 +51,12 @@ std::string EncodeRun(const std::vector<Slot>& run, const std::string& latest) {
 std::vector<KeyValueStore::Change> IndexLayer::Encode() const {
   std::vector<KeyValueStore::Change> changes;
   for (const auto& [id, run] : runs) {
-    absl::btree_set<LogPosition> zones;
+    // A zone that comes up twice gives the same row twice.
+    std::vector<LogPosition> zones;
     LogPosition latest{};
     for (const Slot& slot : run) {
-      zones.insert(LogPosition{ToInteger(slot.extent.position) >> kZoneBits << kZoneBits});
+      const LogPosition zone{ToInteger(slot.extent.position) >> kZoneBits << kZoneBits};
+      if (zones.empty() || zones.back() != zone) zones.push_back(zone);
       latest = std::max(latest, slot.extent.position);
     }
     std::string suffix;

@@ -5,6 +5,7 @@
 #include <bitset>
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -66,7 +67,8 @@ struct IndexMark {
 
 // The entries of one stretch of the log, which reach the store in one write.
 struct IndexLayer {
-  absl::btree_map<PageId, std::vector<Slot>> runs;
+  // A run stays where it is while others are added.
+  std::map<PageId, std::vector<Slot>> runs;
   absl::btree_map<std::string, Extent> keys;
   std::size_t entries = 0;
   IndexMark mark;

@@ -60,7 +60,7 @@ bool Switchboard::AdmitStream(SessionId session) {
   return streams_.size() < max_streams_ && streams_.insert(session).second;
 }
 
-void Switchboard::Deliver(Effect effect) {
+void Switchboard::Deliver(Effect&& effect) {
   const auto line = endpoints_.find(effect.session);
   if (line == endpoints_.end()) return;
   if (!std::exchange(line->second.has_news, true)) with_news_.push_back(effect.session);

@@ -20,7 +20,7 @@ class Endpoint {
  public:
   virtual ~Endpoint() = default;
 
-  virtual void Receive(Effect effect) = 0;
+  virtual void Receive(Effect&& effect) = 0;
   // Sends what it has received.
   virtual void Flush() = 0;
   // Goes on with the commands that had to wait for room.
@@ -56,10 +56,11 @@ class Switchboard final : public runtime::Outlet {
   // Counts the session as a stream until it closes, unless there are `max_streams()` already.
   bool AdmitStream(SessionId session);
   std::size_t max_streams() const { return max_streams_; }
-  // Has the endpoint's Resume() called once the service has room for it.
+  // Has the endpoint's Resume() called once the loop has done a job, if it has one, and the service
+  // has room for the session.
   void WaitForRoom(SessionId session) { waiting_.push_back(session); }
 
-  void Deliver(Effect effect) override;
+  void Deliver(Effect&& effect) override;
   void Sever(SessionId session, const std::string& reason) override;
   // Lets endpoints send what they have gathered.
   void Flush();

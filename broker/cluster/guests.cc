@@ -48,7 +48,7 @@ peers::Return::Effect& Guests::AddEffect(SessionId session) {
   return effect;
 }
 
-void Guests::Deliver(Effect effect) {
+void Guests::Deliver(Effect&& effect) {
   peers::Return::Effect& added = AddEffect(effect.session);
   added.set_charged_bytes(effect.charged_bytes);
   if (auto* check = std::get_if<v1::Check>(&effect.message)) {

@@ -24,7 +24,7 @@ class Guests final : private runtime::Outlet {
   peers::Return::Effect& AddEffect(SessionId session);
   void Close(SessionId session, bool drop);
 
-  void Deliver(Effect effect) override;
+  void Deliver(Effect&& effect) override;
   void Sever(SessionId session, const std::string& reason) override;
 
   Links& links_;

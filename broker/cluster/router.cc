@@ -190,7 +190,7 @@ bool Router::Pump(SessionId session) {
   return true;
 }
 
-void Router::Deliver(Effect effect) {
+void Router::Deliver(Effect&& effect) {
   const auto bound = by_binding_.find(effect.session);
   if (bound == by_binding_.end()) return;
   Line& line = lines_.at(bound->second);

@@ -55,7 +55,7 @@ class Router final : public runtime::Outlet {
   // Tells whether it did either.
   bool Step(core::Deadline now, const std::function<std::string()>& outage);
 
-  void Deliver(Effect effect) override;
+  void Deliver(Effect&& effect) override;
   void Sever(SessionId binding, const std::string& reason) override;
 
  private:

@@ -40,14 +40,14 @@ records::Op& Context::StartOp(records::Record& record, TransactionId id, const s
   return op;
 }
 
-void Context::Emit(Effect effect) {
+void Context::Emit(Effect&& effect) {
   effect.charged_bytes = std::visit([](const auto& m) { return m.ByteSizeLong(); }, effect.message);
   for (const Extent item : effect.to_load) effect.charged_bytes += item.size;
   sessions.Charge(effect.session, effect.charged_bytes);
   journal.Emit(std::move(effect));
 }
 
-void Context::Answer(Call call, Refusal refusal) {
+void Context::Answer(Call&& call, Refusal refusal) {
   if (refusal) {
     *call.reply.mutable_error() = *std::move(refusal);
     call.to_load.clear();

@@ -73,9 +73,9 @@ struct Context {
     return Rights(PrincipalOf(call)).Cover(v1::Grant::MONITOR, topic, group);
   }
 
-  void Emit(Effect effect);
+  void Emit(Effect&& effect);
   // Sends the call's reply, or the refusal in its place.
-  void Answer(Call call, Refusal refusal);
+  void Answer(Call&& call, Refusal refusal);
 
   // Whether the topic exists or may be created on first use, along with `also_new` others.
   Refusal CheckTopicAvailable(const std::string& name, std::size_t also_new = 0);

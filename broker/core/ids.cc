@@ -16,18 +16,22 @@ constexpr std::size_t kHexDigits = 16;
 constexpr std::uint64_t kMaxSequence = std::uint64_t{1} << 62;
 
 template <typename Number>
-std::optional<Number> ParseWhole(absl::string_view text, int base) {
+std::optional<Number> ParseDecimal(absl::string_view text) {
   Number number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   if (error != std::errc() || end != text.end()) return std::nullopt;
   return number;
 }
 
 std::optional<std::uint64_t> ParseHex(absl::string_view text) {
-  if (text.size() != kHexDigits || std::ranges::any_of(text, absl::ascii_isupper)) {
-    return std::nullopt;
+  if (text.size() != kHexDigits) return std::nullopt;
+  std::uint64_t number = 0;
+  for (const char digit : text) {
+    const bool is_letter = digit >= 'a' && digit <= 'f';
+    if (!is_letter && !absl::ascii_isdigit(digit)) return std::nullopt;
+    number = (number << 4) | (is_letter ? digit - 'a' + 10 : digit - '0');
   }
-  return ParseWhole<std::uint64_t>(text, 16);
+  return number;
 }
 
 // Cuts `text` at the first `separator`, and gives what was before it.
@@ -59,7 +63,7 @@ std::optional<ProducerId> ParseProducerId(absl::string_view text) {
 
 std::optional<TransactionId> TransactionId::Parse(absl::string_view text) {
   const auto producer = ParseProducerId(TakeField(text, '-'));
-  const auto sequence = ParseWhole<std::uint64_t>(text, 10);
+  const auto sequence = ParseDecimal<std::uint64_t>(text);
   if (!producer || !sequence || text.front() == '0' || *sequence > kMaxSequence)
     return std::nullopt;
   return TransactionId{*producer, *sequence};
@@ -71,7 +75,7 @@ std::string TransactionId::ToString() const {
 
 std::optional<MessageId> MessageId::Parse(absl::string_view text) {
   const auto transaction = TransactionId::Parse(TakeField(text, '.'));
-  const auto part = text.empty() ? 0 : ParseWhole<std::uint32_t>(text, 10);
+  const auto part = text.empty() ? 0 : ParseDecimal<std::uint32_t>(text);
   if (!transaction || !part) return std::nullopt;
   return MessageId{*transaction, *part};
 }
@@ -82,8 +86,8 @@ std::string MessageId::ToString() const {
 
 std::optional<Receipt> Receipt::Parse(absl::string_view text) {
   const auto subscription = ParseHex(TakeField(text, '.'));
-  const auto offset = ParseWhole<std::uint64_t>(TakeField(text, '.'), 10);
-  const auto attempt = ParseWhole<std::uint32_t>(text, 10);
+  const auto offset = ParseDecimal<std::uint64_t>(TakeField(text, '.'));
+  const auto attempt = ParseDecimal<std::uint32_t>(text);
   if (!subscription || !offset || attempt.value_or(0) == 0) return std::nullopt;
   return Receipt{SubscriptionId{*subscription}, *offset, *attempt};
 }

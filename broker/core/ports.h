@@ -44,7 +44,7 @@ class Journal {
 
   virtual Extent WriteBody(const v1::StoredMessage& message) = 0;
   virtual void WriteRecord(const records::Record& record) = 0;
-  virtual void Emit(Effect effect) = 0;
+  virtual void Emit(Effect&& effect) = 0;
   virtual void StartSift(Sift sift) = 0;
 };
 

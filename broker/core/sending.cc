@@ -98,7 +98,8 @@ Refusal Sending::Prepare(v1::PrepareRequest& request, Call& call) {
   } else {
     ESCROW_RETURN_IF_REFUSED(Begin(request, key, identity.id));
   }
-  response.set_id(identity.id->ToString());
+  response.set_id(request.id().empty() ? identity.id->ToString()
+                                       : std::move(*request.mutable_id()));
   return kAccepted;
 }
 
@@ -235,7 +236,7 @@ void Sending::WriteBodies(const Envelope& envelope, Messages& messages, Entries&
   stored_.set_transaction_id(envelope.id.ToString());
   stored_.set_sent_at_ms(context_.now.wall_ms);
   stored_.set_transactional(envelope.transactional);
-  stored_.set_guard(std::string(envelope.guard));
+  stored_.set_guard(envelope.guard.data(), envelope.guard.size());
   for (v1::Message& message : messages) {
     const TopicId topic = context_.FindOrCreateTopic(message.topic()).id;
     // Fields from a newer client would escape the limits, and seem honoured when they are not.

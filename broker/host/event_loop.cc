@@ -7,8 +7,8 @@
 namespace escrow::host {
 namespace {
 
-// A flood of requests must not keep the first of them from the disk.
-constexpr int kEventsPerTurn = 1024;
+// A flood of requests must not keep the first of them from the disk, nor replies from clients.
+constexpr core::Millis kLongestTurn(1);
 
 gpr_timespec ToTimespec(core::Deadline deadline) {
   if (deadline == core::kNever) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
@@ -33,7 +33,7 @@ void EventLoop::RunPosted() {
   for (Task& task : tasks) task();
 }
 
-void EventLoop::Turn(core::Deadline deadline, absl::FunctionRef<void()> on_wake) {
+bool EventLoop::Turn(core::Deadline deadline, absl::FunctionRef<void()> on_wake) {
   void* tag = nullptr;
   bool ok = false;
   const auto next = [&](gpr_timespec until) {
@@ -41,10 +41,12 @@ void EventLoop::Turn(core::Deadline deadline, absl::FunctionRef<void()> on_wake)
   };
   bool has_event = next(ToTimespec(deadline));
   on_wake();
-  for (int handled = 1; has_event; ++handled) {
+  const auto ends_at = std::chrono::steady_clock::now() + kLongestTurn;
+  for (; has_event; has_event = next(gpr_inf_past(GPR_CLOCK_MONOTONIC))) {
     (*static_cast<api::Completion*>(tag))(ok);
-    has_event = handled < kEventsPerTurn && next(gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    if (std::chrono::steady_clock::now() >= ends_at) return true;
   }
+  return false;
 }
 
 void EventLoop::Close() {

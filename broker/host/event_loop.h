@@ -23,8 +23,9 @@ class EventLoop {
   // Has the loop's thread run the task. For any thread, until Close().
   void Post(Task task);
 
-  // Waits for an event or the deadline, calls `on_wake`, and handles the events at hand.
-  void Turn(core::Deadline deadline, absl::FunctionRef<void()> on_wake);
+  // Waits for an event or the deadline, calls `on_wake`, and handles the events at hand. Tells
+  // whether it broke off, because they took too long.
+  bool Turn(core::Deadline deadline, absl::FunctionRef<void()> on_wake);
   // Once the server has shut down: handles the remaining events.
   void Close();
 

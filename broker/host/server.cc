@@ -3,7 +3,6 @@
 #include <glog/logging.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,6 +12,7 @@
 #include "broker/api/native/native_api.h"
 #include "broker/api/rocketmq/rocketmq_api.h"
 #include "broker/host/access_wiring.h"
+#include "broker/host/allocator.h"
 #include "broker/host/clock.h"
 #include "broker/host/cluster/node_role.h"
 #include "broker/host/event_loop.h"
@@ -154,7 +154,8 @@ class Server {
       const core::Deadline next =
           std::min({give_up, engine_->NextDeadline(), switchboard_.NextDeadline(),
                     rocketmq_api_.NextDeadline()});
-      loop_.Turn(has_more ? Now().steady : next, [&] { engine_->SetTime(Now()); });
+      threads_->SetLoopBusy(
+          loop_.Turn(has_more ? Now().steady : next, [&] { engine_->SetTime(Now()); }));
     }
   }
 
@@ -181,8 +182,7 @@ class Server {
     threads_->ScheduleChecks(*engine_);
     if (const bool settled = role_->IsAtRest();
         std::exchange(was_settled_, settled) != settled && settled) {
-      threads_->Submit(
-          {.lane = runtime::Lane::kIndex, .work = [] { ::malloc_trim(0); }, .then = [] {}});
+      threads_->Submit({.lane = runtime::Lane::kIndex, .work = ReturnFreeMemory, .then = [] {}});
     }
     return breaks_off;
   }

@@ -13,8 +13,8 @@ constexpr std::size_t kOwnWriteBytes = 512 * kKiB;
 void Threads::Submit(runtime::Job job) {
   switch (job.lane) {
     case runtime::Lane::kLog:
-      return job.bytes <= kOwnWriteBytes ? own_jobs_.push_back(std::move(job))
-                                         : log_.Submit(std::move(job));
+      return job.bytes <= kOwnWriteBytes && !is_loop_busy_ ? own_jobs_.push_back(std::move(job))
+                                                           : log_.Submit(std::move(job));
     case runtime::Lane::kIndex:
       return index_.Submit(std::move(job));
     case runtime::Lane::kWarmRead:

@@ -20,6 +20,9 @@ class Threads final : public runtime::Executor {
 
   void Submit(runtime::Job job) override;
 
+  // While requests wait for the loop, it leaves every sync to the log's thread.
+  void SetLoopBusy(bool busy) { is_loop_busy_ = busy; }
+
   // Does one of the jobs that cost less than handing them over would, and tells if there was one.
   bool RunOwnJob();
 
@@ -30,6 +33,7 @@ class Threads final : public runtime::Executor {
  private:
   EventLoop& loop_;
   std::deque<runtime::Job> own_jobs_;
+  bool is_loop_busy_ = false;
   core::Deadline checker_wakes_ = core::kNever;
   Worker log_;
   Worker index_;

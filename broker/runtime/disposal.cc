@@ -5,7 +5,7 @@
 namespace escrow::runtime {
 
 bool IsSweepDue(LogPosition swept, LogPosition dropped, LogPosition indexed) {
-  constexpr std::uint64_t kLogPerSweptByte = 8;
+  constexpr std::uint64_t kLogPerSweptByte = 4;
   return (dropped - swept) * kLogPerSweptByte > indexed - dropped;
 }
 

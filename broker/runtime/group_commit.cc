@@ -22,7 +22,7 @@ Extent GroupCommit::Add(storage::ItemKind kind, const google::protobuf::MessageL
   });
 }
 
-void GroupCommit::ReleaseWhenCommitted(Effect effect) {
+void GroupCommit::ReleaseWhenCommitted(Effect&& effect) {
   if (!open_.batch.empty() || (replicated_ && !is_writing_)) {
     open_.effects.push_back(std::move(effect));
   } else if (is_writing_) {

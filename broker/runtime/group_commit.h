@@ -19,7 +19,7 @@ namespace escrow::runtime {
 // wait for. A replica that echoes the round had no later leader when its effects were decided.
 class GroupCommit {
  public:
-  using Release = absl::AnyInvocable<void(Effect)>;
+  using Release = absl::AnyInvocable<void(Effect&&)>;
 
   // All of the log is committed so far.
   GroupCommit(storage::CommitLog& log, Executor& executor, bool replicated, Release release);
@@ -29,7 +29,7 @@ class GroupCommit {
     return open_.batch.Add(storage::ItemKind::kBody, content);
   }
   // Releases the effect once all that has been added so far is committed.
-  void ReleaseWhenCommitted(Effect effect);
+  void ReleaseWhenCommitted(Effect&& effect);
 
   // Starts to write the open batch, unless it is empty or the one before it is still being written.
   void Write(std::int64_t now_ms);

@@ -36,7 +36,7 @@ class Outlet {
  public:
   virtual ~Outlet() = default;
 
-  virtual void Deliver(Effect effect) = 0;
+  virtual void Deliver(Effect&& effect) = 0;
   // Only in a cluster: the leader that had the session is lost to it. Its unanswered commands stay
   // so, and may or may not take effect. It is still open, as if new, and has yet to be closed.
   virtual void Sever(SessionId /*session*/, const std::string& /*reason*/) {}

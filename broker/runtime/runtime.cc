@@ -63,7 +63,7 @@ Runtime::Runtime(Surroundings surroundings, const Options& options, RecoveredLog
       log_(std::move(recovered.log)),
       index_(surroundings.index_store),
       commits_(*log_, surroundings.executor, replicated,
-               [this](Effect effect) { Release(std::move(effect)); }),
+               [this](Effect&& effect) { Release(std::move(effect)); }),
       index_writer_(index_, surroundings.index_store, surroundings.executor, recovered.mark,
                     options.index_period),
       history_(index_, *log_, commits_),
@@ -200,7 +200,7 @@ void Runtime::WriteRecord(const v1::records::Record& record) {
   Comment(record, state());
 }
 
-void Runtime::Release(Effect effect) {
+void Runtime::Release(Effect&& effect) {
   if (effect.to_load.empty()) {
     surroundings_.outlet.Deliver(std::move(effect));
     return;

@@ -78,10 +78,10 @@ class Runtime final : public Engine, private core::Journal {
 
   Extent WriteBody(const v1::StoredMessage& message) override;
   void WriteRecord(const v1::records::Record& record) override;
-  void Emit(Effect effect) override { commits_.ReleaseWhenCommitted(std::move(effect)); }
+  void Emit(Effect&& effect) override { commits_.ReleaseWhenCommitted(std::move(effect)); }
   void StartSift(core::Sift sift) override { sifter_.Add(std::move(sift)); }
 
-  void Release(Effect effect);
+  void Release(Effect&& effect);
   // Why new work is refused, the most pressing cause first.
   enum class Pressure : std::uint8_t {
     kNone,

@@ -33,7 +33,7 @@ class InlineHost : private runtime::Executor, private runtime::Outlet {
   virtual void BeforeStep() {}
 
   void Submit(runtime::Job job) final { jobs_.push_back(std::move(job)); }
-  void Deliver(core::Effect effect) final { effects_.push_back(std::move(effect)); }
+  void Deliver(core::Effect&& effect) final { effects_.push_back(std::move(effect)); }
 
   std::deque<runtime::Job> jobs_;
   std::vector<core::Effect> effects_;

@@ -176,7 +176,7 @@ void Host::CloseSession(SessionId session) {
   });
 }
 
-void Host::Deliver(core::Effect effect) {
+void Host::Deliver(core::Effect&& effect) {
   if (engine() == nullptr) return;
   // Of what a node answers in the leader's place, a client repeats all but new work.
   const auto* reply = std::get_if<v1::Reply>(&effect.message);

@@ -77,7 +77,7 @@ class Host : private runtime::Executor, private runtime::Outlet {
 
  private:
   void Submit(runtime::Job job) override;
-  void Deliver(core::Effect effect) override;
+  void Deliver(core::Effect&& effect) override;
   void Sever(SessionId session, const std::string& reason) override;
 
   void Start();

@@ -24,7 +24,7 @@ class StreamCall final : public GrpcCall {
     method.source->AwaitStream(method, context(), stream_, ArrivalTag());
   }
 
-  void Receive(Effect effect) override {
+  void Receive(Effect&& effect) override {
     if (outbox_.empty() || outbox_.back().charged_bytes + effect.charged_bytes > kFrameBytes) {
       outbox_.emplace_back();
     }
@@ -63,6 +63,13 @@ class StreamCall final : public GrpcCall {
       ++unanswered_;
       service().Execute(session(), *inbox_->mutable_commands(next_command_));
     }
+    // gRPC answers a read with a packet that widens the window, unless a write since the last frame
+    // has carried that along. So if no other frame is near, the sync and its replies go first.
+    if (inbox_->alone()) {
+      inbox_->clear_alone();
+      return switchboard().WaitForRoom(session());
+    }
+    Flush();
     ReadFrame();
   }
 

@@ -75,7 +75,7 @@ class UnaryCall final : public GrpcCall {
     service().Execute(session(), command);
   }
 
-  void Receive(Effect effect) override {
+  void Receive(Effect&& effect) override {
     const v1::Reply& reply = std::get<v1::Reply>(effect.message);
     if (reply.has_error()) {
       context().AddTrailingMetadata("escrow-error", v1::Error::Code_Name(reply.error().code()));

@@ -50,7 +50,7 @@ void Checker::AnswerUnknown(const std::string& transaction_id) {
   switchboard_.service().Execute(session_, command);
 }
 
-void Checker::Receive(Effect effect) {
+void Checker::Receive(Effect&& effect) {
   if (auto* check = std::get_if<v1::Check>(&effect.message)) {
     if (last_asked_.size() == 2 * checks_in_flight_) last_asked_.pop_front();
     last_asked_.push_back(check->id());

@@ -44,7 +44,7 @@ class Checker final : public Endpoint {
     switchboard_.service().EndInput(session_);
   }
 
-  void Receive(Effect effect) override;
+  void Receive(Effect&& effect) override;
   void Flush() override;
   void Resume() override { Register(); }
   void Sever(const std::string& reason) override;

@@ -24,7 +24,7 @@ constexpr core::Millis kLongestHold = std::chrono::hours(3);
 constexpr core::Millis kLeaseAfterTermination = std::chrono::seconds(1);
 
 class DeafEndpoint final : public Endpoint {
-  void Receive(Effect /*effect*/) override {}
+  void Receive(Effect&& /*effect*/) override {}
   void Flush() override {}
   void Resume() override {}
   void Drain() override {}

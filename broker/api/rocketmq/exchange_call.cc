@@ -28,7 +28,7 @@ class ExchangeCall final : public ClientCall {
     service().Execute(session(), visit.command);
   }
 
-  void Receive(Effect effect) override {
+  void Receive(Effect&& effect) override {
     post().corks->BeforeReply(Corks::PortOf(context().peer()));
     Respond(exchange_->Complete(std::get<v1::Reply>(effect.message)));
   }

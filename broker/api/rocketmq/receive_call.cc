@@ -81,7 +81,7 @@ class ReceiveCall final : public ClientCall {
     service().Execute(session(), command);
   }
 
-  void Receive(Effect effect) override {
+  void Receive(Effect&& effect) override {
     auto& reply = std::get<v1::Reply>(effect.message);
     const rmq::Status status = StatusOfPull(reply);
     deliveries_.Swap(reply.mutable_pull()->mutable_deliveries());

@@ -18,7 +18,7 @@ class TelemetryCall final : public ClientCall, private Telemetry, private Checke
   }
 
   // The settings of a consumer's group.
-  void Receive(Effect effect) override {
+  void Receive(Effect&& effect) override {
     CompleteConsumerSettings(std::get<v1::Reply>(effect.message).configure_group().settings(),
                              *command_.mutable_settings());
     AnswerSettings(effect.charged_bytes);

@@ -30,7 +30,7 @@ class Inquiry final : public api::Endpoint {
     switchboard.service().Execute(inquiry->session_, command);
   }
 
-  void Receive(api::Effect effect) override {
+  void Receive(api::Effect&& effect) override {
     v1::Reply& reply = std::get<v1::Reply>(effect.message);
     reply.has_error() ? End(absl::UnavailableError(reply.error().message()))
                       : End(std::move(reply));

@@ -15,7 +15,7 @@ void Stopwatch::CloseSession(runtime::SessionId session) {
   service_->CloseSession(session);
 }
 
-void Stopwatch::Deliver(runtime::Effect effect) {
+void Stopwatch::Deliver(runtime::Effect&& effect) {
   const auto* reply = std::get_if<v1::Reply>(&effect.message);
   if (const auto session = running_.find(effect.session);
       reply != nullptr && session != running_.end()) {

@@ -33,7 +33,7 @@ class Stopwatch final : public runtime::Service, public runtime::Outlet, public 
   void CloseSession(runtime::SessionId session) override;
   void DropSession(runtime::SessionId session) override { service_->DropSession(session); }
 
-  void Deliver(runtime::Effect effect) override;
+  void Deliver(runtime::Effect&& effect) override;
   void Sever(runtime::SessionId session, const std::string& reason) override;
   void Submit(runtime::Job job) override;
 
