@@ -50,11 +50,17 @@ void Electing::Step(Standing standing) {
   const bool keeps_lease = standing.leader != nullptr || (HasWon() && !standing.draining);
   if (errand.lease == Lease::kGiveUp && keeps_lease) errand.lease = Lease::kKeep;
   const bool gives_up = may_hold_lease_ && errand.lease == Lease::kGiveUp;
-  if (!errand.proposal && !gives_up && (!is_due || (standing.draining && !keeps_lease))) return;
+  const bool looks = is_due && (!standing.draining || keeps_lease);
+  const bool looks_for_wish =
+      !wishes_.empty() && !IsSightFreshFor(wishes_.front()) && premises_.failure.ok();
+  if (errand.proposal || gives_up || looks || looks_for_wish) Start(std::move(errand));
+}
 
+void Electing::Start(Errand errand) {
   errand.if_revision = sight_.revision;
   may_hold_lease_ = errand.lease != Lease::kGiveUp;
-  looked_at_ = now;
+  looked_at_ = premises_.now.steady;
+  for (Wish& wish : wishes_) wish.has_errand = true;
   promised_before_errand_ = premises_.identity.promised();
   is_busy_ = true;
   auto result = std::make_shared<absl::StatusOr<Registry::Sight>>();
@@ -122,19 +128,28 @@ std::optional<peers::Roster> Electing::Enrol() {
 }
 
 std::optional<peers::Roster> Electing::Grant(Standing standing) {
-  // The lease alone may be a candidate's, who has yet to find out whose disk is current.
-  const bool serves = sight_.lease_held && premises_.trusted && premises_.last_outage.empty() &&
-                      (standing.leader != nullptr || standing.follows);
-  while (!wishes_.empty()) {
+  const Circumstances now = {
+      // A leader outlives its lease while it cannot reach etcd.
+      .has_leader = sight_.lease_held || standing.leader != nullptr || standing.follows,
+      // The lease alone may be a candidate's, who has yet to find out whose disk is current. Until
+      // there is a route, the last report may be of the leader before.
+      .serves = sight_.lease_held && premises_.trusted && premises_.router.has_route() &&
+                premises_.last_outage.empty(),
+      .min_in_sync = premises_.options.min_in_sync};
+  while (!wishes_.empty() && IsSightFreshFor(wishes_.front())) {
     peers::Roster roster = sight_.roster;
-    core::Refusal refusal =
-        Edit(wishes_.front().command, {sight_.lease_held, serves, premises_.options.min_in_sync},
-             roster);
+    core::Refusal refusal = Edit(wishes_.front().command, now, roster);
     is_granting_ = !refusal;
     if (is_granting_) return roster;
     Answer(std::move(refusal));
   }
   return std::nullopt;
+}
+
+// A change that rests on an old sight fails its compare-and-swap, as taking the lease writes the
+// roster too. Nothing would catch a refusal that does.
+bool Electing::IsSightFreshFor(const Wish& wish) const {
+  return wish.has_errand && sight_.roster.epoch() >= premises_.identity.promised();
 }
 
 bool Electing::ShouldBid(Standing standing) const {

@@ -45,13 +45,17 @@ class Electing {
   struct Wish {
     SessionId session{};
     v1::Command command;
+    // An errand has set out since it came.
+    bool has_errand = false;
   };
 
   Errand Plan(Standing standing);
+  void Start(Errand errand);
   peers::Roster Bid();
   std::optional<peers::Roster> Found();
   std::optional<peers::Roster> Enrol();
   std::optional<peers::Roster> Grant(Standing standing);
+  bool IsSightFreshFor(const Wish& wish) const;
   bool ShouldBid(Standing standing) const;
   void OnDone(absl::StatusOr<Registry::Sight> sight);
   absl::Status Accept(const peers::Roster& roster);

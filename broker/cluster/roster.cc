@@ -36,7 +36,7 @@ Refusal Transfer(const std::string& to, peers::Roster& roster) {
 Refusal Remove(const v1::RemoveNodeRequest& request, Circumstances now, peers::Roster& roster) {
   const std::string& name = request.name();
   ESCROW_RETURN_IF_REFUSED(CheckMember(roster, name));
-  if (now.lease_held && roster.leader() == name) {
+  if (now.has_leader && roster.leader() == name) {
     return Refuse(v1::Error::IN_USE, "node ", name,
                   " leads; transfer that to another node, and stop it first");
   }

@@ -19,7 +19,8 @@ const peers::Roster::Member* FindMember(const peers::Roster& roster, const std::
 void PutMember(peers::Roster& roster, const peers::Roster::Member& member);
 
 struct Circumstances {
-  bool lease_held = false;
+  // The roster's leader holds the lease, or is known to be alive without it.
+  bool has_leader = false;
   // The leader confirms work, so every in-sync node has shown that its disk is current.
   bool serves = false;
   std::size_t min_in_sync = 0;

@@ -1,3 +1,5 @@
+escrow_test(roster_test LABEL unit SOURCES roster_test.cc LINKS escrow_cluster escrow_inline_host)
+
 escrow_test(cluster_test LABEL e2e
   SOURCES
     basic_etcd_test.cc basic_forwarding_test.cc basic_membership_test.cc basic_operating_test.cc
