@@ -122,7 +122,9 @@ void Retention::EndLookInVain() {
         look.owed_bytes, [](const auto& a, const auto& b) { return a.second < b.second; });
     std::string held_by = most == look.owed_bytes.end() ? "" : most->first;
     if (held_by.empty() && IsOverSize() && floor() >= news_until_) {
-      held_by = "the broker's own record of undecided transactions, topics and groups";
+      held_by =
+          "the broker's own record of undecided transactions, topics and groups, and its audit "
+          "trail";
     }
     if (!held_by.empty() && held_by != held_by_) {
       LOG_EVERY_T(WARNING, 10) << "Retention is held back by " << held_by;
