@@ -4,6 +4,12 @@
 
 namespace escrow::core {
 
+bool ParseKnownRecord(absl::string_view content, records::Record& record) {
+  return record.ParseFromArray(content.data(), static_cast<int>(content.size())) &&
+         record.kind_case() != records::Record::KIND_NOT_SET &&
+         (!record.has_op() || record.op().kind_case() != records::Op::KIND_NOT_SET);
+}
+
 bool IsCommit(const records::Record& outcome) {
   return outcome.has_sent() || outcome.op().decided().outcome() == v1::OUTCOME_COMMIT;
 }

@@ -1,6 +1,7 @@
 // Between log records and the types of the core and the API.
 #pragma once
 
+#include "absl/strings/string_view.h"
 #include "broker/core/ids.h"
 #include "common/extent.h"
 #include "escrow/v1/admin.pb.h"
@@ -38,6 +39,11 @@ inline void SetEntry(records::Entry& out, TopicId topic, std::uint64_t offset, E
   out.set_position(ToInteger(body.position));
   out.set_size(body.size);
 }
+
+// False unless `content` is a record that this release can apply. `kUnknownRecord` then says why.
+bool ParseKnownRecord(absl::string_view content, records::Record& record);
+inline constexpr const char* kUnknownRecord =
+    "a record is of no kind that this release knows; did a newer one write it?";
 
 // An *outcome* is the record that settled an id: a plain send, or an op that decided.
 bool IsCommit(const records::Record& outcome);

@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 
 #include "absl/strings/str_cat.h"
+#include "broker/core/records.h"
 #include "broker/runtime/indexing.h"
 #include "common/status_macros.h"
 
@@ -145,13 +146,8 @@ absl::Status IndexedHistory::ReadItem(Extent extent,
 
 absl::Status ParseRecord(const storage::CommitLog& log, Extent extent, absl::string_view content,
                          v1::records::Record& record) {
-  if (record.ParseFromArray(content.data(), static_cast<int>(content.size())) &&
-      record.kind_case() != v1::records::Record::KIND_NOT_SET &&
-      (!record.has_op() || record.op().kind_case() != v1::records::Op::KIND_NOT_SET)) {
-    return absl::OkStatus();
-  }
-  return log.DamageAt(extent.position,
-                      "a record is of no kind that this release knows; did a newer one write it?");
+  if (core::ParseKnownRecord(content, record)) return absl::OkStatus();
+  return log.DamageAt(extent.position, core::kUnknownRecord);
 }
 
 }  // namespace escrow::runtime

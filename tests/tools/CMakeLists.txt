@@ -10,8 +10,8 @@ escrow_test(data_test LABEL e2e
   SOURCES backup_test.cc ctl_status_test.cc ctl_xa_test.cc data_fixture.cc log_repair_test.cc
           log_verify_test.cc
           ../compat/formats_test.cc ../storage/index_damage_test.cc
-  LINKS escrow_services escrow_test_support Escrow::producer absl::strings absl::time
-        nlohmann_json::nlohmann_json)
+  LINKS escrow_records escrow_services escrow_storage escrow_test_support Escrow::producer
+        absl::strings absl::time nlohmann_json::nlohmann_json)
 add_dependencies(data_test escrowctl)
 
 # What operators do with escrowctl, on real terminals and in real shells too.

@@ -1,4 +1,6 @@
 // log verify and log dump.
+#include "escrow/v1/records.pb.h"
+#include "storage/commit_log.h"
 #include "tests/tools/data_fixture.h"
 
 namespace escrow::testing {
@@ -60,6 +62,29 @@ TEST_F(LogReading, NeitherATornTailNorADamagedMessageNeedsARepair) {
   EXPECT_EQ(Json::parse(Ctl({"log", "verify", "--json", "--data-dir", scratch_.path()}).out)
                 .at("needs_repair"),
             false);
+}
+
+TEST_F(LogReading, AnOpOfUnknownKindIsRefusedAsTheBrokerRefusesIt) {
+  Send("first");
+  broker_.Stop();
+  {
+    const storage::LogOptions options = {.directory = Segments().at(0).parent_path(), .seed = 1};
+    const auto log =
+        storage::CommitLog::Open(storage::PosixFileSystem(), options, LogPosition{}, 0).value();
+    v1::records::Record record;
+    record.mutable_op()->set_offset(1);
+    storage::Batch batch;
+    batch.Reset(log->tail().end, log->tail().epoch, log->tail().next_index);
+    batch.Add(storage::ItemKind::kRecord, record.SerializeAsString());
+    ASSERT_TRUE(log->Append(batch, 0).ok());
+  }
+  const char* const refusal = "of no kind that this release knows";
+  for (const Args& args : {Args{"verify"}, Args{"dump"}, Args{"repair", "--yes"}}) {
+    const ProcessResult result = Log(args);
+    EXPECT_EQ(result.exit_code, 1) << args[0];
+    EXPECT_THAT(result.err, HasSubstr(refusal)) << args[0];
+  }
+  EXPECT_THAT(RunBrokerOn(broker_.data_dir()).err, HasSubstr(refusal));
 }
 
 TEST_F(LogReading, DumpKeepsToItsRangeAndTextStaysText) {

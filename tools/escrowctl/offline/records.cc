@@ -36,13 +36,9 @@ std::string IdText(const records::Id& id) { return core::IdOf(id).ToString(); }
 
 absl::Status ParseRecord(const storage::LogSurvey& log, const storage::Item& item,
                          records::Record& record) {
-  if (record.ParseFromArray(item.content.data(), static_cast<int>(item.content.size())) &&
-      record.kind_case() != records::Record::KIND_NOT_SET) {
-    return absl::OkStatus();
-  }
+  if (core::ParseKnownRecord(item.content, record)) return absl::OkStatus();
   const LogPosition position = item.extent.position;
-  return log.SegmentAt(position).DamageAt(
-      position, "a record is of no kind that this release knows; did a newer one write it?");
+  return log.SegmentAt(position).DamageAt(position, core::kUnknownRecord);
 }
 
 // It has no default, so that a new kind of record does not compile until it is named here.
