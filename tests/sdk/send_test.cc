@@ -47,6 +47,24 @@ TEST_F(SendTest, ABatchIsAllOrNothing) {
   EXPECT_EQ(NewConsumer().Read("orders").value().deliveries.at(1).id(), sent.id + ".2");
 }
 
+TEST_F(SendTest, AnAsynchronousBatchCompletesOnceForAllItsMessages) {
+  Collected<absl::StatusOr<Sent>> results;
+  Producer producer = NewProducer();
+  EXPECT_THAT(producer.SendBatchAsync({}, results.Sink()),
+              FailsAs(ErrorKind::kInvalidArgument, "1 to 1024"));
+  ASSERT_THAT(producer.SendBatchAsync({Order("no"), {.topic = "RMQ_SYS_X"}}, results.Sink()),
+              Succeeds());
+  ASSERT_TRUE(results.WaitFor(1));
+  ASSERT_THAT(producer.SendBatchAsync({Order("a"), Order("b")}, results.Sink()), Succeeds());
+  ASSERT_TRUE(results.WaitFor(2));
+  EXPECT_THAT(Bodies(), ElementsAre("a", "b"));
+
+  const auto completions = results.values();
+  ASSERT_THAT(completions, SizeIs(2));
+  EXPECT_THAT(completions[0], FailsAs(ErrorKind::kInvalidArgument, "RMQ_SYS_"));
+  EXPECT_THAT(completions[1].value().placements, SizeIs(2));
+}
+
 TEST_F(SendTest, TheLargestBodiesMakeTheRoundTrip) {
   const std::string body(kMaxBodyBytes, 'x');
   ASSERT_THAT(NewProducer().SendBatch({Order(body), Order(body)}), Succeeds());

@@ -52,6 +52,20 @@ TEST_F(TccTest, RepeatedTriesAndConfirmsTakeEffectOnce) {
   EXPECT_THAT(FinishAll(), ElementsAre("try", "try", "confirm", "confirm"));
 }
 
+TEST_F(TccTest, OncePreparedItOutlivesItsObjectAndTheHandleDecides) {
+  const auto reserve = [&](const std::string& branch) { return Reserve(branch); };
+  absl::StatusOr<Prepared> prepared = [&] {
+    Tcc trip(producer);
+    for (const char* part : {"flight", "hotel"})
+      EXPECT_THAT(trip.Try(Order(part), reserve), Succeeds());
+    return trip.Prepare();
+  }();
+  ASSERT_THAT(prepared, Succeeds());
+  EXPECT_THAT(Bodies(), IsEmpty());
+  ASSERT_THAT(prepared->Commit(), Succeeds());
+  EXPECT_THAT(FinishAll(), ElementsAre("try", "try", "confirm", "confirm"));
+}
+
 TEST_F(TccTest, AFailedTryCancelsAllAndCannotBeConfirmed) {
   Tcc trip(producer);
   ASSERT_THAT(trip.Try(Order("flight"), [&](const std::string& branch) { return Reserve(branch); }),
