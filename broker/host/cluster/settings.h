@@ -1,4 +1,4 @@
-// What makes a broker a node of a cluster. See docs/broker.md.
+// What makes a broker a node of a cluster. See docs/cluster.md.
 #pragma once
 
 #include <chrono>
