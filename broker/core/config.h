@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "broker/core/moment.h"
+#include "common/request_limits.h"
 #include "common/units.h"
 
 namespace escrow::core {
@@ -41,20 +42,20 @@ struct Config {
 
 namespace limits {
 
-inline constexpr std::size_t kName = 127;
-inline constexpr std::size_t kClientName = 128;
+using request_limits::kAttributeBytes;
+using request_limits::kBody;
+using request_limits::kBytesPerRequest;
+using request_limits::kClientName;
+using request_limits::kKeys;
+using request_limits::kMessagesPerRequest;
+using request_limits::kName;
+using request_limits::kOrderingKey;
+using request_limits::kProperties;
+
 inline constexpr std::size_t kRemark = 256;
 inline constexpr std::size_t kRetryKey = 256;
 inline constexpr Millis kRetryWindow = std::chrono::minutes(10);
-
-inline constexpr std::size_t kBody = 4 * kMiB;
-inline constexpr std::size_t kAttributeBytes = 32 * kKiB;
-inline constexpr int kKeys = 128;
-inline constexpr int kProperties = 128;
-inline constexpr std::size_t kOrderingKey = 256;
 inline constexpr Millis kDelay = std::chrono::days(366);
-inline constexpr int kMessagesPerRequest = 1024;
-inline constexpr std::size_t kBytesPerRequest = 8 * kMiB;
 
 inline constexpr Millis kProducerIdle = std::chrono::hours(1);
 // Gaps in one producer's sequence numbers, beyond which its floor rises.

@@ -13,15 +13,6 @@ namespace {
 
 bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || absl::StrContains("_-.%|", c); }
 
-std::size_t AttributeBytes(const v1::Message& message) {
-  std::size_t bytes = message.tag().size() + message.ordering_key().size();
-  if (message.has_origin()) bytes += message.origin().ByteSizeLong();
-  if (message.has_event()) bytes += message.event().ByteSizeLong();
-  for (const std::string& key : message.keys()) bytes += key.size();
-  for (const auto& [name, value] : message.properties()) bytes += name.size() + value.size();
-  return bytes;
-}
-
 Refusal ValidateMessage(const v1::Message& message) {
   ESCROW_RETURN_IF_REFUSED(ValidateTopicName(message.topic()));
   if (message.body().size() > limits::kBody) {
@@ -69,6 +60,15 @@ Refusal ValidateTopicName(absl::string_view name) {
 Refusal ValidateTopicToRead(absl::string_view name) {
   return absl::ConsumePrefix(&name, kDeadLetterPrefix) ? ValidateName("consumer group", name)
                                                        : ValidateTopicName(name);
+}
+
+std::size_t AttributeBytes(const v1::Message& message) {
+  std::size_t bytes = message.tag().size() + message.ordering_key().size();
+  if (message.has_origin()) bytes += message.origin().ByteSizeLong();
+  if (message.has_event()) bytes += message.event().ByteSizeLong();
+  for (const std::string& key : message.keys()) bytes += key.size();
+  for (const auto& [name, value] : message.properties()) bytes += name.size() + value.size();
+  return bytes;
 }
 
 Refusal ValidateMessages(const Messages& messages) {

@@ -19,6 +19,8 @@ Refusal ValidateName(absl::string_view what, absl::string_view name);
 Refusal ValidateTopicName(absl::string_view name);
 // Takes dead-letter topics too.
 Refusal ValidateTopicToRead(absl::string_view name);
+// What counts against `limits::kAttributeBytes`.
+std::size_t AttributeBytes(const v1::Message& message);
 Refusal ValidateMessages(const Messages& messages);
 Refusal ValidateLength(absl::string_view what, absl::string_view text, std::size_t limit);
 Refusal ValidateCount(absl::string_view what, std::uint64_t count, std::uint64_t limit);

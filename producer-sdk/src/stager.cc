@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "common/request_limits.h"
 #include "common/status_macros.h"
 #include "common/units.h"
 #include "sdk-common/src/blocking.h"
@@ -168,7 +169,7 @@ absl::Status Stager::Fail(absl::Status cause) {
 
 absl::Status Stager::MakeRoom(std::size_t bytes) {
   if (deadline_ == kNever) deadline_ = Clock::now() + timeout_;
-  const bool full = std::cmp_equal(part_.messages_size(), kMaxMessagesPerRequest) ||
+  const bool full = part_.messages_size() == request_limits::kMessagesPerRequest ||
                     std::cmp_equal(part_.receipts_size(), kMaxReceipts) ||
                     part_bytes_ + bytes > kPartBytes;
   if (full && gathered() > 0) ESCROW_RETURN_IF_ERROR(StageGathered());

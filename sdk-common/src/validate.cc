@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "common/request_limits.h"
 #include "common/status_macros.h"
 #include "common/units.h"
 #include "sdk-common/src/credentials.h"
@@ -15,11 +16,8 @@
 namespace escrow::sdk {
 namespace {
 
-constexpr std::size_t kMaxNameBytes = 127;
-constexpr std::size_t kMaxClientNameBytes = 128;
-constexpr std::size_t kMaxLabels = 128;
-constexpr std::size_t kMaxLabelBytes = 32 * kKiB;
-constexpr std::size_t kMaxBytesPerRequest = 8 * kMiB;
+// The public header cannot include the limits.
+static_assert(kMaxBodyBytes == request_limits::kBody);
 
 absl::Status TooLarge(absl::string_view what, std::size_t bytes, std::size_t limit,
                       absl::string_view remedy) {
@@ -45,10 +43,12 @@ bool IsAddress(const std::string& address) {
 
 // Returns the size of tag, keys and properties together.
 absl::StatusOr<std::size_t> ValidateLabels(const Message& message) {
-  if (message.keys.size() > kMaxLabels || message.properties.size() > kMaxLabels) {
-    return Failure(ErrorKind::kTooLarge,
-                   absl::StrCat("a message takes at most ", kMaxLabels, " keys and ", kMaxLabels,
-                                " properties; move the rest into the body"));
+  if (message.keys.size() > request_limits::kKeys ||
+      message.properties.size() > request_limits::kProperties) {
+    return Failure(
+        ErrorKind::kTooLarge,
+        absl::StrCat("a message takes at most ", request_limits::kKeys, " keys and ",
+                     request_limits::kProperties, " properties; move the rest into the body"));
   }
   std::size_t bytes = 0;
   bool utf8 = true;
@@ -69,8 +69,9 @@ absl::StatusOr<std::size_t> ValidateLabels(const Message& message) {
     take(name);
     take(value);
   }
-  if (bytes > kMaxLabelBytes) {
-    return TooLarge("tag, keys and properties", bytes, kMaxLabelBytes, "move some into the body");
+  if (bytes > request_limits::kAttributeBytes) {
+    return TooLarge("tag, keys and properties", bytes, request_limits::kAttributeBytes,
+                    "move some into the body");
   }
   if (!utf8) {
     return Failure(ErrorKind::kInvalidArgument,
@@ -99,7 +100,7 @@ absl::Status ValidateName(absl::string_view what, const std::string& name) {
     return Failure(ErrorKind::kInvalidArgument,
                    absl::StrCat(what, " is empty; give it a name of A-Z a-z 0-9 _ - and ."));
   }
-  return ValidateText(what, name, kMaxNameBytes);
+  return ValidateText(what, name, request_limits::kName);
 }
 
 absl::Status ValidateCount(absl::string_view what, std::uint64_t count, std::uint64_t least,
@@ -146,14 +147,14 @@ absl::Status ValidateConnection(std::span<const std::string> brokers,
   ESCROW_RETURN_IF_ERROR(
       ValidateDuration("request_timeout", options.request_timeout, kLeast, kMost));
   ESCROW_RETURN_IF_ERROR(Credentials::Load(options).status());
-  return ValidateText("client_name", options.client_name, kMaxClientNameBytes);
+  return ValidateText("client_name", options.client_name, request_limits::kClientName);
 }
 
 absl::Status ValidateBatchSize(std::size_t messages, std::size_t bytes) {
-  if (bytes > kMaxBytesPerRequest) {
-    return TooLarge("batch", bytes, kMaxBytesPerRequest, "split it into several");
+  if (bytes > request_limits::kBytesPerRequest) {
+    return TooLarge("batch", bytes, request_limits::kBytesPerRequest, "split it into several");
   }
-  return ValidateCount("the number of messages", messages, 1, kMaxMessagesPerRequest);
+  return ValidateCount("the number of messages", messages, 1, request_limits::kMessagesPerRequest);
 }
 
 absl::StatusOr<std::size_t> ValidateMessages(std::span<const Message> messages) {

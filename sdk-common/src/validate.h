@@ -16,7 +16,6 @@
 
 namespace escrow::sdk {
 
-inline constexpr std::size_t kMaxMessagesPerRequest = 1024;
 inline constexpr std::size_t kMaxReceipts = 4096;
 
 // UTF-8 of bounded length.

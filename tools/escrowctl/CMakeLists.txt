@@ -23,7 +23,7 @@ escrow_library(escrowctl_events
   events/cloud_event.cc events/event_file.cc events/json_text.cc events/message_limits.cc)
 target_link_libraries(escrowctl_events
   PUBLIC escrow_common escrow_records
-  PRIVATE escrowctl_text absl::time nlohmann_json::nlohmann_json)
+  PRIVATE escrowctl_text escrow_core absl::time nlohmann_json::nlohmann_json)
 target_compile_options(escrowctl_events PRIVATE -Og)
 
 # An outbox table, in whichever databases this build supports.

@@ -2,19 +2,12 @@
 
 #include <algorithm>
 
+#include "broker/core/validation.h"
 #include "common/status_macros.h"
 #include "tools/escrowctl/failure.h"
 
 namespace escrow::ctl {
 namespace {
-
-std::size_t AttributeBytes(const v1::Message& message) {
-  std::size_t bytes = message.tag().size() + message.ordering_key().size() +
-                      message.origin().ByteSizeLong() + message.event().ByteSizeLong();
-  for (const std::string& key : message.keys()) bytes += key.size();
-  for (const auto& [name, value] : message.properties()) bytes += name.size() + value.size();
-  return bytes;
-}
 
 absl::Status CheckLimit(const char* what, std::size_t count, const char* unit, std::size_t limit) {
   if (count <= limit) return absl::OkStatus();
@@ -30,18 +23,21 @@ absl::Status BodyTooLarge() {
 
 absl::Status CheckLimits(const v1::Message& message) {
   if (message.body().size() > kLargestBody) return BodyTooLarge();
+  ESCROW_RETURN_IF_ERROR(CheckLimit("its ordering key has", message.ordering_key().size(), "bytes",
+                                    request_limits::kOrderingKey));
   ESCROW_RETURN_IF_ERROR(
-      CheckLimit("its ordering key has", message.ordering_key().size(), "bytes", 256));
-  ESCROW_RETURN_IF_ERROR(CheckLimit("it has", message.keys().size(), "keys", 128));
-  ESCROW_RETURN_IF_ERROR(CheckLimit("it has", message.properties().size(), "extensions", 128));
-  return CheckLimit("its attributes have", AttributeBytes(message), "bytes", 32 * kKiB);
+      CheckLimit("it has", message.keys().size(), "keys", request_limits::kKeys));
+  ESCROW_RETURN_IF_ERROR(
+      CheckLimit("it has", message.properties().size(), "extensions", request_limits::kProperties));
+  return CheckLimit("its attributes have", core::AttributeBytes(message), "bytes",
+                    request_limits::kAttributeBytes);
 }
 
 std::size_t CountForOneSend(std::span<const v1::Message> messages) {
   std::size_t count = 0;
   for (std::size_t bytes = 0; count < std::min(messages.size(), kMessagesPerSend); ++count) {
     bytes += messages[count].ByteSizeLong();
-    if (count > 0 && bytes > 8 * kMiB) break;
+    if (count > 0 && bytes > request_limits::kBytesPerRequest) break;
   }
   return count;
 }

@@ -5,13 +5,14 @@
 #include <span>
 
 #include "absl/status/status.h"
+#include "common/request_limits.h"
 #include "common/units.h"
 #include "escrow/v1/types.pb.h"
 
 namespace escrow::ctl {
 
-inline constexpr std::size_t kLargestBody = 4 * kMiB;
-inline constexpr std::size_t kMessagesPerSend = 1024;
+inline constexpr std::size_t kLargestBody = request_limits::kBody;
+inline constexpr std::size_t kMessagesPerSend = request_limits::kMessagesPerRequest;
 
 absl::Status BodyTooLarge();
 absl::Status CheckLimits(const v1::Message& message);
