@@ -21,6 +21,7 @@ const linksOf = page => captures(withoutCode(proseOf(page)), /\]\((?!https?:)([^
 
 function filesIn(folder) {
   return fs.readdirSync(folder, { withFileTypes: true }).flatMap(entry => {
+    if (entry.name === 'node_modules') return [];
     const file = path.join(folder, entry.name);
     return entry.isDirectory() ? filesIn(file) : [file];
   });
