@@ -27,9 +27,7 @@ class EscrowContender final : public Contender {
     return {
         protocol_, "Escrow",
         absl::StrCat(
-            "is a new broker for each turn, under the load of `escrow-bench txn`: a half, its "
-            "synced reply, a "
-            "commit and its synced reply. Settings are the defaults, except that for recycling the "
+            "is a new broker for each turn, under the [tuned](sdk.md#speed) load of `escrow-bench txn`, on one connection unless stated. Its settings are the defaults, except that for recycling the "
             "same load first fills a `--retention-size` of ",
             FormatByteSize(options_.retention_size),
             ", and the log's files are checked to be reused ones.")};
