@@ -2,17 +2,20 @@
 
 #ifdef ESCROW_TCMALLOC
 #include <gperftools/malloc_extension.h>
-#else
-#include <malloc.h>
 #endif
 
 namespace escrow::host {
 
+void EmptyThreadCache() {
+#ifdef ESCROW_TCMALLOC
+  MallocExtension::instance()->MarkThreadIdle();
+#endif
+}
+
 void ReturnFreeMemory() {
+  EmptyThreadCache();
 #ifdef ESCROW_TCMALLOC
   MallocExtension::instance()->ReleaseFreeMemory();
-#else
-  ::malloc_trim(0);
 #endif
 }
 

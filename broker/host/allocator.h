@@ -1,9 +1,11 @@
-// The heap. Half of what gRPC and Protobuf do is to allocate, so the broker links TCMalloc.
+// The heap: TCMalloc's, since gRPC and Protobuf allocate at every step, or else a sanitizer's.
 #pragma once
 
 namespace escrow::host {
 
-// Hands the pages that a burst has left free back to the system. For any thread.
+// Gives up the free memory that the calling thread keeps for itself.
+void EmptyThreadCache();
+// Does that too, and hands all free pages back to the system. It may take long.
 void ReturnFreeMemory();
 
 }  // namespace escrow::host

@@ -182,6 +182,7 @@ class Server {
     threads_->ScheduleChecks(*engine_);
     if (const bool settled = role_->IsAtRest();
         std::exchange(was_settled_, settled) != settled && settled) {
+      EmptyThreadCache();
       threads_->Submit({.lane = runtime::Lane::kIndex, .work = ReturnFreeMemory, .then = [] {}});
     }
     return breaks_off;

@@ -51,6 +51,10 @@ class StreamCall final : public GrpcCall {
 
   void Resume() override {
     if (ending_) return;
+    if (std::exchange(owes_read_, false)) {
+      Flush();
+      return ReadFrame();
+    }
     if (inbox_ == nullptr) {
       if (!service().HasRoom(session())) return switchboard().WaitForRoom(session());
       if (const grpc::Status parsed = ParseFrame(); !parsed.ok()) {
@@ -65,12 +69,9 @@ class StreamCall final : public GrpcCall {
     }
     // gRPC answers a read with a packet that widens the window, unless a write since the last frame
     // has carried that along. So if no other frame is near, the sync and its replies go first.
-    if (inbox_->alone()) {
-      inbox_->clear_alone();
-      return switchboard().WaitForRoom(session());
-    }
-    Flush();
-    ReadFrame();
+    owes_read_ = inbox_->alone();
+    DropFrame();
+    owes_read_ ? switchboard().WaitForRoom(session()) : ReadFrame();
   }
 
   void Drain() override { End(ShuttingDownStatus()); }
@@ -95,10 +96,7 @@ class StreamCall final : public GrpcCall {
     End(TooManyStreamsStatus(switchboard()));
   }
 
-  void ReadFrame() {
-    DropFrame();
-    stream_.Read(&incoming_, Tag(read_));
-  }
+  void ReadFrame() { stream_.Read(&incoming_, Tag(read_)); }
 
   // The bytes are kept until the last command has run, so that a frame that waits counts against
   // gRPC's memory quota.
@@ -142,6 +140,7 @@ class StreamCall final : public GrpcCall {
   // Null until the frame is parsed.
   v1::ClientFrame* inbox_ = nullptr;
   int next_command_ = 0;
+  bool owes_read_ = false;
   std::size_t unanswered_ = 0;
   bool is_severed_ = false;
   std::deque<Outgoing> outbox_;
