@@ -182,10 +182,12 @@ absl::Status CommitLog::StartSegment(std::int64_t now_ms) {
 }
 
 absl::Status CommitLog::WriteAndSync(LogPosition position, absl::string_view bytes) {
+  ESCROW_RETURN_IF_ERROR(failure_);
+  File& file = *active_->file;
   const std::uint64_t offset = active_->segment.FileOffset(position);
-  if (failure_.ok()) failure_ = active_->file->Write(offset, bytes);
-  if (failure_.ok()) failure_ = padding_.Follow(*active_->file, offset, bytes.size());
-  if (failure_.ok()) failure_ = active_->file->Sync();
+  // A frame that is written again is durable perhaps, and must never be zeros.
+  failure_ = position < tail_.end ? file.Write(offset, bytes) : padding_.Write(file, offset, bytes);
+  if (failure_.ok()) failure_ = file.Sync();
   return failure_;
 }
 

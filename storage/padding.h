@@ -1,8 +1,8 @@
-// Keeps zeros ahead of the log's end. A sync that grows a file has to find blocks and write the
-// inode, and one that overwrites does not; so small frames share one growth.
+// Writes frames with the zeros that make their syncs cheaper.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "storage/file_system.h"
@@ -15,16 +15,20 @@ class Padding {
 
   explicit Padding(std::uint64_t segment_size) : segment_size_(segment_size) {}
 
-  // For after each frame's write, and before its sync. It writes only past the end of the file.
-  absl::Status Follow(File& file, std::uint64_t frame_offset, std::uint64_t frame_size);
-  void ChangeFile() { known_file_size_ = 0; }
+  // All from `offset` on but the old end mark may be overwritten with zeros, before the frame is.
+  absl::Status Write(File& file, std::uint64_t offset, absl::string_view frame);
+  void ChangeFile() { size_found_.reset(); }
 
  private:
+  absl::Status ClearLastPage(File& file, std::uint64_t offset, std::uint64_t end) const;
+  absl::Status GrowAhead(File& file, std::uint64_t end);
+
   const std::uint64_t segment_size_;
   // A moving average.
   std::uint64_t usual_frame_size_ = 0;
-  // The file is at least this long.
-  std::uint64_t known_file_size_ = 0;
+  // Of the file, before the first write and now.
+  std::optional<std::uint64_t> size_found_;
+  std::uint64_t size_ = 0;
 };
 
 }  // namespace escrow::storage

@@ -109,7 +109,7 @@ TEST_F(PaddingTest, APowerCutAtAnyStepKeepsWhatWasAcknowledged) {
     disk = std::make_unique<testing::SimulatedDisk>(seed);
     ASSERT_EQ(Reopen(), absl::OkStatus());
     WriteUntil(kPaddedLog, 40'000);
-    // A new run has seen no large frame, and so pads the first of its own.
+    // A new run has seen no large frame, and so pads its own.
     ASSERT_EQ(Reopen(), absl::OkStatus());
     disk->FailAfter(seed % 15);
     std::uint64_t acknowledged = log->tail().next_index;
@@ -120,6 +120,31 @@ TEST_F(PaddingTest, APowerCutAtAnyStepKeepsWhatWasAcknowledged) {
     ASSERT_TRUE(Write(kSmall));
     LogSurvey survey;
     EXPECT_THAT(Walk(survey), ::testing::IsEmpty());
+  }
+}
+
+TEST_F(PaddingTest, ARecycledFileIsOverwrittenInWholePagesAndSurvivesAPowerCutAtAnyStep) {
+  constexpr std::uint64_t kPage = 4096;
+  options.segment_size = 16 * kPage;
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    SCOPED_TRACE(seed);
+    log.reset();
+    disk = std::make_unique<testing::SimulatedDisk>(seed);
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    WriteUntil(options.segment_size + (2 * kSmall), kSmall);
+    ASSERT_EQ(log->DropBefore(Active().base), absl::OkStatus());
+    WriteUntil(ToInteger(Active().base) + options.segment_size + (2 * kPage), kSmall);
+
+    const std::string rest = disk->Content(Active().path).substr(FileSize() - BytesAfterEndMark());
+    EXPECT_GE(rest.find_first_not_of('\0'), (kPage - ((FileSize() - rest.size()) % kPage)) % kPage);
+    EXPECT_THAT(rest, ::testing::HasSubstr("xxxx"));
+
+    disk->FailAfter(seed % 10);
+    std::uint64_t acknowledged = log->tail().next_index;
+    while (Write(3000 + (seed * 41))) ++acknowledged;
+    disk->CutPower(0.7);
+    ASSERT_EQ(Reopen(), absl::OkStatus());
+    EXPECT_THAT(log->tail().next_index, ::testing::AnyOf(acknowledged, acknowledged + 1));
   }
 }
 
