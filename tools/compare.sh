@@ -40,6 +40,10 @@ while (($# > 0)); do
   shift
 done
 
+if [[ " ${options[*]}" == *" --page "* && " ${options[*]}" == *" --broker-flag="* ]]; then
+  bad_usage "--write-docs excludes --broker-flag, since the page is about default settings"
+fi
+
 require_packages "${BUILD_PACKAGES[@]}" "${COMPARE_PACKAGES[@]}" >&2
 build escrow-compare >&2
 exec "$ROOT/build/release/bin/escrow-compare" "${options[@]}"

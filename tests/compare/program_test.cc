@@ -141,6 +141,25 @@ TEST_F(CompareProgram, AnInterruptEndsEveryServerAndLeavesThePageAlone) {
   EXPECT_EQ(ReadFile(page_), ReadFile(SourcePath("docs/performance.md")));
 }
 
+TEST_F(CompareProgram, AClosedTerminalLeavesNothingEither) {
+  std::vector<std::string> command = Command({"--rows=1", "--contenders=escrow", "--rounds=100"});
+  command.insert(command.begin(), {"env", "--default-signal=HUP"});
+  const Process compare(command);
+  ASSERT_TRUE(WaitUntil(
+      [&] { return !compare.running() || compare.err().find("Round 2") != std::string::npos; }));
+  compare.Signal(SIGHUP);
+  EXPECT_EQ(compare.Wait(), 1);
+  ExpectNothingLeft();
+}
+
+TEST_F(CompareProgram, TheBrokerTakesNoSettingFromTheEnvironment) {
+  std::vector<std::string> command =
+      Command({"--rows=1", "--contenders=escrow", "--rounds=1", "--duration=200ms"});
+  command.insert(command.begin(), {"env", "ESCROW_SEGMENT_SIZE=nonsense"});
+  const ProcessResult result = RunProcess(command);
+  EXPECT_EQ(result.exit_code, 0) << result;
+}
+
 TEST_F(CompareProgram, AFailureSaysWhyAndEndsEveryServer) {
   const ProcessResult result =
       RunProcess(Command({"--rows=1", "--contenders=escrow,grpc", "--broker-flag=--no-such-flag"}));
@@ -177,6 +196,8 @@ TEST(CompareScript, ExplainsItselfAndRefusesBadUsageBeforeItBuilds) {
     EXPECT_EQ(result.exit_code, 2);
     EXPECT_THAT(result.err, HasSubstr(flag));
   }
+  EXPECT_THAT(RunProcess({script, "--no-install", "--write-docs", "--broker-flag=--a=b"}).err,
+              HasSubstr("--write-docs excludes --broker-flag"));
 }
 
 }  // namespace

@@ -66,6 +66,14 @@ TEST_F(BenchTest, StaysExactThroughABrokersDeathAndAnInterrupt) {
   EXPECT_THAT(bench.out(), HasSubstr(Member("committed", Bodies().size())));
 }
 
+TEST_F(BenchTest, ALowRateIsTakenOverItsWholeSchedule) {
+  const ProcessResult result =
+      RunProcess(BenchCommand(broker.address(), {"--rate", "2", "--duration", "500ms", "--json"}));
+  ASSERT_EQ(result.exit_code, 0) << result;
+  EXPECT_EQ(FigureIn(result.out, "committed"), 1);
+  EXPECT_LE(FigureIn(result.out, "per_second"), 2);
+}
+
 TEST_F(BenchTest, AFixedRateStartsExactlyWhatIsDueAndTimesDeliveries) {
   const ProcessResult result = RunProcess(
       BenchCommand(broker.address(), {"--topic", "orders", "--rate", "300", "--connections", "2",

@@ -109,6 +109,7 @@ TEST(LagTest, ASlowConsumerGrowsItAndAStallDoesNot) {
   }
   EXPECT_EQ(bench::Lag::Of(slow).by_quarter, (std::array<std::uint64_t, 4>{360, 1110, 1860, 2610}));
   EXPECT_TRUE(bench::Lag::Of(slow).growing);
+  EXPECT_FALSE(bench::Lag::Of(slow, /*batch=*/1500).growing);
   EXPECT_FALSE(bench::Lag::Of(stalled).growing);
   EXPECT_EQ(bench::Lag::Of(stalled).at_end, 5000);
   EXPECT_FALSE(bench::Lag::Of({&slow.back(), 1}).growing);

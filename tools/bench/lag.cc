@@ -4,7 +4,7 @@
 
 namespace escrow::bench {
 
-Lag Lag::Of(std::span<const Ledger::Balance> samples) {
+Lag Lag::Of(std::span<const Ledger::Balance> samples, std::uint64_t batch) {
   Lag lag{.at_end = samples.back().missing};
   for (std::size_t quarter = 0; quarter < 4; ++quarter) {
     const std::size_t first = samples.size() * quarter / 4;
@@ -15,7 +15,7 @@ Lag Lag::Of(std::span<const Ledger::Balance> samples) {
     lag.by_quarter.at(quarter) = lags[lags.size() / 2];
   }
   const std::uint64_t committed = samples.back().delivered + samples.back().missing;
-  const std::uint64_t noise = std::max<std::uint64_t>(100, committed / 2 / 100);
+  const std::uint64_t noise = std::max<std::uint64_t>({batch, 100, committed / 2 / 100});
   lag.growing = lag.by_quarter[3] > lag.by_quarter[1] + noise;
   return lag;
 }
@@ -33,9 +33,9 @@ LagWatch::LagWatch(const Ledger& ledger, std::chrono::milliseconds expected_dura
   });
 }
 
-Lag LagWatch::Stop() {
+Lag LagWatch::Stop(std::uint64_t batch) {
   stop_.set_value();
-  return Lag::Of(samples_.get());
+  return Lag::Of(samples_.get(), batch);
 }
 
 }  // namespace escrow::bench

@@ -13,13 +13,15 @@
 namespace escrow::bench {
 
 struct Lag {
-  // `samples` are evenly spaced over a run, and not empty.
-  static Lag Of(std::span<const Ledger::Balance> samples);
+  // `samples` are evenly spaced over a run, and not empty. Up to `batch` messages are
+  // committed at one moment.
+  static Lag Of(std::span<const Ledger::Balance> samples, std::uint64_t batch = 0);
 
   // The median in each quarter of the run.
   std::array<std::uint64_t, 4> by_quarter{};
   std::uint64_t at_end = 0;
-  // From the second quarter to the fourth, by over 100 messages and 1% of half the run's commits.
+  // From the second quarter to the fourth, by over a batch, 100 messages and 1% of half the run's
+  // commits.
   bool growing = false;
 };
 
@@ -28,7 +30,7 @@ class LagWatch {
  public:
   LagWatch(const Ledger& ledger, std::chrono::milliseconds expected_duration);
 
-  Lag Stop();
+  Lag Stop(std::uint64_t batch);
 
  private:
   std::promise<void> stop_;

@@ -15,7 +15,8 @@ namespace escrow::bench {
 
 using Clock = std::chrono::steady_clock;
 
-// From now on the first SIGINT or SIGTERM lets what is in flight finish; a second ends the process.
+// From now on the first SIGINT, SIGTERM or SIGHUP lets what is in flight finish; a second ends the
+// process.
 void CatchInterrupts();
 bool WasInterrupted();
 
@@ -29,7 +30,7 @@ class Run {
   // The clock starts now.
   Run(std::chrono::milliseconds duration, std::uint32_t chains);
 
-  // False once the time is up, an operation has failed, or SIGINT or SIGTERM has come.
+  // False once the time is up, an operation has failed, or one of those signals has come.
   bool ShouldGoOn(Clock::time_point now) const;
   void CountOne() { done_.fetch_add(1, std::memory_order_relaxed); }
   // Keeps the first failure.

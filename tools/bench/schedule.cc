@@ -38,7 +38,10 @@ absl::Status Schedule::Play(const Run& run, absl::FunctionRef<void(Clock::time_p
       break;
     }
   }
-  while (under_way_ > 0) std::this_thread::sleep_for(kTick);
+  // The last transaction's share of the schedule counts too, or a low rate would seem higher.
+  while (under_way_ > 0 || (status.ok() && run.ShouldGoOn(Clock::now()))) {
+    std::this_thread::sleep_for(kTick);
+  }
   return status;
 }
 

@@ -207,7 +207,7 @@ absl::Status RunTxnInto(const TxnOptions& options, Report& report) {
   ESCROW_RETURN_IF_ERROR(auditor.Start());
   LagWatch watch(ledger, options.duration);
   const absl::Status measured = Measure(options, drivers, &ledger, report);
-  const Lag lag = watch.Stop();
+  const Lag lag = watch.Stop(options.rate > 0 ? 0 : options.in_flight);
   ESCROW_RETURN_IF_ERROR(measured);
   ESCROW_RETURN_IF_ERROR(auditor.Finish());
   report.AddLatencies(ledger.delivery_latencies(), "delivery_");

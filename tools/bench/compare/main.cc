@@ -1,4 +1,6 @@
 // escrow-compare, which tools/compare.sh builds and runs. This file has the flags.
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <csignal>
@@ -142,6 +144,16 @@ void PrintTables(const Results& results) {
   if (results.soak) std::cout << '\n' << SoakTable(*results.soak);
 }
 
+// The brokers would inherit them, and the page says that they have their defaults.
+void ForgetEscrowVariables() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (variable.starts_with("ESCROW_")) names.emplace_back(variable.substr(0, variable.find('=')));
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
+}
+
 absl::Status Compare(const CompareOptions& options, const std::string& page, bool json) {
   if (!page.empty()) ESCROW_RETURN_IF_ERROR(CheckPage(page));
   Results results{.options = options,
@@ -184,6 +196,7 @@ int CompareMain(int argc, char** argv) {
     ServeBareGrpc(serve_on);
     return kExitFailed;
   }
+  ForgetEscrowVariables();
   TuneGrpcForClients();
   const absl::Status status = Compare(options, page, json);
   if (status.ok()) return 0;
