@@ -23,8 +23,9 @@ class PaddingTest : public ::testing::Test {
     log.reset();
     ++options.seed;
     auto opened = CommitLog::Open(*disk, options, {}, 0);
-    if (opened.ok()) log = *std::move(opened);
-    return opened.status();
+    if (!opened.ok()) return opened.status();
+    log = *std::move(opened);
+    return absl::OkStatus();
   }
 
   bool Write(std::size_t size) {
