@@ -79,7 +79,7 @@ class Server {
     storage::FileSystem& files = storage::PosixFileSystem();
     const runtime::Surroundings surroundings =
         timed ? runtime::Surroundings{files, index_store, stopwatch_, stopwatch_}
-              : runtime::Surroundings{files, index_store, *threads_, switchboard_};
+              : runtime::Surroundings{files, index_store, threads_, switchboard_};
     ESCROW_ASSIGN_OR_RETURN(role_,
                             settings_.cluster.is_on()
                                 ? OpenNode(surroundings, settings_, access, listener_.address())
@@ -121,7 +121,7 @@ class Server {
     LOG_IF(INFO, stop) << "Stopping";
     if (stop) NotifyServiceManager("STOPPING=1");
     Drain();
-    threads_.reset();
+    threads_.Stop();
     loop_.Close();
 
     const absl::Status failure = engine_->failure();
@@ -154,7 +154,7 @@ class Server {
       const core::Deadline next =
           std::min({give_up, engine_->NextDeadline(), switchboard_.NextDeadline(),
                     rocketmq_api_.NextDeadline()});
-      threads_->SetLoopBusy(
+      threads_.SetLoopBusy(
           loop_.Turn(has_more ? Now().steady : next, [&] { engine_->SetTime(Now()); }));
     }
   }
@@ -179,18 +179,18 @@ class Server {
         std::_Exit(1);
       }
     } while (!breaks_off && GiveTurns());
-    threads_->ScheduleChecks(*engine_);
+    threads_.ScheduleChecks(*engine_);
     if (const bool settled = role_->IsAtRest();
         std::exchange(was_settled_, settled) != settled && settled) {
       EmptyThreadCache();
-      threads_->Submit({.lane = runtime::Lane::kIndex, .work = ReturnFreeMemory, .then = [] {}});
+      threads_.Submit({.lane = runtime::Lane::kIndex, .work = ReturnFreeMemory, .then = [] {}});
     }
     return breaks_off;
   }
 
   // To one job and to the calls that wait for room, so that neither can starve the other.
   bool GiveTurns() {
-    const bool ran_job = threads_->RunOwnJob();
+    const bool ran_job = threads_.RunOwnJob();
     return switchboard_.ResumeWaiting() || ran_job;
   }
 
@@ -215,8 +215,8 @@ class Server {
   std::unique_ptr<Role> role_;
   // The role's.
   runtime::Engine* engine_ = nullptr;
-  std::optional<Threads> threads_{loop_};
-  Stopwatch stopwatch_{monitor_, switchboard_, *threads_};
+  Threads threads_{loop_};
+  Stopwatch stopwatch_{monitor_, switchboard_, threads_};
   std::optional<KeyFollower> key_follower_;
   api::NativeApi native_api_;
   api::RocketMqApi rocketmq_api_{switchboard_, Now};

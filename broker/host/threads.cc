@@ -29,6 +29,11 @@ void Threads::Submit(runtime::Job job) {
   }
 }
 
+void Threads::Stop() {
+  for (Worker* worker : {&log_, &index_, &reader_, &checker_}) worker->Stop();
+  if (registry_) registry_->Stop();
+}
+
 bool Threads::RunOwnJob() {
   if (own_jobs_.empty()) return false;
   runtime::Job job = std::move(own_jobs_.front());

@@ -19,6 +19,8 @@ class Threads final : public runtime::Executor {
         checker_("escrow-checker", loop) {}
 
   void Submit(runtime::Job job) override;
+  // What the threads have posted to the loop may still run afterwards, and use this.
+  void Stop();
 
   // While requests wait for the loop, it leaves every sync to the log's thread.
   void SetLoopBusy(bool busy) { is_loop_busy_ = busy; }

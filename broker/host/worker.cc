@@ -12,13 +12,13 @@ Worker::Worker(const char* name, EventLoop& loop) : loop_(loop), thread_([this] 
   pthread_setname_np(thread_.native_handle(), name);
 }
 
-Worker::~Worker() {
+void Worker::Stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
   changed_.notify_one();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void Worker::Submit(runtime::Job job) {

@@ -19,8 +19,10 @@ class Worker {
   Worker(const char* name, EventLoop& loop);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
-  // Finishes the job in hand and drops the rest.
-  ~Worker();
+  ~Worker() { Stop(); }
+
+  // Waits for the job in hand. No other job starts, and no alarm goes off, from then on.
+  void Stop();
 
   void Submit(runtime::Job job);
   // Posts the task at the deadline, in place of any that was set before.
