@@ -24,13 +24,13 @@ class EscrowContender final : public Contender {
               "is the same broker under `escrow-bench txn --protocol rocketmq`: two unary calls a "
               "transaction, both awaited."};
     }
-    return {
-        protocol_, "Escrow",
-        absl::StrCat(
-            "is a new broker for each turn, under the [tuned](sdk.md#speed) load of `escrow-bench txn`, on one connection unless stated. Its settings are the defaults, except that for recycling the "
-            "same load first fills a `--retention-size` of ",
-            FormatByteSize(options_.retention_size),
-            ", and the log's files are checked to be reused ones.")};
+    return {protocol_, "Escrow",
+            absl::StrCat("is a new broker for each turn, under the [tuned](sdk.md#speed) load of "
+                         "`escrow-bench txn`, on one connection unless stated. Its settings are "
+                         "the defaults, except that for recycling the "
+                         "same load first fills a `--retention-size` of ",
+                         FormatByteSize(options_.retention_size),
+                         ", and the log's files are checked to be reused ones.")};
   }
 
   bool Takes(const Workload& workload) const override {
