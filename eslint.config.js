@@ -3,7 +3,7 @@
 const { configs } = require('@eslint/js');
 const globals = require('globals');
 
-const PAGE = 'tools/escrowctl/console/page/*.js';
+const PAGE = 'tools/escrowctl/console/page/**/*.js';
 
 module.exports = [configs.recommended, {
   rules: { eqeqeq: 'error', 'no-var': 'error', 'prefer-const': 'error', strict: 'error' },

@@ -52,8 +52,8 @@ escrow_debian_package(dev NAME libescrow-dev SECTION libdevel
   SUGGESTS libpq-dev libmariadb-dev libsqlite3-dev libgoogle-glog-dev libisal-dev libleveldb-dev)
 
 escrow_debian_package(java NAME libescrow-java SECTION java
-  DESCRIPTION "The XAResource for Java transaction managers."
-  DEPENDS libgrpc-java libguava-java libnetty-java libperfmark-java libprotobuf-java)
+  DESCRIPTION "The Java library and Spring Boot starter, as jars and as Maven artifacts."
+  SUGGESTS default-jdk-headless)
 set(CPACK_DEBIAN_JAVA_PACKAGE_ARCHITECTURE all)
 
 include(CPack)

@@ -1,6 +1,46 @@
-# Everything comes from the system's packages; tools/build.sh installs them.
+# Everything comes from the system's packages or from conda-forge; tools/build.sh installs them.
 
 include(cmake/LibraryDependencies.cmake)
+
+# What a library links belongs in LibraryDependencies.cmake.
+function(escrow_find_for_programs)
+  escrow_find_module(httplib cpp-httplib libcpp-httplib-dev httplib)
+  escrow_find_module(lz4 liblz4 liblz4-dev)
+  escrow_find_module(prometheus prometheus-cpp-core prometheus-cpp-dev)
+  escrow_find_module(simdjson simdjson libsimdjson-dev simdjson)
+  escrow_find_module(tcmalloc libtcmalloc_minimal libgoogle-perftools-dev)
+  escrow_find_module(toml tomlplusplus libtomlplusplus-dev tomlplusplus)
+  escrow_find_module(zlib zlib zlib1g-dev)
+  escrow_find_module(zstd libzstd libzstd-dev)
+  find_package(CLI11 CONFIG QUIET)
+  escrow_expect_target(CLI11::CLI11 libcli11-dev)
+  find_package(nlohmann_json CONFIG QUIET)
+  escrow_expect_target(nlohmann_json::nlohmann_json nlohmann-json3-dev)
+  escrow_import_csv()
+  escrow_expect_target(Escrow::csv libcsv-dev)
+endfunction()
+
+# conda-forge has no libcsv, so a build with its compiler takes the system's. It must see nothing
+# else of the system: hence a folder with only that header, and the archive rather than a run path.
+function(escrow_import_csv)
+  find_path(ESCROW_CSV_DIR csv.h)
+  if(NOT ESCROW_CSV_DIR)
+    return()
+  endif()
+  set(headers "")
+  set(names csv)
+  if(NOT ESCROW_CSV_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
+    set(headers "${PROJECT_BINARY_DIR}/libcsv")
+    configure_file("${ESCROW_CSV_DIR}/csv.h" "${headers}/csv.h" COPYONLY)
+    list(PREPEND names libcsv.a)
+  endif()
+  find_library(ESCROW_CSV_LIBRARY NAMES ${names} PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+  if(ESCROW_CSV_LIBRARY)
+    add_library(Escrow::csv UNKNOWN IMPORTED)
+    set_target_properties(Escrow::csv PROPERTIES
+      IMPORTED_LOCATION "${ESCROW_CSV_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${headers}")
+  endif()
+endfunction()
 
 set(escrow_missing "")
 escrow_find_for_sdk()
@@ -10,25 +50,21 @@ endif()
 if(ESCROW_BUILD_TEST_KIT)
   escrow_find_for_testing()
 endif()
+if(ESCROW_BUILD_PROGRAMS)
+  escrow_find_for_programs()
+endif()
 if(escrow_missing)
   escrow_describe_missing(problem Escrow)
   message(FATAL_ERROR "${problem}")
 endif()
 
-# The rest is for the programs alone. What a library links belongs in LibraryDependencies.cmake.
 if(NOT ESCROW_BUILD_PROGRAMS)
   return()
 endif()
 
 find_package(PkgConfig REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
-pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
-find_package(CLI11 CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
-pkg_check_modules(tcmalloc REQUIRED IMPORTED_TARGET libtcmalloc_minimal)
 
 # A sanitizer brings an allocator of its own.
 function(escrow_use_tcmalloc program)

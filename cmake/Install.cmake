@@ -5,7 +5,6 @@ include(GNUInstallDirs)
 
 set(config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Escrow")
 set(data_dir "${CMAKE_INSTALL_DATADIR}/escrow")
-set(doc_dir "${CMAKE_INSTALL_DATAROOTDIR}/doc/escrow")
 set(packaging "${PROJECT_SOURCE_DIR}/tools/packaging")
 
 # Lets a program or library find the shared SDKs wherever the prefix is moved.
@@ -56,9 +55,13 @@ install(FILES
   DESTINATION "${config_dir}" COMPONENT dev)
 install(DIRECTORY protos/escrow DESTINATION "${data_dir}/protos" COMPONENT dev)
 
-if(ESCROW_BUILD_JAVA)
-  install(FILES "${PROJECT_BINARY_DIR}/java/escrow-xa.jar" "${PROJECT_BINARY_DIR}/java/escrow-protos.jar"
-    DESTINATION "${CMAKE_INSTALL_DATADIR}/java" COMPONENT java)
+# Maven builds these, and not under a sanitizer.
+if(ESCROW_INSTALL_JAVA)
+  set(java_dir "${PROJECT_SOURCE_DIR}/build/release/java")
+  install(FILES "${java_dir}/escrow-xa.jar" "${java_dir}/escrow.rar"
+    DESTINATION "${CMAKE_INSTALL_DATADIR}/java" COMPONENT java OPTIONAL)
+  install(DIRECTORY "${java_dir}/escrow" DESTINATION "${CMAKE_INSTALL_DATADIR}/java" COMPONENT java OPTIONAL)
+  install(DIRECTORY "${java_dir}/maven-repo" DESTINATION "${CMAKE_INSTALL_DATADIR}" COMPONENT java OPTIONAL)
 endif()
 
 if(NOT ESCROW_BUILD_PROGRAMS)
@@ -73,11 +76,11 @@ install(TARGETS escrow-broker COMPONENT broker)
 # systemd reads lib/, whatever the folder for libraries is called.
 install(FILES "${packaging}/escrow-broker.service" DESTINATION lib/systemd/system COMPONENT broker)
 install(FILES "${packaging}/sysusers.conf" RENAME escrow.conf DESTINATION lib/sysusers.d COMPONENT broker)
-install(FILES "${packaging}/escrow.toml" "${packaging}/alerts.yml" DESTINATION "${data_dir}" COMPONENT broker)
+install(FILES "${packaging}/escrow.toml" "${packaging}/alerts.yml" "${packaging}/dashboard.json"
+  DESTINATION "${data_dir}" COMPONENT broker)
 
 install(TARGETS escrowctl escrow-bench COMPONENT tools)
-install(FILES README.md CHANGELOG.md LICENSE DESTINATION "${doc_dir}" COMPONENT tools)
-install(DIRECTORY docs DESTINATION "${doc_dir}" COMPONENT tools)
+add_subdirectory(docs)
 
 # escrow_install_completion(SHELL folder file): the script that escrowctl prints for that shell.
 function(escrow_install_completion shell folder file)

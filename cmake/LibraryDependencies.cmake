@@ -10,13 +10,23 @@ macro(escrow_expect_target target package)
   endif()
 endmacro()
 
-# Gives PkgConfig::NAME.
+# escrow_find_module(NAME MODULE PACKAGE [CONFIG]) gives PkgConfig::NAME. Some systems describe the
+# library only to CMake, as the package CONFIG with the target CONFIG::CONFIG.
 macro(escrow_find_module name module package)
   find_package(PkgConfig QUIET)
   if(NOT PKG_CONFIG_FOUND)
     escrow_expect_target(PkgConfig::${name} pkgconf)
   elseif(NOT TARGET PkgConfig::${name})
     pkg_check_modules(${name} QUIET IMPORTED_TARGET ${module})
+    if(NOT TARGET PkgConfig::${name} AND NOT "${ARGN}" STREQUAL "")
+      # A package of the same name would take pkg-config's verdict for its own.
+      unset(${name}_FOUND CACHE)
+      find_package(${ARGN} CONFIG QUIET)
+      if(TARGET ${ARGN}::${ARGN})
+        add_library(PkgConfig::${name} INTERFACE IMPORTED)
+        set_target_properties(PkgConfig::${name} PROPERTIES INTERFACE_LINK_LIBRARIES ${ARGN}::${ARGN})
+      endif()
+    endif()
     escrow_expect_target(PkgConfig::${name} ${package})
   endif()
 endmacro()
@@ -30,8 +40,12 @@ function(escrow_find_for_sdk)
   endif()
   escrow_expect_target(absl::statusor libabsl-dev)
 
+  # Only its own config file knows which of Abseil's libraries a current Protobuf needs.
   if(NOT TARGET protobuf::libprotobuf)
-    # Debian ships no CMake config file for Protobuf.
+    find_package(Protobuf CONFIG QUIET)
+  endif()
+  if(NOT TARGET protobuf::libprotobuf)
+    # Debian ships no such file.
     find_package(Protobuf MODULE QUIET)
   endif()
   escrow_expect_target(protobuf::libprotobuf libprotobuf-dev)
@@ -42,6 +56,10 @@ function(escrow_find_for_sdk)
   escrow_expect_target(OpenSSL::Crypto libssl-dev)
 
   set(grpc gRPC::grpc++)
+  # Debian's config file for gRPC fails unless the plug-ins for protoc are installed too.
+  if(NOT TARGET ${grpc} AND Protobuf_CONFIG)
+    find_package(gRPC CONFIG QUIET)
+  endif()
   if(NOT TARGET ${grpc})
     escrow_find_module(escrow_grpc grpc++ libgrpc++-dev)
     set(grpc PkgConfig::escrow_grpc)
@@ -69,13 +87,19 @@ endfunction()
 # The test kit holds the broker's core and storage.
 function(escrow_find_for_testing)
   escrow_find_module(isal libisal libisal-dev)
-  escrow_find_module(glog libglog libgoogle-glog-dev)
+  escrow_find_module(glog libglog libgoogle-glog-dev glog)
   find_library(ESCROW_LEVELDB_LIBRARY leveldb)
   if(ESCROW_LEVELDB_LIBRARY AND NOT TARGET Escrow::leveldb)
     add_library(Escrow::leveldb UNKNOWN IMPORTED)
     set_target_properties(Escrow::leveldb PROPERTIES IMPORTED_LOCATION "${ESCROW_LEVELDB_LIBRARY}")
   endif()
   escrow_expect_target(Escrow::leveldb libleveldb-dev)
+  find_library(ESCROW_RE2_LIBRARY re2)
+  if(ESCROW_RE2_LIBRARY AND NOT TARGET Escrow::re2)
+    add_library(Escrow::re2 UNKNOWN IMPORTED)
+    set_target_properties(Escrow::re2 PROPERTIES IMPORTED_LOCATION "${ESCROW_RE2_LIBRARY}")
+  endif()
+  escrow_expect_target(Escrow::re2 libre2-dev)
 endfunction()
 
 # Words `escrow_missing` as a sentence.

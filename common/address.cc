@@ -25,6 +25,20 @@ std::optional<Address> Address::Parse(absl::string_view text) {
   return Address{std::string(host), port};
 }
 
+std::optional<Address> Address::ParseServer(absl::string_view text, int default_port) {
+  const bool has_port = absl::StrContains(text, ':') && !absl::EndsWith(text, "]");
+  std::optional<Address> address =
+      has_port ? Parse(text) : Parse(absl::StrCat(text, ":", default_port));
+  const absl::string_view marks = absl::StartsWith(text, "[") ? "._-:%" : "._-";
+  const auto fits_host = [&](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains(marks, c);
+  };
+  if (!address || address->port == 0 || !std::ranges::all_of(address->host, fits_host)) {
+    return std::nullopt;
+  }
+  return address;
+}
+
 std::string Address::ToString() const {
   return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port)
                                       : absl::StrCat(host, ":", port);

@@ -8,26 +8,45 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
+#include <functional>
 #include <string>
 
 namespace escrow {
 
-// A connection that gives so many bytes for so long. cpp-httplib would read headers without end.
-class BoundedStream : public httplib::Stream {
+// Releases of cpp-httplib differ in which of these methods a stream must have.
+// NOLINTBEGIN(modernize-use-override, readability-identifier-naming)
+class HttpStream : public httplib::Stream {
  public:
-  BoundedStream(int socket, std::size_t bytes, std::chrono::milliseconds patience)
-      : socket_(socket), patience_(patience), buffer_(bytes, '\0') {}
+  virtual bool AwaitInput() const = 0;
+  virtual bool AwaitRoom() const = 0;
 
-  bool is_readable() const override {
+  virtual bool is_readable() const { return AwaitInput(); }
+  virtual bool wait_readable() const { return AwaitInput(); }
+  virtual bool is_writable() const { return AwaitRoom(); }
+  virtual bool wait_writable() const { return AwaitRoom(); }
+  virtual std::time_t duration() const { return 0; }
+  virtual void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+  virtual void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+};
+// NOLINTEND(modernize-use-override, readability-identifier-naming)
+
+// A connection that gives so many bytes for so long. cpp-httplib would read headers without end.
+class BoundedStream : public HttpStream {
+ public:
+  BoundedStream(int socket, std::size_t bytes, std::chrono::milliseconds timeout)
+      : socket_(socket), timeout_(timeout), buffer_(bytes, '\0') {}
+
+  bool AwaitInput() const override {
     const auto left = std::chrono::duration_cast<std::chrono::milliseconds>(
         deadline_ - std::chrono::steady_clock::now());
     return left.count() > 0 && Await(POLLIN, left);
   }
-  bool is_writable() const override { return Await(POLLOUT, patience_); }
+  bool AwaitRoom() const override { return Await(POLLOUT, timeout_); }
 
   ssize_t read(char* into, std::size_t size) override {
     if (taken_ == filled_) {
-      if (filled_ == buffer_.size() || !is_readable()) return -1;
+      if (filled_ == buffer_.size() || !AwaitInput()) return -1;
       const ssize_t received = ::recv(socket_, &buffer_[filled_], buffer_.size() - filled_, 0);
       if (received <= 0) return received;
       filled_ += received;
@@ -38,11 +57,9 @@ class BoundedStream : public httplib::Stream {
   }
 
   ssize_t write(const char* from, std::size_t size) override {
-    return is_writable() ? ::send(socket_, from, size, MSG_NOSIGNAL | MSG_DONTWAIT) : -1;
+    return AwaitRoom() ? ::send(socket_, from, size, MSG_NOSIGNAL | MSG_DONTWAIT) : -1;
   }
 
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
   int socket() const override { return socket_; }
 
  private:
@@ -52,8 +69,8 @@ class BoundedStream : public httplib::Stream {
   }
 
   int socket_;
-  std::chrono::milliseconds patience_;
-  std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::now() + patience_;
+  std::chrono::milliseconds timeout_;
+  std::chrono::steady_clock::time_point deadline_ = std::chrono::steady_clock::now() + timeout_;
   std::string buffer_;
   std::size_t filled_ = 0;
   std::size_t taken_ = 0;
@@ -61,8 +78,11 @@ class BoundedStream : public httplib::Stream {
 
 class BoundedHttpServer : public httplib::Server {
  public:
-  BoundedHttpServer(std::size_t largest_request, std::chrono::milliseconds patience)
-      : largest_request_(largest_request), patience_(patience) {
+  // A request has this header if it came over TLS, whatever its client has sent.
+  static constexpr const char* kOverTls = "X-Over-TLS";
+
+  BoundedHttpServer(std::size_t largest_request, std::chrono::milliseconds timeout)
+      : largest_request_(largest_request), timeout_(timeout) {
     // Without the library's SO_REUSEPORT, which would let a second program share the port.
     set_socket_options([](int socket) {
       const int on = 1;
@@ -79,18 +99,36 @@ class BoundedHttpServer : public httplib::Server {
   }
 
   bool Serve(int socket) {
-    BoundedStream stream(socket, largest_request_, patience_);
-    bool closed = false;
-    return process_request(
-        stream, /*close_connection=*/true, closed, [](httplib::Request& request) {
-          request.ranges.clear();
-          request.headers.erase("Accept-Encoding");  // So near, compressing only takes time.
-        });
+    BoundedStream stream = Bound(socket);
+    return Serve(stream, /*over_tls=*/false);
+  }
+
+  BoundedStream Bound(int socket) const { return {socket, largest_request_, timeout_}; }
+
+  bool Serve(httplib::Stream& stream, bool over_tls) {
+    return ServeOne(*this, stream, [&](httplib::Request& request) {
+      request.headers.erase(kOverTls);
+      if (over_tls) request.set_header(kOverTls, "1");
+      request.ranges.clear();
+      request.headers.erase("Accept-Encoding");  // So near, compressing only takes time.
+    });
   }
 
  private:
+  // Later releases of the library also take the addresses of both ends, which nothing here reads.
+  static bool ServeOne(auto& server, httplib::Stream& stream,
+                       const std::function<void(httplib::Request&)>& prepare) {
+    constexpr bool kClose = true;
+    bool closed = false;
+    if constexpr (requires { server.process_request(stream, kClose, closed, prepare); }) {
+      return server.process_request(stream, kClose, closed, prepare);
+    } else {
+      return server.process_request(stream, "", 0, "", 0, kClose, closed, prepare);
+    }
+  }
+
   const std::size_t largest_request_;
-  const std::chrono::milliseconds patience_;
+  const std::chrono::milliseconds timeout_;
 };
 
 }  // namespace escrow

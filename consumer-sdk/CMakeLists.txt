@@ -1,15 +1,16 @@
 escrow_sdk_library(escrow_consumer
-  src/backlog.cc
-  src/commands.cc
-  src/consumer.cc
-  src/inbox.cc
-  src/pipeline.cc
-  src/processor.cc
-  src/subscriber.cc
-  src/subscription.cc
-  src/tcc_participant.cc
-  src/transacted_session.cc
-  src/xa_session.cc)
+  src/consuming/attachment.cc
+  src/consuming/commands.cc
+  src/consuming/consumer.cc
+  src/consuming/prefetch_buffer.cc
+  src/consuming/subscriber.cc
+  src/consuming/subscription.cc
+  src/inbox/inbox.cc
+  src/inbox/tcc_participant.cc
+  src/transactions/pipeline.cc
+  src/transactions/processor.cc
+  src/transactions/transacted_session.cc
+  src/xa/xa_session.cc)
 escrow_publish(escrow_consumer consumer)
 target_link_libraries(escrow_consumer
   PUBLIC escrow_producer
@@ -17,7 +18,7 @@ target_link_libraries(escrow_consumer
 
 # libescrow_xa.so: the XA switch for C programs, and for managers that load it by name. It holds a
 # copy of the static SDKs, or links the shared ones, so that a process has the switch only once.
-set(switch src/xa_switch/arguments.cc src/xa_switch/resource_manager.cc src/xa_switch/switch.cc)
+set(switch src/xa/arguments.cc src/xa/resource_manager.cc src/xa/switch.cc)
 if(BUILD_SHARED_LIBS)
   add_library(escrow_xa SHARED ${switch})
   escrow_configure_target(escrow_xa)
@@ -29,5 +30,5 @@ else()
 endif()
 escrow_publish(escrow_xa xa)
 escrow_build_on_demand(escrow_xa)
-escrow_limit_exports(escrow_xa "${CMAKE_CURRENT_SOURCE_DIR}/src/xa_switch/exports.map")
+escrow_limit_exports(escrow_xa "${CMAKE_CURRENT_SOURCE_DIR}/src/xa/exports.map")
 target_link_libraries(escrow_xa PRIVATE escrow_consumer)

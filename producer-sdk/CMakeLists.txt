@@ -7,6 +7,10 @@ escrow_sdk_library(escrow_producer
   src/guard/guard.cc
   src/guard/guard_core.cc
   src/guard/guard_table.cc
+  src/guard/outbox.cc
+  src/guard/outbox_drainer.cc
+  src/guard/outbox_round.cc
+  src/guard/outbox_table.cc
   src/prepared.cc
   src/producer.cc
   src/producer_core.cc

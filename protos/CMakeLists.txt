@@ -21,12 +21,17 @@ function(escrow_proto_library target)
       COMMENT "Generating ${name}.${suffix}.cc")
     list(APPEND sources "${generated}/${name}.${suffix}.cc")
   endforeach()
+  if(ESCROW_BUILD_TESTS)
+    # With a target of their own, tools/lint.sh can have the sources without compiling what they link.
+    add_custom_target(${target}_sources DEPENDS ${sources})
+  endif()
   if(arg_SDK)
     add_library(${target} ${sources})
     escrow_configure_sdk_target(${target})
   else()
     add_library(${target} STATIC ${sources})
   endif()
+  escrow_use_headers(${target} escrow_headers)
   target_include_directories(${target} SYSTEM PUBLIC "$<BUILD_INTERFACE:${generated}>")
   target_link_libraries(${target} PUBLIC ${arg_LINKS})
   if(arg_SERVICES)
@@ -37,8 +42,8 @@ endfunction()
 
 # The SDKs link only these, so that a program is free to have its own RocketMQ and health types.
 escrow_proto_library(escrow_protos SDK
-  PROTOS escrow/v1/types escrow/v1/producer escrow/v1/consumer escrow/v1/xa escrow/v1/cluster escrow/v1/admin
-    escrow/v1/broker
+  PROTOS escrow/v1/types escrow/v1/producer escrow/v1/consumer escrow/v1/queues escrow/v1/xa escrow/v1/cluster escrow/v1/admin
+    escrow/v1/attach escrow/v1/broker
   LINKS protobuf::libprotobuf)
 
 if(ESCROW_BUILD_TEST_KIT)

@@ -2,11 +2,10 @@ escrow_sdk_library(escrow_sdk_common
   src/credentials.cc
   src/errors.cc
   src/event.cc
-  src/grpc_transport.cc
-  src/request.cc
-  src/request_table.cc
-  src/session.cc
-  src/text.cc
+  src/session/grpc_transport.cc
+  src/session/request.cc
+  src/session/request_table.cc
+  src/session/session.cc
   src/uuid.cc
   src/validate.cc
   src/wire.cc)

@@ -4,14 +4,14 @@
 escrow_sdk_library(escrow_sql
   src/sql/durability.cc
   src/sql/inbox_table.cc
-  src/sql/keepalive.cc
+  src/drivers/keepalive.cc
   src/sql/key_table.cc
   src/sql/pruning.cc
   src/sql/sql_transaction.cc
-  src/sql/statement.cc)
+  src/drivers/statement.cc)
 target_link_libraries(escrow_sql PUBLIC escrow_sdk_common absl::strings)
 
-escrow_sdk_library(escrow_databases src/sql/database_url.cc)
+escrow_sdk_library(escrow_databases src/drivers/database_url.cc)
 escrow_publish(escrow_databases databases)
 target_link_libraries(escrow_databases PUBLIC escrow_sql)
 
@@ -30,11 +30,11 @@ function(escrow_database name package)
   endif()
   escrow_sdk_library(escrow_${name} ${ARGN})
   escrow_publish(escrow_${name} ${name})
-  target_link_libraries(escrow_${name} PUBLIC escrow_sql PkgConfig::escrow_${name})
+  target_link_libraries(escrow_${name} PUBLIC escrow_sql PkgConfig::escrow_${name} PRIVATE escrow_common)
   target_link_libraries(escrow_databases PUBLIC escrow_${name})
   target_compile_definitions(escrow_databases PUBLIC ESCROW_HAS_${upper})
 endfunction()
 
-escrow_database(postgres libpq-dev src/sql/postgres.cc)
-escrow_database(mysql libmariadb-dev src/sql/mysql.cc src/sql/mysql_url.cc)
-escrow_database(sqlite libsqlite3-dev src/sql/sqlite.cc)
+escrow_database(postgres libpq-dev src/drivers/postgres.cc)
+escrow_database(mysql libmariadb-dev src/drivers/mysql.cc src/drivers/mysql_url.cc)
+escrow_database(sqlite libsqlite3-dev src/drivers/sqlite.cc)

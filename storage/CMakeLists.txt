@@ -1,19 +1,19 @@
 escrow_library(escrow_storage
-  batch.cc
   coding.cc
-  commit_log.cc
-  commit_log_copies.cc
   data_directory.cc
   file_system.cc
-  index.cc
-  index_layer.cc
-  leveldb_store.cc
-  log_surgery.cc
-  log_tail.cc
-  log_walk.cc
-  padding.cc
-  segment.cc
-  segment_reader.cc)
+  index/index.cc
+  index/index_layer.cc
+  index/leveldb_store.cc
+  log/batch.cc
+  log/commit_log.cc
+  log/commit_log_copies.cc
+  log/log_tail.cc
+  log/padding.cc
+  log/segment.cc
+  log/segment_reader.cc
+  offline/log_patch.cc
+  offline/log_walk.cc)
 target_link_libraries(escrow_storage
   PUBLIC escrow_common absl::btree absl::function_ref
   PRIVATE PkgConfig::glog PkgConfig::isal Escrow::leveldb Threads::Threads)

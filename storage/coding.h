@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "common/varint.h"
 
 namespace escrow::storage {
 
@@ -33,23 +34,6 @@ inline void AppendSortable(std::string& key, std::uint64_t value) {
 
 inline std::uint64_t LoadSortable(const char* from) {
   return __builtin_bswap64(Load<std::uint64_t>(from));
-}
-
-inline void AppendVarint(std::string& out, std::uint64_t value) {
-  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
-  out.push_back(static_cast<char>(value));
-}
-
-// Takes a varint off the front of `in`; one that is cut short ends where `in` does.
-inline std::uint64_t TakeVarint(absl::string_view& in) {
-  std::uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !in.empty(); shift += 7) {
-    const auto byte = static_cast<std::uint8_t>(in.front());
-    in.remove_prefix(1);
-    value |= std::uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) break;
-  }
-  return value;
 }
 
 // Stores `value` as its zigzag distance from `previous`, which then becomes `value`.

@@ -10,7 +10,7 @@
 #include "common/status_macros.h"
 #include "common/units.h"
 #include "storage/file_system.h"
-#include "storage/segment.h"
+#include "storage/log/segment.h"
 
 namespace escrow::storage {
 namespace {
@@ -23,8 +23,8 @@ absl::Status Unusable(const absl::Status& cause) {
           absl::StrCat(cause.message(), "; choose a data directory that this user can write")};
 }
 
-std::string MarkerName(Undertaking undertaking) {
-  return undertaking == Undertaking::kBackup ? "UNFINISHED-BACKUP" : "UNFINISHED-REPAIR";
+std::string MarkerName(OfflineOperation operation) {
+  return operation == OfflineOperation::kBackup ? "UNFINISHED-BACKUP" : "UNFINISHED-REPAIR";
 }
 
 absl::Status InUse(const std::string& path, pid_t holder) {
@@ -36,7 +36,7 @@ absl::Status InUse(const std::string& path, pid_t holder) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<DataDirectory>> DataDirectory::Open(const std::string& path,
-                                                                   Undertaking own) {
+                                                                   OfflineOperation own) {
   if (path.empty()) return absl::InvalidArgumentError("the data directory needs a name");
   if (const absl::Status made = PosixFileSystem().CreateDirectories(path); !made.ok()) {
     return Unusable(made);
@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<DataDirectory>> DataDirectory::Open(const std::st
 }
 
 absl::StatusOr<std::unique_ptr<const DataDirectory>> DataDirectory::Look(const std::string& path,
-                                                                         Undertaking own) {
+                                                                         OfflineOperation own) {
   std::unique_ptr<const DataDirectory> directory(new DataDirectory(path));
   ESCROW_RETURN_IF_ERROR(directory->CheckNotLocked());
   ESCROW_RETURN_IF_ERROR(directory->CheckFinished(own));
@@ -69,35 +69,35 @@ absl::StatusOr<std::unique_ptr<const DataDirectory>> DataDirectory::Look(const s
   return directory;
 }
 
-absl::Status DataDirectory::Begin(Undertaking undertaking) {
-  return ReplaceFile(PosixFileSystem(), path_, MarkerName(undertaking), "");
+absl::Status DataDirectory::Begin(OfflineOperation operation) {
+  return ReplaceFile(PosixFileSystem(), path_, MarkerName(operation), "");
 }
 
-absl::Status DataDirectory::Finish(Undertaking undertaking) {
-  ESCROW_RETURN_IF_ERROR(PosixFileSystem().Remove(path_ + "/" + MarkerName(undertaking)));
+absl::Status DataDirectory::Finish(OfflineOperation operation) {
+  ESCROW_RETURN_IF_ERROR(PosixFileSystem().Remove(path_ + "/" + MarkerName(operation)));
   return PosixFileSystem().SyncDirectory(path_);
 }
 
-bool DataDirectory::IsUnfinished(Undertaking undertaking) const {
-  return ::access((path_ + "/" + MarkerName(undertaking)).c_str(), F_OK) == 0;
+bool DataDirectory::IsUnfinished(OfflineOperation operation) const {
+  return ::access((path_ + "/" + MarkerName(operation)).c_str(), F_OK) == 0;
 }
 
 bool DataDirectory::IsOfCluster() const {
   return ::access((path_ + "/" + kClusterFileName).c_str(), F_OK) == 0;
 }
 
-absl::Status DataDirectory::CheckFinished(Undertaking own) const {
-  if (own == Undertaking::kRepair && IsOfCluster()) {
+absl::Status DataDirectory::CheckFinished(OfflineOperation own) const {
+  if (own == OfflineOperation::kRepair && IsOfCluster()) {
     return absl::FailedPreconditionError(absl::StrCat(
         path_,
         " belongs to a node of a cluster; empty it, and the node copies the log from the leader. "
         "If it is the last copy, delete its file CLUSTER first"));
   }
-  if (own != Undertaking::kBackup && IsUnfinished(Undertaking::kBackup)) {
+  if (own != OfflineOperation::kBackup && IsUnfinished(OfflineOperation::kBackup)) {
     return absl::FailedPreconditionError(
         absl::StrCat(path_, " holds a backup that did not finish; delete it and take another"));
   }
-  if (own != Undertaking::kRepair && IsUnfinished(Undertaking::kRepair)) {
+  if (own != OfflineOperation::kRepair && IsUnfinished(OfflineOperation::kRepair)) {
     return absl::FailedPreconditionError(
         absl::StrCat("a repair of ", path_, " did not finish; run `escrowctl log repair` again"));
   }

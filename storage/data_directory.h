@@ -12,28 +12,28 @@ namespace escrow::storage {
 inline constexpr const char* kClusterFileName = "CLUSTER";
 
 // Work on a data directory that must be finished before a broker may start on it.
-enum class Undertaking : std::uint8_t { kNone, kBackup, kRepair };
+enum class OfflineOperation : std::uint8_t { kNone, kBackup, kRepair };
 
 // While this lives, no other process can open the directory. The lock dies with the process.
 class DataDirectory {
  public:
   // Creates the directory if need be, and raises an older format. Refuses one that is in use,
-  // unwritable or of a newer format. So it does one with an unfinished undertaking other than
+  // unwritable or of a newer format. So it does one with an unfinished operation other than
   // `own`. On a full disk, it gives the ballast back.
-  static absl::StatusOr<std::unique_ptr<DataDirectory>> Open(const std::string& path,
-                                                             Undertaking own = Undertaking::kNone);
+  static absl::StatusOr<std::unique_ptr<DataDirectory>> Open(
+      const std::string& path, OfflineOperation own = OfflineOperation::kNone);
   // Refuses the same, and a directory without a log, but neither locks nor writes anything.
   static absl::StatusOr<std::unique_ptr<const DataDirectory>> Look(
-      const std::string& path, Undertaking own = Undertaking::kNone);
+      const std::string& path, OfflineOperation own = OfflineOperation::kNone);
 
   DataDirectory(const DataDirectory&) = delete;
   DataDirectory& operator=(const DataDirectory&) = delete;
   ~DataDirectory();
 
   // Between these two the directory is marked as unfinished, durably.
-  absl::Status Begin(Undertaking undertaking);
-  absl::Status Finish(Undertaking undertaking);
-  bool IsUnfinished(Undertaking undertaking) const;
+  absl::Status Begin(OfflineOperation operation);
+  absl::Status Finish(OfflineOperation operation);
+  bool IsUnfinished(OfflineOperation operation) const;
   // Whether it belongs to a node of a cluster, whose log nothing but that node may change.
   bool IsOfCluster() const;
 
@@ -46,7 +46,7 @@ class DataDirectory {
 
   absl::Status Lock();
   absl::Status CheckNotLocked() const;
-  absl::Status CheckFinished(Undertaking own) const;
+  absl::Status CheckFinished(OfflineOperation own) const;
   // 0 if the directory does not state one. Refuses one that is newer than this build's.
   absl::StatusOr<std::uint32_t> ReadFormat() const;
 

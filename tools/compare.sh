@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
-# Measures Escrow beside RabbitMQ, a PostgreSQL outbox, and the bare disk and gRPC, after installing
-# the Debian packages that are missing. It starts and stops every server itself, on loopback.
-# The rounds take about six minutes, and the soak ten. See docs/performance.md.
+# Measures Escrow beside RocketMQ, RabbitMQ, a PostgreSQL outbox, and the bare disk and gRPC, after
+# installing what is missing. It starts and stops every server itself, on loopback.
+# The rounds take about nine minutes, and the soak ten. See docs/performance.md.
 #
 # Usage: tools/compare.sh [--no-install] [--write-docs] [OPTION...]
 #   --no-install            Install nothing: name the packages, and stop if any are missing
 #   --write-docs            Put what was measured into docs/performance.md and docs/comparison.svg
-#   --rows A,B              Of 1, 64, 256, consume, connections, rocketmq, 4096, rate, large, soak (all)
-#   --contenders A,B        Of escrow, rocketmq, rabbitmq, postgres, disk, grpc (all)
+#   --rows A,B              Of 1, 64, 256, consume, connections, rocketmq, 4096, rate, large,
+#                           remoting, java-1, java-64, soak (all)
+#   --contenders A,B        Of escrow, rocketmq, rabbitmq, postgres, disk, grpc,
+#                           remoting, rocketmq-sync, rocketmq-async (all)
 #   --rounds N              How often to measure each, up to 100 (3)
 #   --duration TIME         Of each measurement, up to 1m (2s)
 #   --soak TIME             Of the one long run; 0 leaves it out (10m)
@@ -18,6 +20,39 @@
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
 source "$(dirname -- "$(readlink -f -- "$0")")/lib/common.sh"
+
+readonly ROCKETMQ_POM=$ROOT/tools/bench/compare/classic/pom.xml
+readonly ROCKETMQ_JARS=$ROOT/build/rocketmq-servers
+
+# chooses OPTION PATTERN: whether the option is left out, or lists a name that matches.
+chooses() {
+  local option listed=
+  for option in "${options[@]}"; do
+    [[ $option != "$1="* ]] || listed+=,${option#*=}
+  done
+  [[ -z $listed || $listed, =~ ,($2), ]]
+}
+
+require_rocketmq() {
+  require_packages "${ROCKETMQ_PACKAGES[@]}"
+  cmp -s "$ROCKETMQ_POM" "$ROCKETMQ_JARS/installed" && return
+  $may_install ||
+    die "RocketMQ is missing. Run this once without --no-install, which fetches it with Maven."
+  say "Installing RocketMQ into $ROCKETMQ_JARS."
+  rm -rf -- "$ROCKETMQ_JARS"
+  mvn --batch-mode --quiet --strict-checksums --file "$ROCKETMQ_POM" -Djars="$ROCKETMQ_JARS" \
+    dependency:copy-dependencies || die "could not install RocketMQ; the reason is above."
+  cp -- "$ROCKETMQ_POM" "$ROCKETMQ_JARS/installed"
+}
+
+# Becomes the command, in a network namespace that has only loopback.
+exec_isolated() {
+  local unshare=(unshare --net)
+  "${unshare[@]}" true 2>/dev/null || unshare+=(--map-current-user --keep-caps)
+  "${unshare[@]}" true ||
+    die "RocketMQ needs a network namespace. Run this as root, or leave it out with --contenders."
+  exec "${unshare[@]}" sh -c 'ip link set lo up && exec setpriv --ambient-caps=-all "$@"' - "$@"
+}
 
 options=()
 while (($# > 0)); do
@@ -45,5 +80,11 @@ if [[ " ${options[*]}" == *" --page "* && " ${options[*]}" == *" --broker-flag="
 fi
 
 require_packages "${BUILD_PACKAGES[@]}" "${COMPARE_PACKAGES[@]}" >&2
+run='exec'
+if chooses --rows 'java-[0-9]+' && chooses --contenders 'remoting|rocketmq-a?sync'; then
+  require_rocketmq >&2
+  options+=(--rocketmq-jars "$ROCKETMQ_JARS")
+  if chooses --contenders 'rocketmq-a?sync'; then run=exec_isolated; fi
+fi
 build escrow-compare >&2
-exec "$ROOT/build/release/bin/escrow-compare" "${options[@]}"
+"$run" "$ROOT/build/release/bin/escrow-compare" "${options[@]}"

@@ -6,7 +6,7 @@
 #   --no-install   Install nothing: name the packages, and stop if any are missing
 #   --faults N     How many to apply, up to 2000; each takes about five seconds (200)
 #   --seed N       Chooses the faults; their timing still varies (random)
-#   --loopback     Use no namespaces, and so no partitions
+#   --loopback     Use no namespaces, and so no partitions. Otherwise it fails if it cannot make them
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
 source "$(dirname -- "$(readlink -f -- "$0")")/lib/common.sh"

@@ -38,20 +38,21 @@ while (($# > 0)); do
 done
 [[ -z $replay ]] || ((${#targets[@]} == 1)) || bad_usage "--replay needs one target"
 
-require_packages "${FUZZ_PACKAGES[@]}"
-build --preset fuzz escrow-fuzz
+build --preset asan escrow-fuzz
+export fuzzer=$ROOT/build/asan/bin/escrow-fuzz
+mkdir -p "$ROOT/build/fuzz"
 cd "$ROOT/build/fuzz"
-known=$(ESCROW_FUZZ_SEEDS=corpus bin/escrow-fuzz)
+known=$(ESCROW_FUZZ_SEEDS=corpus "$fuzzer")
 ((${#targets[@]} > 0)) || mapfile -t targets <<<"$known"
 
 for target in "${targets[@]}"; do
   grep -qxF -- "$target" <<<"$known" || bad_usage "no target is called $target"
 done
-[[ -z $replay ]] || ESCROW_FUZZ_TARGET=${targets[0]} exec bin/escrow-fuzz "$replay"
+[[ -z $replay ]] || ESCROW_FUZZ_TARGET=${targets[0]} exec "$fuzzer" "$replay"
 
 # fuzz SECONDS TARGET: prints its result in one piece, so that those of parallel jobs do not mix.
 fuzz() {
-  if ESCROW_FUZZ_TARGET=$2 bin/escrow-fuzz -max_total_time="$1" -timeout=60 \
+  if ESCROW_FUZZ_TARGET=$2 "$fuzzer" -max_total_time="$1" -timeout=60 \
     -artifact_prefix="$PWD/$2-" "corpus/$2" >"$2.log" 2>&1; then
     printf '%s: %s\n' "$2" "$(grep -w DONE "$2.log")"
   else

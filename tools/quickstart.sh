@@ -2,8 +2,9 @@
 # Builds Escrow and shows it at work: a broker, a guarded producer on SQLite and a consumer take
 # three orders, one of them through a crash. Every claim is checked, and nothing is left running.
 #
-# Usage: tools/quickstart.sh [--no-install] [--bin-dir DIR]
+# Usage: tools/quickstart.sh [--no-install] [--conda] [--bin-dir DIR]
 #   --no-install    Install nothing: name the packages, and stop if any are missing
+#   --conda         On any Linux: build with conda-forge's compiler and libraries, into build/conda/bin/
 #   --bin-dir DIR   Use the programs in DIR instead of building them
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
@@ -156,10 +157,11 @@ The programs that you just watched are in producer-sdk/examples and consumer-sdk
 TEXT
 }
 
-bin=
+bin='' preset=release
 while (($# > 0)); do
   case $1 in
     --no-install) may_install=false ;;
+    --conda) preset=conda ;;
     --bin-dir)
       [[ -d ${2:-} ]] || bad_usage "--bin-dir needs a directory"
       bin=$(realpath -- "$2")
@@ -172,8 +174,8 @@ while (($# > 0)); do
 done
 
 if [[ -z $bin ]]; then
-  build "${PROGRAMS[@]}"
-  bin=$ROOT/build/release/bin
+  build --preset "$preset" "${PROGRAMS[@]}"
+  bin=$ROOT/build/$preset/bin
 fi
 
 work=$(mktemp -d -t escrow-quickstart.XXXXXX)

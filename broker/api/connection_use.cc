@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "absl/strings/numbers.h"
+#include "common/address.h"
 
 namespace escrow::api {
 namespace {
@@ -20,10 +20,9 @@ ConnectionUse::ConnectionUse(absl::string_view peer) : port_(PortOf(peer)) { ++C
 ConnectionUse::~ConnectionUse() { --CallsFrom(port_); }
 
 std::uint16_t ConnectionUse::PortOf(absl::string_view peer) {
-  int port = 0;
-  return absl::SimpleAtoi(peer.substr(peer.rfind(':') + 1), &port)
-             ? static_cast<std::uint16_t>(port)
-             : 0;
+  // gRPC puts a scheme first, as in "ipv4:127.0.0.1:5000".
+  const std::optional<Address> address = Address::Parse(peer.substr(peer.find(':') + 1));
+  return address ? static_cast<std::uint16_t>(address->port) : 0;
 }
 
 bool ConnectionUse::IsInUse(std::uint16_t peer_port) { return CallsFrom(peer_port) > 0; }

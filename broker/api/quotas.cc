@@ -13,7 +13,12 @@ constexpr std::size_t kMaxRefusedSends = 1024;
 
 bool BringsMessages(const v1::Command& command) {
   return command.has_send() || command.has_prepare() || !command.stage().messages().empty() ||
-         !command.xa_work().messages().empty();
+         !command.xa_work().messages().empty() || command.send_back().has_copy();
+}
+
+// For a command, or its reply.
+bool CarriesBodies(const auto& either) {
+  return either.has_pull() || either.has_pull_queue() || either.has_read();
 }
 
 v1::Error RefuseConnection(const AccessKey& key) {
@@ -25,14 +30,14 @@ v1::Error RefuseConnection(const AccessKey& key) {
 
 }  // namespace
 
-QuotaShare::~QuotaShare() {
+SessionQuota::~SessionQuota() {
   if (is_stream_) --usage_.streams;
   if (!waits_from_.empty() && --usage_.pulls_by_peer[waits_from_] == 0) {
     usage_.pulls_by_peer.erase(waits_from_);
   }
 }
 
-core::Refusal QuotaShare::AdmitStream(const AccessKey& key) {
+core::Refusal SessionQuota::AdmitStream(const AccessKey& key) {
   if (key.max_connections > 0 && usage_.streams >= key.max_connections) {
     return RefuseConnection(key);
   }
@@ -42,7 +47,7 @@ core::Refusal QuotaShare::AdmitStream(const AccessKey& key) {
 }
 
 // A waiting pull holds its connection as a stream does.
-core::Refusal QuotaShare::AdmitWait(const AccessKey& key, const std::string& peer) {
+core::Refusal SessionQuota::AdmitWait(const AccessKey& key, const std::string& peer) {
   if (key.max_connections == 0) return core::kAccepted;
   if (usage_.pulls_by_peer.size() >= key.max_connections && !usage_.pulls_by_peer.contains(peer)) {
     return RefuseConnection(key);
@@ -52,14 +57,15 @@ core::Refusal QuotaShare::AdmitWait(const AccessKey& key, const std::string& pee
   return core::kAccepted;
 }
 
-core::Refusal QuotaShare::Admit(const AccessKey& key, const v1::Command& command,
-                                const std::string& peer, core::Deadline now) {
+core::Refusal SessionQuota::Admit(const AccessKey& key, const v1::Command& command,
+                                  const std::string& peer, core::Deadline now) {
   if (!is_stream_ && command.pull().wait_ms() > 0) {
     if (core::Refusal refusal = AdmitWait(key, peer)) return refusal;
   }
   if (key.max_bytes_per_second == 0) return core::kAccepted;
   const bool sends = BringsMessages(command);
-  if (!sends && !command.has_pull() && !command.has_read()) return core::kAccepted;
+  // A send-back by place finishes work, as an ack does. Its reply is charged with what it copied.
+  if (!sends && !CarriesBodies(command)) return core::kAccepted;
   Refill(key, now);
   const bool has_bytes_left = usage_.taken_bytes < static_cast<double>(key.max_bytes_per_second);
   if (sends ? AdmitSend(command.request_id(), has_bytes_left, now) : has_bytes_left) {
@@ -72,8 +78,9 @@ core::Refusal QuotaShare::Admit(const AccessKey& key, const v1::Command& command
                       FormatByteSize(key.max_bytes_per_second), "; slow down, or raise the quota");
 }
 
-// A client has many sends in flight, and none may overtake one that has been refused.
-bool QuotaShare::AdmitSend(std::uint64_t request_id, bool has_bytes_left, core::Deadline now) {
+// A client has many sends in flight, and none may overtake one that has been refused. The core's
+// rule would hold back only those that set `after`, and only once the bucket had paid for them.
+bool SessionQuota::AdmitSend(std::uint64_t request_id, bool has_bytes_left, core::Deadline now) {
   if (now >= repeat_by_) refused_sends_.clear();
   const bool is_next = refused_sends_.empty() || request_id <= *refused_sends_.begin();
   if (is_next) repeat_by_ = now + kTimeToRepeat;
@@ -86,15 +93,18 @@ bool QuotaShare::AdmitSend(std::uint64_t request_id, bool has_bytes_left, core::
   return false;
 }
 
-void QuotaShare::CountReply(const AccessKey& key, const core::Effect& effect, core::Deadline now) {
+void SessionQuota::CountReply(const AccessKey& key, const core::Effect& effect,
+                              core::Deadline now) {
   const auto* reply = std::get_if<v1::Reply>(&effect.message);
   if (key.max_bytes_per_second == 0 || reply == nullptr) return;
-  if (!reply->has_pull() && !reply->has_read()) return;
+  const std::size_t bytes =
+      CarriesBodies(*reply) ? effect.charged_bytes : reply->send_back().copied_bytes();
+  if (bytes == 0) return;
   Refill(key, now);
-  usage_.taken_bytes += static_cast<double>(effect.charged_bytes);
+  usage_.taken_bytes += static_cast<double>(bytes);
 }
 
-void QuotaShare::Refill(const AccessKey& key, core::Deadline now) {
+void SessionQuota::Refill(const AccessKey& key, core::Deadline now) {
   const std::chrono::duration<double> passed = now - std::exchange(usage_.refilled_at, now);
   usage_.taken_bytes = std::max(
       0.0, usage_.taken_bytes - (passed.count() * static_cast<double>(key.max_bytes_per_second)));

@@ -9,9 +9,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "broker/api/auth/keyring.h"
-#include "broker/core/moment.h"
+#include "broker/core/base/refusal.h"
+#include "broker/core/base/time.h"
 #include "broker/core/ports.h"
-#include "broker/core/refusal.h"
 
 namespace escrow::api {
 
@@ -27,12 +27,12 @@ struct KeyUsage {
 };
 
 // One session's part of that. Only what begins new work is ever refused.
-class QuotaShare {
+class SessionQuota {
  public:
-  explicit QuotaShare(KeyUsage& usage) : usage_(usage) {}
-  QuotaShare(const QuotaShare&) = delete;
-  QuotaShare& operator=(const QuotaShare&) = delete;
-  ~QuotaShare();
+  explicit SessionQuota(KeyUsage& usage) : usage_(usage) {}
+  SessionQuota(const SessionQuota&) = delete;
+  SessionQuota& operator=(const SessionQuota&) = delete;
+  ~SessionQuota();
 
   core::Refusal AdmitStream(const AccessKey& key);
   core::Refusal Admit(const AccessKey& key, const v1::Command& command, const std::string& peer,

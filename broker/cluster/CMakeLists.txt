@@ -1,16 +1,16 @@
 # The rules of replication. Like the runtime, they have no gRPC, thread or clock.
 escrow_library(escrow_cluster
-  electing.cc
-  feed.cc
+  election.cc
   follower.cc
-  guests.cc
+  follower_replicator.cc
+  forwarding/forwarded_sessions.cc
+  forwarding/leader_forwarder.cc
+  forwarding/router.cc
   identity.cc
   leader.cc
   node.cc
   replica.cc
-  roster.cc
-  router.cc
-  uplink.cc)
+  roster.cc)
 target_link_libraries(escrow_cluster
   PUBLIC escrow_runtime escrow_peer_protos
   PRIVATE PkgConfig::glog)

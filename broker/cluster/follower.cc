@@ -3,55 +3,62 @@
 #include <glog/logging.h>
 
 namespace escrow::cluster {
+namespace {
+
+constexpr core::Millis kMeasurementPeriod(50);
+
+}  // namespace
 
 void Follower::Follow(LinkId link, const peers::Greeting& greeting) {
-  HangUp("the leader has changed");
+  Disconnect("the leader has changed");
   LOG(INFO) << "Following " << greeting.from() << " in epoch " << greeting.epoch();
   link_ = link;
   greeting_ = greeting;
-  heard_at_ = premises_.awake;
-  *order_.emplace().mutable_greeting() = greeting;
-  uplink_.emplace(premises_.links, link, premises_.router);
+  heard_at_ = context_.awake;
+  *resync_.emplace().mutable_greeting() = greeting;
+  forwarder_.emplace(context_.links, link, context_.router);
 }
 
-void Follower::HangUp(const std::string& reason) {
+void Follower::Disconnect(const std::string& reason) {
   if (!has_leader()) return;
   LOG(INFO) << "No longer following " << greeting_.from() << ": " << reason;
-  premises_.router.LoseRoute("this node has lost its leader: " + reason, premises_.awake);
-  peers::Note note;
-  note.set_refusal(reason);
-  premises_.links.Send(link_, std::move(note));
-  premises_.links.Close(std::exchange(link_, LinkId::kNone));
-  uplink_.reset();
+  context_.router.LoseRoute("this node has lost its leader: " + reason, context_.awake);
+  peers::PeerMessage message;
+  message.set_refusal(reason);
+  context_.links.Send(link_, std::move(message));
+  context_.links.Close(std::exchange(link_, LinkId::kNone));
+  forwarder_.reset();
   report_.reset();
-  order_.reset();
+  resync_.reset();
   unwritten_.clear();
-  is_matched_ = owes_ack_ = false;
+  is_matched_ = owes_ack_ = is_full_ = leader_is_short_ = false;
   durable_ = committed_ = {};
   round_ = 0;
+  next_measurement_ = {};
 }
 
-void Follower::OnNote(peers::Note& note) {
-  heard_at_ = premises_.awake;
-  if (note.has_append()) {
-    OnAppend(*note.mutable_append());
-  } else if (note.has_returned()) {
-    uplink_->OnReturn(*note.mutable_returned());
-  } else if (note.has_report()) {
-    report_ = std::move(*note.mutable_report());
-    premises_.last_outage = report_->outage();
+void Follower::OnMessage(peers::PeerMessage& message) {
+  heard_at_ = context_.awake;
+  if (message.has_append()) {
+    OnAppend(*message.mutable_append());
+  } else if (message.has_returned()) {
+    forwarder_->OnReturn(*message.mutable_returned());
+  } else if (message.has_report()) {
+    report_ = std::move(*message.mutable_report());
+    context_.last_outage = report_->outage();
     // Commands that went to a leader who never gets to serve would end in doubt, and not refused.
-    if (report_->outage().empty()) premises_.router.SetRoute(*uplink_);
+    if (report_->outage().empty()) context_.router.SetRoute(*forwarder_);
     SendAck();
-    uplink_->Flush(/*beat=*/true);
-  } else if (note.has_rewind() || note.has_reseed()) {
-    order_ = std::move(note);
+    forwarder_->Flush(/*heartbeat=*/true);
+  } else if (message.has_rewind() || message.has_reseed()) {
+    resync_ = std::move(message);
   }
 }
 
 void Follower::OnAppend(peers::Append& append) {
-  if (!std::exchange(is_matched_, true)) durable_ = premises_.replica.end();
+  if (!std::exchange(is_matched_, true)) durable_ = context_.replica.end();
   round_ = append.round();
+  leader_is_short_ = append.short_of_disk();
   committed_ = LogPosition{append.committed()};
   owes_ack_ = true;
   if (!append.has_batches()) return;
@@ -63,90 +70,114 @@ void Follower::OnAppend(peers::Append& append) {
 }
 
 void Follower::Step() {
-  if (has_leader() && premises_.awake - heard_at_ > premises_.options.replica_timeout) {
-    HangUp("it has been silent for " + FormatDuration(premises_.options.replica_timeout));
+  if (has_leader() && context_.awake - heard_at_ > context_.options.replica_timeout) {
+    Disconnect("it has been silent for " + FormatDuration(context_.options.replica_timeout));
   }
-  if (order_ && premises_.jobs.is_quiet()) Obey();
+  if (resync_ && context_.jobs.is_quiet()) Resync();
   if (!is_matched_) return;
-  if (!is_writing_ && !unwritten_.empty()) Write();
+  if (!is_writing_) Measure();
+  if (!is_writing_ && !is_full_ && !unwritten_.empty()) Write();
   if (!is_writing_ && owes_ack_) SendAck();
-  if (committed_ > LogPosition{} && durable_ >= committed_) premises_.trusted = true;
-  if (!is_tidying_ && premises_.now.steady >= next_tidying_) Tidy();
+  if (committed_ > LogPosition{} && durable_ >= committed_) context_.trusted = true;
+  if (!is_indexing_ && context_.now.steady >= next_indexing_) IndexAndTrim();
 }
 
 void Follower::Flush() {
-  if (uplink_) uplink_->Flush(/*beat=*/false);
+  if (forwarder_) forwarder_->Flush(/*heartbeat=*/false);
 }
 
-void Follower::Obey() {
-  const peers::Note order = *std::exchange(order_, std::nullopt);
-  if (order.has_greeting()) return SendPosition();
-  premises_.jobs.Run(
+void Follower::Resync() {
+  const peers::PeerMessage resync = *std::exchange(resync_, std::nullopt);
+  if (resync.has_greeting()) return SendPosition();
+  context_.jobs.Run(
       runtime::Lane::kIndex, 0,
-      [order, &replica = premises_.replica, log_id = greeting_.log_id(),
-       now_ms = premises_.now.wall_ms] {
-        return order.has_rewind() ? replica.Rewind(order.rewind(), now_ms)
-                                  : replica.Reseed(log_id, LogPosition{order.reseed()}, now_ms);
+      [resync, &replica = context_.replica, log_id = greeting_.log_id(),
+       now_ms = context_.now.wall_ms] {
+        return resync.has_rewind() ? replica.Rewind(resync.rewind(), now_ms)
+                                   : replica.Reseed(log_id, LogPosition{resync.reseed()}, now_ms);
       },
       [this, link = link_](const absl::Status& status) {
-        premises_.log_failure.Update(status);
-        premises_.trusted &= !premises_.replica.is_empty();
-        tidied_ = {};
+        context_.log_failure.Update(status);
+        context_.trusted &= !context_.replica.is_empty();
+        indexed_ = {};
         if (status.ok() && link == link_) SendPosition();
       });
 }
 
 void Follower::SendPosition() {
-  peers::Note note;
-  *note.mutable_position() = premises_.replica.PositionIn(greeting_.log_id());
-  note.mutable_position()->set_trusted(premises_.trusted);
-  premises_.links.Send(link_, std::move(note));
+  peers::PeerMessage message;
+  *message.mutable_position() = context_.replica.PositionIn(greeting_.log_id());
+  message.mutable_position()->set_trusted(context_.trusted);
+  context_.links.Send(link_, std::move(message));
+}
+
+// A write that fails would end the process, so each is preceded by a measurement.
+void Follower::Measure() {
+  if ((unwritten_.empty() || is_full_) && context_.now.steady < next_measurement_) return;
+  next_measurement_ = context_.now.steady + kMeasurementPeriod;
+  const std::size_t next = unwritten_.empty() ? 0 : unwritten_.front().bytes.size();
+  context_.MeasureDisk(next);
+  is_full_ = next > context_.room();
+  if (is_full_) {
+    LOG_EVERY_T(WARNING, 60)
+        << "The disk is full, so this node falls behind the leader; free some space";
+  }
 }
 
 void Follower::Write() {
+  const LogPosition limit = unwritten_.front().position + context_.room();
   std::vector<storage::CopiedBatches> frame;
   do {
     frame.push_back(std::move(unwritten_.front()));
     unwritten_.pop_front();
-  } while (!unwritten_.empty() && !unwritten_.front().segment_created_at_ms);
+  } while (!unwritten_.empty() && !unwritten_.front().segment_created_at_ms &&
+           unwritten_.front().end() <= limit);
   is_writing_ = true;
   const std::size_t bytes = frame.back().end() - frame.front().position;
-  premises_.jobs.Run(
+  context_.jobs.Run(
       runtime::Lane::kLog, bytes,
-      [frame = std::move(frame), log = premises_.replica.log()] {
-        return log->AppendCopies(frame);
-      },
+      [frame = std::move(frame), log = context_.replica.log()] { return log->AppendCopies(frame); },
       [this, link = link_](const absl::Status& status) {
         is_writing_ = false;
-        if (!absl::IsAborted(status)) premises_.log_failure.Update(status);
+        if (!absl::IsAborted(status)) context_.log_failure.Update(status);
         if (link != link_) return;
-        if (!status.ok()) return HangUp(std::string(status.message()));
-        durable_ = premises_.replica.end();
+        if (!status.ok()) return Disconnect(std::string(status.message()));
+        durable_ = context_.replica.end();
         SendAck();
       });
 }
 
 void Follower::SendAck() {
   owes_ack_ = false;
-  peers::Note note;
-  note.mutable_ack()->set_round(round_);
-  note.mutable_ack()->set_durable(ToInteger(durable_));
-  premises_.links.Send(link_, std::move(note));
+  peers::PeerMessage message;
+  message.mutable_ack()->set_round(round_);
+  message.mutable_ack()->set_durable(ToInteger(durable_));
+  // It has measured since the logs were matched.
+  if (next_measurement_ != core::Deadline{}) {
+    peers::Ack::Disk& disk = *message.mutable_ack()->mutable_disk();
+    disk.set_start(ToInteger(context_.replica.log()->start()));
+    disk.set_room_until(ToInteger(context_.room_until));
+  }
+  context_.links.Send(link_, std::move(message));
 }
 
-void Follower::Tidy() {
+void Follower::IndexAndTrim() {
   const LogPosition until = std::min(committed_, durable_);
-  if (until <= tidied_) return;
-  is_tidying_ = true;
-  premises_.jobs.Run(
+  const bool is_short = leader_is_short_ || is_full_;
+  if (until <= indexed_ && !is_short) return;
+  is_indexing_ = true;
+  context_.jobs.Run(
       runtime::Lane::kIndex, 0,
-      [&replica = premises_.replica, until] { return replica.Tidy(until); },
+      [&replica = context_.replica, until, is_short] {
+        return replica.IndexAndTrim(until, is_short);
+      },
       [this, until](const absl::StatusOr<bool>& has_more) {
-        is_tidying_ = false;
-        premises_.failure.Update(has_more.status());
+        is_indexing_ = false;
+        if (!absl::IsResourceExhausted(has_more.status()))
+          context_.failure.Update(has_more.status());
         if (has_more.value_or(false)) return;
-        tidied_ = until;
-        next_tidying_ = premises_.now.steady + premises_.options.runtime.index_period;
+        if (has_more.ok()) indexed_ = until;
+        next_indexing_ = context_.now.steady + context_.options.runtime.index_period;
       });
 }
 

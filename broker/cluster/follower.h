@@ -4,19 +4,19 @@
 #include <deque>
 #include <optional>
 
-#include "broker/cluster/premises.h"
-#include "broker/cluster/uplink.h"
+#include "broker/cluster/forwarding/leader_forwarder.h"
+#include "broker/cluster/node_context.h"
 
 namespace escrow::cluster {
 
 class Follower {
  public:
-  explicit Follower(Premises& premises) : premises_(premises) {}
+  explicit Follower(NodeContext& context) : context_(context) {}
 
   // The greeting's epoch has been promised. It replaces any leader before it.
   void Follow(LinkId link, const peers::Greeting& greeting);
-  void OnNote(peers::Note& note);
-  void HangUp(const std::string& reason);
+  void OnMessage(peers::PeerMessage& message);
+  void Disconnect(const std::string& reason);
 
   void Step();
   // Sends what its clients have asked.
@@ -30,33 +30,38 @@ class Follower {
 
  private:
   void OnAppend(peers::Append& append);
-  void Obey();
+  void Resync();
   void SendPosition();
+  void Measure();
   void Write();
   void SendAck();
-  void Tidy();
+  void IndexAndTrim();
 
-  Premises& premises_;
+  NodeContext& context_;
   LinkId link_ = LinkId::kNone;
   peers::Greeting greeting_;
-  std::optional<Uplink> uplink_;
+  std::optional<LeaderForwarder> forwarder_;
   std::optional<v1::GetClusterResponse> report_;
   core::Deadline heard_at_;
 
   // A greeting, rewind or reseed, which waits until the log is left alone.
-  std::optional<peers::Note> order_;
+  std::optional<peers::PeerMessage> resync_;
   // The leader has found the log to be a beginning of its own.
   bool is_matched_ = false;
   std::deque<storage::CopiedBatches> unwritten_;
   bool is_writing_ = false;
+  // The next of them waits for room on the disk.
+  bool is_full_ = false;
+  bool leader_is_short_ = false;
+  core::Deadline next_measurement_;
   LogPosition durable_{};
   LogPosition committed_{};
   std::uint64_t round_ = 0;
   bool owes_ack_ = false;
 
-  bool is_tidying_ = false;
-  LogPosition tidied_{};
-  core::Deadline next_tidying_;
+  bool is_indexing_ = false;
+  LogPosition indexed_{};
+  core::Deadline next_indexing_;
 };
 
 }  // namespace escrow::cluster

@@ -2,7 +2,8 @@
 
 #include <google/protobuf/text_format.h>
 
-#include "broker/core/refusal.h"
+#include "broker/core/base/proto_text.h"
+#include "broker/core/base/refusal.h"
 #include "common/status_macros.h"
 #include "storage/data_directory.h"
 
@@ -22,9 +23,9 @@ absl::StatusOr<Identity> Identity::Load(storage::FileSystem& files, const Option
         path + " is damaged; empty the data directory, and the node copies the log anew");
   }
   if (identity.kept_.node() != options.name) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(options.directory, " belongs to node ", core::Quote(identity.kept_.node()),
-                     ", not ", options.name, "; check --node and --data-dir"));
+    return absl::InvalidArgumentError(absl::StrCat(options.directory, " belongs to node ",
+                                                   core::Quote(identity.kept_.node()), ", not ",
+                                                   options.name, "; check --node and --data-dir"));
   }
   return identity;
 }
@@ -37,20 +38,23 @@ absl::Status Identity::Found(std::uint64_t cluster_id, std::uint64_t epoch) {
 }
 
 absl::Status Identity::Join(std::uint64_t cluster_id) {
-  if (kept_.cluster_id() == cluster_id && !is_founding()) return absl::OkStatus();
+  if (kept_.cluster_id() == cluster_id && !is_founding() && is_saved_) return absl::OkStatus();
   kept_.set_cluster_id(cluster_id);
   kept_.clear_founding();
   return Save();
 }
 
 absl::Status Identity::Promise(std::uint64_t epoch) {
-  if (epoch <= promised()) return absl::OkStatus();
-  kept_.set_promised(epoch);
+  if (epoch <= promised() && is_saved_) return absl::OkStatus();
+  kept_.set_promised(std::max(promised(), epoch));
   return Save();
 }
 
 absl::Status Identity::Save() {
-  return storage::ReplaceFile(*files_, directory_, storage::kClusterFileName, kept_.DebugString());
+  absl::Status status =
+      storage::ReplaceFile(*files_, directory_, storage::kClusterFileName, core::ProtoText(kept_));
+  is_saved_ = status.ok();
+  return status;
 }
 
 }  // namespace escrow::cluster

@@ -10,7 +10,8 @@ class Identity {
  public:
   static absl::StatusOr<Identity> Load(storage::FileSystem& files, const Options& options);
 
-  // Each is durable when it returns.
+  // Each is durable when it succeeds. What could not be saved holds for this process all the same,
+  // and the next call tries again.
   absl::Status Found(std::uint64_t cluster_id, std::uint64_t epoch);
   absl::Status Join(std::uint64_t cluster_id);
   absl::Status Promise(std::uint64_t epoch);
@@ -18,6 +19,7 @@ class Identity {
   // 0 if the directory has been of none.
   std::uint64_t cluster_id() const { return kept_.cluster_id(); }
   std::uint64_t promised() const { return kept_.promised(); }
+  bool is_saved() const { return is_saved_; }
   bool is_founding() const { return kept_.founding(); }
 
  private:
@@ -29,6 +31,7 @@ class Identity {
   storage::FileSystem* files_;
   std::string directory_;
   peers::Identity kept_;
+  bool is_saved_ = true;
 };
 
 }  // namespace escrow::cluster

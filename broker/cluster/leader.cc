@@ -5,14 +5,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "storage/segment.h"
+#include "storage/log/segment.h"
 
 namespace escrow::cluster {
 namespace {
 
 using core::Millis;
 
-constexpr Millis kBeatPeriod(200);
+constexpr Millis kHeartbeatPeriod(200);
 // For etcd to take a replica out, before clients are sent away.
 constexpr Millis kTimeToDrop(1500);
 // A leader that cannot reach enough nodes for this long lets another try.
@@ -27,19 +27,19 @@ std::pair<std::uint64_t, std::uint64_t> RankOf(const peers::Position& position) 
 
 }  // namespace
 
-Leader::Leader(Premises& premises, const Registry::Sight& sight)
-    : premises_(premises),
-      phase_since_(premises.awake),
-      whole_at_(premises.awake),
-      in_touch_at_(premises.awake) {
-  LOG(INFO) << "Elected for epoch " << sight.roster.epoch();
-  OnSight(sight);
+Leader::Leader(NodeContext& context, const Registry::RosterSnapshot& snapshot)
+    : context_(context),
+      phase_since_(context.awake),
+      whole_at_(context.awake),
+      in_touch_at_(context.awake) {
+  LOG(INFO) << "Elected for epoch " << snapshot.roster.epoch();
+  OnSnapshot(snapshot);
 }
 
-void Leader::OnSight(const Registry::Sight& sight) {
-  if (is_retired() || sight.revision <= revision_) return;
-  revision_ = sight.revision;
-  roster_ = sight.roster;
+void Leader::OnSnapshot(const Registry::RosterSnapshot& snapshot) {
+  if (has_stepped_down() || snapshot.revision <= revision_) return;
+  revision_ = snapshot.revision;
+  roster_ = snapshot.roster;
   const Names recorded = InSyncOf(roster_);
   LOG_IF(INFO, recorded != recorded_) << "In sync: " << absl::StrJoin(recorded, ", ");
   recorded_ = recorded;
@@ -54,11 +54,11 @@ void Leader::OnSight(const Registry::Sight& sight) {
     greeting.set_epoch(epoch());
     greeting.set_from(options().name);
     greeting.set_to(member.name());
-    feeds_.try_emplace(member.name(), premises_, progress_, std::move(greeting));
+    replicators_.try_emplace(member.name(), context_, progress_, std::move(greeting));
   }
-  for (auto& [name, feed] : feeds_) {
+  for (auto& [name, replicator] : replicators_) {
     const peers::Roster::Member* member = FindMember(roster_, name);
-    feed.SetAddress(member != nullptr ? member->address() : "");
+    replicator.SetAddress(member != nullptr ? member->address() : "");
     if (member == nullptr || recorded_.contains(name)) joining_.erase(name);
   }
   if (CanSucceed(roster_.successor())) HandOver();
@@ -68,7 +68,7 @@ std::optional<peers::Roster> Leader::Propose() {
   if (!progress_.leads || phase_ >= Phase::kHandingOver) return std::nullopt;
   Names wanted;
   for (const std::string& name : joining_) {
-    if (feeds_.at(name).acked() >= std::max(progress_.committed, established_at_))
+    if (replicators_.at(name).acked() >= std::max(progress_.committed, established_at_))
       wanted.insert(name);
   }
   Names with_laggards = wanted;
@@ -87,9 +87,9 @@ std::optional<peers::Roster> Leader::Propose() {
   return proposal;
 }
 
-Feed* Leader::FindFeed(LinkId link) {
-  for (auto& [name, feed] : feeds_) {
-    if (feed.link() == link) return &feed;
+FollowerReplicator* Leader::FindReplicator(LinkId link) {
+  for (auto& [name, replicator] : replicators_) {
+    if (replicator.link() == link) return &replicator;
   }
   return nullptr;
 }
@@ -97,63 +97,66 @@ Feed* Leader::FindFeed(LinkId link) {
 void Leader::Step() {
   if (phase_ == Phase::kComparing) Compare();
   // What has just become durable leaves before the next sync begins.
-  if (!is_retired()) FeedFollowers();
-  if (progress_.leads && !is_retired()) AdvanceCommit();
+  if (!has_stepped_down()) Replicate();
+  if (progress_.leads && !has_stepped_down()) AdvanceCommit();
   if (phase_ == Phase::kEstablishing && progress_.committed > LogPosition{}) Recover();
-  if (!is_retired()) WatchReplicas();
+  if (!has_stepped_down()) WatchReplicas();
   if (phase_ == Phase::kServing) WatchDisk();
   if (runtime() != nullptr) Serve();
-  if (is_retired()) return;
-  FeedFollowers();
-  if (premises_.awake < next_beat_) return;
-  next_beat_ = premises_.awake + kBeatPeriod;
+  if (has_stepped_down()) return;
+  Replicate();
+  if (context_.awake < next_heartbeat_) return;
+  next_heartbeat_ = context_.awake + kHeartbeatPeriod;
   const v1::GetClusterResponse report = Report();
-  premises_.last_outage = report.outage();
-  for (auto& [name, feed] : feeds_) feed.Beat(report);
+  context_.last_outage = report.outage();
+  for (auto& [name, replicator] : replicators_) replicator.Heartbeat(report);
 }
 
-void Leader::FeedFollowers() {
+void Leader::Replicate() {
   if (runtime_) {
     progress_.durable = runtime_->commits().durable();
     progress_.round = runtime_->commits().round();
+    progress_.short_of_disk = runtime_->is_disk_short();
   }
-  for (auto& [name, feed] : feeds_) feed.Step();
+  for (auto& [name, replicator] : replicators_) replicator.Step();
 }
 
 // Some in-sync node has all that was committed: any that is trusted, or else the one with the
 // highest log of them all. Each has promised this epoch before it tells its position.
 void Leader::Compare() {
-  auto highest = RankOf(premises_.replica.PositionIn(roster_.log_id()));
+  auto highest = RankOf(context_.replica.PositionIn(roster_.log_id()));
   std::string best;
   bool heard_all = true;
   bool heard_trusted = false;
-  for (const auto& [name, feed] : feeds_) {
+  for (const auto& [name, replicator] : replicators_) {
     if (!recorded_.contains(name)) continue;
-    const std::optional<peers::Position>& position = feed.first_position();
+    const std::optional<peers::Position>& position = replicator.first_position();
     heard_all &= position.has_value();
     if (!position) continue;
     heard_trusted |= position->trusted();
     if (RankOf(*position) > highest) std::tie(highest, best) = std::pair(RankOf(*position), name);
   }
-  if (!premises_.trusted && !best.empty()) {
+  if (!context_.trusted && !best.empty()) {
     successor_ = best;
-    Retire("the log of " + best + " goes further");
-  } else if (premises_.trusted || heard_all || heard_trusted) {
+    StepDown("the log of " + best + " goes further");
+  } else if (context_.trusted || heard_all || heard_trusted) {
     BeginEpoch();
   }
 }
 
 void Leader::BeginEpoch() {
+  context_.MeasureDisk();
+  if (context_.room() == 0) return StepDown("its disk is full");
   phase_ = Phase::kEstablishing;
-  premises_.trusted = true;
-  premises_.jobs.Run(
+  context_.trusted = true;
+  context_.jobs.Run(
       runtime::Lane::kLog, 0,
-      [&replica = premises_.replica, epoch = epoch(), name = options().name,
-       now_ms = premises_.now.wall_ms] { return replica.BeginEpoch(epoch, name, now_ms); },
+      [&replica = context_.replica, epoch = epoch(), name = options().name,
+       now_ms = context_.now.wall_ms] { return replica.BeginEpoch(epoch, name, now_ms); },
       [this](const absl::Status& status) {
-        premises_.log_failure.Update(status);
+        context_.log_failure.Update(status);
         progress_.leads = status.ok();
-        progress_.durable = established_at_ = premises_.replica.end();
+        progress_.durable = established_at_ = context_.replica.end();
       });
 }
 
@@ -161,10 +164,10 @@ void Leader::AdvanceCommit() {
   if (recorded_.size() < options().min_in_sync) return;
   LogPosition position = progress_.durable;
   std::uint64_t round = progress_.round;
-  for (const auto& [name, feed] : feeds_) {
+  for (const auto& [name, replicator] : replicators_) {
     if (!IsCounted(name)) continue;
-    position = std::min(position, feed.acked());
-    round = std::min(round, feed.acked_round());
+    position = std::min(position, replicator.acked());
+    round = std::min(round, replicator.acked_round());
   }
   // A log that lacks this epoch could still lose a comparison, and be cut.
   if (position < established_at_) return;
@@ -174,24 +177,25 @@ void Leader::AdvanceCommit() {
 
 void Leader::Recover() {
   phase_ = Phase::kRecovering;
-  premises_.replica.ForgetIndex();
+  context_.replica.ForgetIndex();
   runtime::Options recovery = options().runtime;
   // Its ids must differ from those of every earlier runtime, this node's included.
   recovery.log.seed ^= epoch() * 0x9E37'79B9'7F4A'7C15;
-  premises_.jobs.Run(
+  context_.jobs.Run(
       runtime::Lane::kIndex, 0,
-      [&premises = premises_, recovery, now = premises_.now] {
+      [&context = context_, recovery, now = context_.now] {
         return runtime::Runtime::Lead(
-            {premises.files, premises.index_store, premises.jobs, premises.router}, recovery,
-            premises.replica.log(), now);
+            {context.files, context.index_store, context.jobs, context.router}, recovery,
+            context.replica.log(), now);
       },
       [this](absl::StatusOr<std::unique_ptr<runtime::Runtime>> recovered) {
         // Not a DataLoss: clearing the index would not mend the log.
         if (!recovered.ok())
-          premises_.failure.Update(absl::FailedPreconditionError(recovered.status().message()));
-        if (!recovered.ok() || is_retired()) return;
+          context_.failure.Update(absl::FailedPreconditionError(recovered.status().message()));
+        if (!recovered.ok() || has_stepped_down()) return;
         runtime_ = *std::move(recovered);
-        runtime_->SetTime(premises_.now);
+        runtime_->SetFullestFollower(FullestFollower());
+        runtime_->SetTime(context_.now);
         phase_ = Phase::kServing;
         LOG(INFO) << "Leading epoch " << epoch() << ", with "
                   << runtime_->state().transactions.by_serial().size() << " undecided transactions";
@@ -199,36 +203,37 @@ void Leader::Recover() {
 }
 
 void Leader::Serve() {
+  runtime_->SetFullestFollower(FullestFollower());
   runtime_->Confirm(confirmed_round_, progress_.committed);
   runtime_->Step();
   if (recorded_.size() == 1) {
     // No ack will come to bring about another step.
-    FeedFollowers();
+    Replicate();
     AdvanceCommit();
     runtime_->Confirm(confirmed_round_, progress_.committed);
   }
-  premises_.log_failure.Update(runtime_->log_failure());
-  premises_.failure.Update(runtime_->failure());
+  context_.log_failure.Update(runtime_->log_failure());
+  context_.failure.Update(runtime_->failure());
   if (phase_ != Phase::kHandingOver) return;
-  const bool has_answered_all = !runtime_->commits().holds_effects() && premises_.jobs.is_quiet();
-  if (has_answered_all || premises_.awake - phase_since_ > kLongestHandOver)
-    Retire("it is handing over");
+  const bool has_answered_all = !runtime_->commits().holds_effects() && context_.jobs.is_quiet();
+  if (has_answered_all || context_.awake - phase_since_ > kLongestHandOver)
+    StepDown("it is handing over");
 }
 
 void Leader::WatchReplicas() {
-  const core::Deadline now = premises_.awake;
+  const core::Deadline now = context_.awake;
   std::size_t in_touch = 1;
-  for (const auto& [name, feed] : feeds_) {
-    in_touch += feed.is_connected() ? 1 : 0;
+  for (const auto& [name, replicator] : replicators_) {
+    in_touch += replicator.is_connected() ? 1 : 0;
     if (!KeepsUp(name)) joining_.erase(name);
-    if (!recorded_.contains(name) && feed.acked() > LogPosition{} &&
-        feed.HasKeptUp(options().replica_timeout / kJoiningMargin)) {
+    if (!recorded_.contains(name) && replicator.acked() > LogPosition{} &&
+        replicator.HasKeptUp(options().replica_timeout / kJoiningMargin)) {
       joining_.insert(name);
     }
   }
   if (phase_ != Phase::kComparing && (in_touch >= options().min_in_sync || recorded_.size() == 1))
     in_touch_at_ = now;
-  if (now - in_touch_at_ > kLongestIsolation) return Retire(Outage());
+  if (now - in_touch_at_ > kLongestIsolation) return StepDown(Outage());
 
   const auto keeping_up =
       std::ranges::count_if(recorded_, [&](const std::string& name) { return KeepsUp(name); });
@@ -236,47 +241,47 @@ void Leader::WatchReplicas() {
   const bool is_whole = has_enough && Missing().empty();
   if (is_whole) whole_at_ = now;
   if (phase_ != Phase::kServing) return;
-  if (is_whole && !premises_.router.has_route()) {
-    premises_.router.SetRoute(*runtime_);
+  if (is_whole && !context_.router.has_route()) {
+    context_.router.SetRoute(*runtime_);
     // The followers wait to hear of it.
-    next_beat_ = now;
-  } else if (premises_.router.has_route() && (!has_enough || now - whole_at_ > kTimeToDrop)) {
+    next_heartbeat_ = now;
+  } else if (context_.router.has_route() && (!has_enough || now - whole_at_ > kTimeToDrop)) {
     LOG(WARNING) << "Refusing calls: " << Outage();
-    premises_.router.LoseRoute(Outage(), now);
+    context_.router.LoseRoute(Outage(), now);
   }
 }
 
-// A large batch is synced beside the steps, so the lease and the beats would outlast a disk that
-// hangs.
+// A large batch is synced beside the steps, so the lease and the heartbeats would outlast a disk
+// that hangs.
 void Leader::WatchDisk() {
   if (!runtime_->commits().is_writing() ||
       std::exchange(synced_, progress_.durable) != progress_.durable) {
-    synced_at_ = premises_.awake;
-  } else if (recorded_.size() > 1 && premises_.awake - synced_at_ > 2 * options().replica_timeout) {
+    synced_at_ = context_.awake;
+  } else if (recorded_.size() > 1 && context_.awake - synced_at_ > 2 * options().replica_timeout) {
     LOG(ERROR) << "The disk has not finished a write for "
-               << FormatDuration(premises_.awake - synced_at_);
+               << FormatDuration(context_.awake - synced_at_);
     HandOver();
   }
 }
 
 void Leader::HandOver() {
   if (phase_ >= Phase::kHandingOver) return;
-  for (const auto& [name, feed] : feeds_) {
+  for (const auto& [name, replicator] : replicators_) {
     if (CanSucceed(name) && (successor_.empty() || name == roster_.successor())) successor_ = name;
   }
-  if (!premises_.router.has_route()) return Retire("it is handing over");
+  if (!context_.router.has_route()) return StepDown("it is handing over");
   phase_ = Phase::kHandingOver;
-  phase_since_ = premises_.awake;
-  premises_.router.Hold();
+  phase_since_ = context_.awake;
+  context_.router.Hold();
   runtime_->Drain();
 }
 
-void Leader::Retire(const std::string& reason) {
-  if (is_retired()) return;
+void Leader::StepDown(const std::string& reason) {
+  if (has_stepped_down()) return;
   LOG(INFO) << "Giving up epoch " << epoch() << ": " << reason;
-  phase_ = Phase::kRetired;
-  premises_.router.LoseRoute("the leader has stepped down: " + reason, premises_.awake);
-  for (auto& [name, feed] : feeds_) feed.HangUp("this node no longer leads");
+  phase_ = Phase::kSteppedDown;
+  context_.router.LoseRoute("the leader has stepped down: " + reason, context_.awake);
+  for (auto& [name, replicator] : replicators_) replicator.Disconnect("this node no longer leads");
 }
 
 bool Leader::IsCounted(const std::string& name) const {
@@ -284,19 +289,31 @@ bool Leader::IsCounted(const std::string& name) const {
 }
 
 bool Leader::KeepsUp(const std::string& name) const {
-  const auto feed = feeds_.find(name);
-  return feed == feeds_.end() ? name == options().name
-                              : feed->second.HasKeptUp(options().replica_timeout);
+  const auto replicator = replicators_.find(name);
+  return replicator == replicators_.end() ? name == options().name
+                                          : replicator->second.HasKeptUp(options().replica_timeout);
 }
 
 bool Leader::CanSucceed(const std::string& name) const {
   return name != options().name && recorded_.contains(name) && KeepsUp(name) &&
-         feeds_.at(name).acked() > LogPosition{};
+         replicators_.at(name).acked() > LogPosition{};
+}
+
+std::optional<runtime::FollowerDisk> Leader::FullestFollower() const {
+  std::optional<runtime::FollowerDisk> fullest;
+  for (const auto& [name, replicator] : replicators_) {
+    const std::optional<peers::Ack::Disk>& disk = replicator.disk();
+    if (!disk || !IsCounted(name)) continue;
+    const LogPosition room_until{disk->room_until()};
+    if (!fullest || room_until < fullest->room_until)
+      fullest = {name, LogPosition{disk->start()}, room_until};
+  }
+  return fullest;
 }
 
 Names Leader::Missing() const {
   Names missing;
-  for (const auto& [name, feed] : feeds_) {
+  for (const auto& [name, replicator] : replicators_) {
     if (IsCounted(name) && !KeepsUp(name)) missing.insert(name);
   }
   return missing;
@@ -305,14 +322,15 @@ Names Leader::Missing() const {
 std::string Leader::Outage() const {
   const Names missing = Missing();
   const std::string names = absl::StrJoin(missing, ", ");
-  if (phase_ == Phase::kComparing && !premises_.trusted) {
+  if (phase_ == Phase::kComparing && !context_.trusted) {
     return absl::StrCat("node ", options().name,
                         " has restarted, and cannot lead before it has compared logs with ",
                         missing.empty() ? "the other in-sync nodes" : names);
   }
   const auto present = std::ranges::count_if(recorded_, [&](const std::string& name) {
-    const auto feed = feeds_.find(name);
-    return !missing.contains(name) && (feed == feeds_.end() || feed->second.is_connected());
+    const auto replicator = replicators_.find(name);
+    return !missing.contains(name) &&
+           (replicator == replicators_.end() || replicator->second.is_connected());
   });
   if (std::cmp_less(present, options().min_in_sync)) {
     return absl::StrCat("only ", present, " of the ", options().min_in_sync,
@@ -331,15 +349,15 @@ v1::GetClusterResponse Leader::Report() const {
   report.set_leader(options().name);
   report.set_min_in_sync(static_cast<std::uint32_t>(options().min_in_sync));
   report.set_committed(ToInteger(progress_.committed));
-  if (!premises_.router.has_route()) report.set_outage(Outage());
+  if (!context_.router.has_route()) report.set_outage(Outage());
   for (v1::NodeInfo& node : *report.mutable_nodes()) {
-    const auto feed = feeds_.find(node.name());
-    const bool is_self = feed == feeds_.end();
-    const LogPosition position = is_self ? progress_.durable : feed->second.acked();
-    node.set_connected(is_self || feed->second.is_connected());
+    const auto replicator = replicators_.find(node.name());
+    const bool is_self = replicator == replicators_.end();
+    const LogPosition position = is_self ? progress_.durable : replicator->second.acked();
+    node.set_connected(is_self || replicator->second.is_connected());
     if (!node.connected()) continue;
     node.set_position(ToInteger(position));
-    const LogPosition has = std::max(position, premises_.replica.log()->start());
+    const LogPosition has = std::max(position, context_.replica.log()->start());
     node.set_lag_bytes(progress_.durable - std::min(has, progress_.durable));
   }
   return report;

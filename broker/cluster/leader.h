@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "broker/cluster/feed.h"
+#include "broker/cluster/follower_replicator.h"
 #include "broker/cluster/roster.h"
 #include "broker/runtime/runtime.h"
 
@@ -15,28 +15,28 @@ namespace escrow::cluster {
 // may come to have by a proposal of this leader's. Timing only decides what it proposes.
 class Leader {
  public:
-  Leader(Premises& premises, const Registry::Sight& sight);
+  Leader(NodeContext& context, const Registry::RosterSnapshot& snapshot);
 
   // The roster is still of this epoch.
-  void OnSight(const Registry::Sight& sight);
+  void OnSnapshot(const Registry::RosterSnapshot& snapshot);
   // The change of the roster that it wants now. It reckons with that from here on.
   std::optional<peers::Roster> Propose();
 
   // Null if the link is none of its own.
-  Feed* FindFeed(LinkId link);
+  FollowerReplicator* FindReplicator(LinkId link);
   void Step();
 
-  // Answers what it has taken, and then retires in favour of an in-sync node, if there is one.
+  // Answers what it has taken, and then steps down in favour of an in-sync node, if there is one.
   void HandOver();
   // At once. It may be destroyed when its jobs have ended.
-  void Retire(const std::string& reason);
-  bool is_retired() const { return phase_ == Phase::kRetired; }
-  // Once retired: who should lead next, if it knows.
+  void StepDown(const std::string& reason);
+  bool has_stepped_down() const { return phase_ == Phase::kSteppedDown; }
+  // Once it has stepped down: who should lead next, if it knows.
   const std::string& successor() const { return successor_; }
 
   std::uint64_t epoch() const { return roster_.epoch(); }
   // Null unless it serves.
-  runtime::Runtime* runtime() const { return is_retired() ? nullptr : runtime_.get(); }
+  runtime::Runtime* runtime() const { return has_stepped_down() ? nullptr : runtime_.get(); }
   v1::GetClusterResponse Report() const;
   // Why it takes no commands.
   std::string Outage() const;
@@ -50,14 +50,14 @@ class Leader {
     kRecovering,
     kServing,
     kHandingOver,
-    kRetired,
+    kSteppedDown,
   };
 
   void Compare();
   void BeginEpoch();
   void Recover();
   void Serve();
-  void FeedFollowers();
+  void Replicate();
   void AdvanceCommit();
   void WatchReplicas();
   void WatchDisk();
@@ -65,11 +65,12 @@ class Leader {
   bool IsCounted(const std::string& name) const;
   bool KeepsUp(const std::string& name) const;
   bool CanSucceed(const std::string& name) const;
+  std::optional<runtime::FollowerDisk> FullestFollower() const;
   // The counted nodes that it is waiting for in vain.
   Names Missing() const;
-  const Options& options() const { return premises_.options; }
+  const Options& options() const { return context_.options; }
 
-  Premises& premises_;
+  NodeContext& context_;
   peers::Roster roster_;
   std::int64_t revision_ = 0;
   Phase phase_ = Phase::kComparing;
@@ -79,7 +80,7 @@ class Leader {
   std::uint64_t confirmed_round_ = 0;
   std::unique_ptr<runtime::Runtime> runtime_;
   // Never erased from, since jobs refer to them.
-  std::map<std::string, Feed> feeds_;
+  std::map<std::string, FollowerReplicator> replicators_;
 
   Names recorded_;
   // In proposals that etcd may yet take.
@@ -88,7 +89,7 @@ class Leader {
   Names joining_;
 
   std::string successor_;
-  core::Deadline next_beat_;
+  core::Deadline next_heartbeat_;
   core::Deadline phase_since_;
   core::Deadline whole_at_;
   core::Deadline in_touch_at_;

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "broker/cluster/electing.h"
+#include "broker/cluster/election.h"
 #include "broker/cluster/follower.h"
 #include "broker/cluster/leader.h"
 
@@ -13,12 +13,12 @@ namespace escrow::cluster {
 class Node final : public runtime::Engine {
  public:
   // All of these outlive the node, and every job ends before it does.
-  static absl::StatusOr<std::unique_ptr<Node>> Open(runtime::Surroundings surroundings,
+  static absl::StatusOr<std::unique_ptr<Node>> Open(runtime::Environment environment,
                                                     Registry& registry, Links& links,
                                                     const Options& options, core::Moment now);
 
-  // A link that another node has dialled shows with its first note.
-  void OnNote(LinkId link, peers::Note& note);
+  // A link that another node has dialled shows with its first message.
+  void OnMessage(LinkId link, peers::PeerMessage& message);
   void OnLinkClosed(LinkId link, const std::string& reason);
 
   void SetTime(core::Moment now) override;
@@ -29,49 +29,49 @@ class Node final : public runtime::Engine {
 
   void OpenSession(SessionId session, std::string address, core::Principal principal) override;
   void ChangePrincipal(SessionId session, core::Principal principal) override;
-  bool HasRoom(SessionId session) override { return premises_.router.HasRoom(session); }
+  bool HasRoom(SessionId session) override { return context_.router.HasRoom(session); }
   void Execute(SessionId session, v1::Command& command) override;
   void Sent(SessionId session, std::size_t charged_bytes) override {
-    premises_.router.Sent(session, charged_bytes);
+    context_.router.Sent(session, charged_bytes);
   }
-  void EndInput(SessionId session) override { premises_.router.EndInput(session); }
+  void EndInput(SessionId session) override { context_.router.EndInput(session); }
   void CloseSession(SessionId session) override {
-    premises_.router.Close(session, /*drop=*/draining_);
+    context_.router.Close(session, /*drop=*/draining_);
   }
-  void DropSession(SessionId session) override { premises_.router.Close(session, /*drop=*/true); }
+  void DropSession(SessionId session) override { context_.router.Close(session, /*drop=*/true); }
 
   // A leader hands over. The links have to stay up until it is settled, which takes its sessions to
   // be closed.
   void Drain() override;
   bool IsSettled() const override;
-  absl::Status Close() override { return premises_.replica.log()->Seal(); }
+  absl::Status Close() override { return context_.replica.log()->Seal(); }
 
-  absl::Status log_failure() const override { return premises_.log_failure; }
-  absl::Status failure() const override { return premises_.failure; }
+  absl::Status log_failure() const override { return context_.log_failure; }
+  absl::Status failure() const override { return context_.failure; }
 
   v1::GetClusterResponse Status() const;
   // Null unless this node serves as the leader.
   const runtime::Runtime* runtime() const { return leader_ ? leader_->runtime() : nullptr; }
 
  private:
-  Node(runtime::Surroundings surroundings, Registry& registry, Links& links, const Options& options,
+  Node(runtime::Environment environment, Registry& registry, Links& links, const Options& options,
        Identity identity, std::shared_ptr<storage::CommitLog> log);
 
   void OnGreeting(LinkId link, const peers::Greeting& greeting);
-  std::string FindObjection(const peers::Greeting& greeting) const;
+  std::string FindRefusal(const peers::Greeting& greeting) const;
   void ChangeRole();
   Leader* ActiveLeader() const {
-    return leader_ && !leader_->is_retired() ? leader_.get() : nullptr;
+    return leader_ && !leader_->has_stepped_down() ? leader_.get() : nullptr;
   }
   std::string Outage() const;
 
-  runtime::Outlet& outlet_;
-  Premises premises_;
-  Electing electing_;
-  Follower follower_{premises_};
-  // A retired one stays until its jobs have ended.
+  runtime::EffectSink& sink_;
+  NodeContext context_;
+  Election election_;
+  Follower follower_{context_};
+  // One that has stepped down stays until its jobs have ended.
   std::unique_ptr<Leader> leader_;
-  bool has_noted_retirement_ = false;
+  bool has_reported_step_down_ = false;
   bool draining_ = false;
   bool has_more_ = false;
 };

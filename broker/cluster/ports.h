@@ -31,7 +31,7 @@ struct Options {
 // etcd, as two keys: the roster, and one that lives as long as the leader's lease.
 class Registry {
  public:
-  struct Errand {
+  struct EtcdRequest {
     enum class Lease : std::uint8_t {
       // Ends this node's lease, if it has one, after the proposal is judged.
       kGiveUp,
@@ -45,34 +45,35 @@ class Registry {
     std::optional<peers::Roster> proposal;
     std::int64_t if_revision = 0;
   };
-  struct Sight {
+  struct RosterSnapshot {
     // Rises with every write of the roster. 0 while there is none.
     std::int64_t revision = 0;
     peers::Roster roster;
     bool lease_held = false;
-    // Whether the errand's proposal was taken.
+    // Whether the request's proposal was taken.
     bool applied = false;
   };
 
   virtual ~Registry() = default;
 
-  // Blocks for a bounded time, in a job. The sight is linearizable, and includes the proposal if
+  // Blocks for a bounded time, in a job. The snapshot is linearizable, and includes the proposal if
   // that was taken. After an error, the proposal may have been taken, or may yet be at any later
   // time.
-  virtual absl::StatusOr<Sight> Run(const Errand& errand) = 0;
+  virtual absl::StatusOr<RosterSnapshot> Run(const EtcdRequest& request) = 0;
 };
 
 enum class LinkId : std::uint64_t { kNone = 0 };
 
-// A link carries notes both ways, in order, until it closes; the last may be lost then. Both ends
-// have proved that they belong to the cluster. Ids are never used twice. None of these calls back.
+// A link carries messages both ways, in order, until it closes; the last may be lost then. Both
+// ends have proved that they belong to the cluster. Ids are never used twice. None of these calls
+// back.
 class Links {
  public:
   virtual ~Links() = default;
 
-  // Notes can be sent at once. Failure is reported as the link's closing.
+  // Messages can be sent at once. Failure is reported as the link's closing.
   virtual LinkId Dial(const std::string& address) = 0;
-  virtual void Send(LinkId link, peers::Note note) = 0;
+  virtual void Send(LinkId link, peers::PeerMessage message) = 0;
   // Tries to deliver what has been sent. Nothing more of the link is reported.
   virtual void Close(LinkId link) = 0;
 };

@@ -33,7 +33,7 @@ Refusal Transfer(const std::string& to, peers::Roster& roster) {
   return kAccepted;
 }
 
-Refusal Remove(const v1::RemoveNodeRequest& request, Circumstances now, peers::Roster& roster) {
+Refusal Remove(const v1::RemoveNodeRequest& request, ClusterState now, peers::Roster& roster) {
   const std::string& name = request.name();
   ESCROW_RETURN_IF_REFUSED(CheckMember(roster, name));
   if (now.has_leader && roster.leader() == name) {
@@ -82,7 +82,7 @@ void PutMember(peers::Roster& roster, const Member& member) {
             [](const Member& a, const Member& b) { return a.name() < b.name(); });
 }
 
-Refusal Edit(const v1::Command& command, Circumstances now, peers::Roster& roster) {
+Refusal Edit(const v1::Command& command, ClusterState now, peers::Roster& roster) {
   return command.has_remove_node() ? Remove(command.remove_node(), now, roster)
                                    : Transfer(command.transfer_leadership().to(), roster);
 }

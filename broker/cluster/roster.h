@@ -5,7 +5,7 @@
 #include <string>
 
 #include "broker/cluster/ports.h"
-#include "broker/core/refusal.h"
+#include "broker/core/base/refusal.h"
 
 namespace escrow::cluster {
 
@@ -18,7 +18,7 @@ void SetInSync(peers::Roster& roster, const Names& names);
 const peers::Roster::Member* FindMember(const peers::Roster& roster, const std::string& name);
 void PutMember(peers::Roster& roster, const peers::Roster::Member& member);
 
-struct Circumstances {
+struct ClusterState {
   // The roster's leader holds the lease, or is known to be alive without it.
   bool has_leader = false;
   // The leader confirms work, so every in-sync node has shown that its disk is current.
@@ -27,7 +27,7 @@ struct Circumstances {
 };
 
 // Changes the roster as an operator's TransferLeadership or RemoveNode asks.
-core::Refusal Edit(const v1::Command& command, Circumstances now, peers::Roster& roster);
+core::Refusal Edit(const v1::Command& command, ClusterState now, peers::Roster& roster);
 
 // The parts of the response that the roster has.
 v1::GetClusterResponse Describe(const peers::Roster& roster);

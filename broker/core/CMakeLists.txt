@@ -1,62 +1,100 @@
 escrow_library(escrow_core
-  access/authorizing.cc
-  access/concealing.cc
+  access/authorize.cc
+  access/conceal.cc
   access/footprint.cc
   access/rights.cc
-  admin/auditing.cc
+  admin/audit.cc
+  admin/backlogs.cc
+  admin/branches.cc
+  admin/conflicts.cc
+  admin/findings.cc
+  admin/groups.cc
   admin/producer_groups.cc
-  admin/redriving.cc
-  admin/removing.cc
-  admin/resending.cc
-  admin/searching.cc
-  checkers.cc
-  checking.cc
-  context.cc
-  controls.cc
+  admin/redrive.cc
+  admin/remove.cc
+  admin/search.cc
+  admin/topics.cc
+  admin/transactions.cc
+  admin/wait_reason.cc
+  admission.cc
+  apply/apply.cc
+  apply/checkpoint.cc
+  apply/progress.cc
+  attachments/attach.cc
+  attachments/describe.cc
+  attachments/reaper.cc
+  base/ids.cc
+  base/placements.cc
+  base/records.cc
+  base/refusal.cc
+  base/validation.cc
+  commands.cc
   core.cc
-  dead_letters.cc
-  deciding.cc
-  disk_room.cc
+  delivery/dead_letters.cc
+  delivery/dispatch.cc
+  delivery/expiry.cc
+  delivery/filtered_pull.cc
+  delivery/followers.cc
+  delivery/leases.cc
+  delivery/long_poll.cc
+  delivery/rations.cc
+  delivery/read.cc
+  delivery/recent_filters.cc
+  delivery/release.cc
+  delivery/retries.cc
+  delivery/subscribe.cc
   filter/filter.cc
+  filter/java_literals.cc
+  filter/jms_message.cc
+  filter/jms_parser.cc
+  filter/jms_program.cc
+  filter/like.cc
   filter/sql_parser.cc
   filter/sql_program.cc
+  filter/sql_reader.cc
   filter/sql_tokens.cc
-  handout.cc
-  ids.cc
-  leasing.cc
-  polling.cc
-  reading.cc
-  recent_filters.cc
-  records.cc
-  refusal.cc
-  registering.cc
-  releasing.cc
-  retaining.cc
-  retries.cc
-  rollback_grace.cc
-  sending.cc
-  sifting.cc
-  staging.cc
-  timeouts.cc
-  topic_admin.cc
-  transaction_views.cc
-  validation.cc
-  waiting.cc
+  queues/members.cc
+  queues/offsets.cc
+  queues/pulls.cc
+  queues/send_back.cc
+  queues/views.cc
+  retention/disk_room.cc
+  retention/expiry_sweep.cc
+  retention/liveness.cc
+  sessions.cc
+  state/attachments.cc
   state/audit_trail.cc
   state/branches.cc
-  state/checkpoint.cc
   state/held.cc
   state/offset_set.cc
-  state/progress.cc
   state/sequence_set.cc
-  state/state.cc
   state/subscriptions.cc
   state/topics.cc
   state/transactions.cc
-  xa/calls.cc
-  xa/outcomes.cc
-  xa/views.cc)
+  timers/attachment_timers.cc
+  timers/delivery_timers.cc
+  timers/transaction_timers.cc
+  trace/fates.cc
+  trace/lookups.cc
+  trace/owed.cc
+  trace/page.cc
+  trace/trace.cc
+  trace/whereabouts.cc
+  transactions/check_answers.cc
+  transactions/check_policy.cc
+  transactions/check_scheduler.cc
+  transactions/checkers.cc
+  transactions/decide.cc
+  transactions/outbox.cc
+  transactions/producers.cc
+  transactions/rollback_grace.cc
+  transactions/send.cc
+  transactions/stage.cc
+  transactions/timeouts.cc
+  transactions/xa/calls.cc
+  transactions/xa/outcomes.cc
+  writer.cc)
 target_link_libraries(escrow_core
   PUBLIC escrow_common escrow_records absl::btree absl::flat_hash_map absl::flat_hash_set
          absl::node_hash_map absl::inlined_vector
-  PRIVATE absl::time PkgConfig::glog PkgConfig::xxhash)
+  PRIVATE absl::time PkgConfig::glog PkgConfig::xxhash Escrow::re2)

@@ -2,291 +2,224 @@
 
 #include <algorithm>
 
-#include "broker/core/access/authorizing.h"
-#include "broker/core/access/concealing.h"
-#include "broker/core/admin/auditing.h"
-#include "broker/core/admin/producer_groups.h"
-#include "broker/core/admin/redriving.h"
-#include "broker/core/admin/removing.h"
-#include "broker/core/admin/resending.h"
-#include "broker/core/admin/searching.h"
-#include "broker/core/controls.h"
-#include "broker/core/deciding.h"
-#include "broker/core/leasing.h"
-#include "broker/core/reading.h"
-#include "broker/core/releasing.h"
-#include "broker/core/retries.h"
-#include "broker/core/staging.h"
-#include "broker/core/timeouts.h"
-#include "broker/core/topic_admin.h"
-#include "broker/core/transaction_views.h"
-#include "broker/core/waiting.h"
-#include "broker/core/xa/calls.h"
-#include "broker/core/xa/views.h"
+#include "broker/core/access/conceal.h"
+#include "broker/core/admin/audit.h"
+#include "broker/core/commands.h"
+#include "broker/core/delivery/rations.h"
+#include "broker/core/rules.h"
 
 namespace escrow::core {
 
-Core::Core(const Config& config, Journal& journal, History& history, std::uint64_t seed)
-    : context_{.config = config,
-               .journal = journal,
-               .history = history,
-               .random = std::mt19937_64(seed)} {}
+namespace {
 
-void Core::FinishRecovery() {
-  checking_.Start();
-  if (context_.state.paused.rewound()) AbandonRewoundBranches(context_);
-}
-
-void Core::OpenSession(SessionId session, std::string address, Principal principal) {
-  context_.sessions.Open(session, std::move(address), std::move(principal));
-}
-
-void Core::ChangePrincipal(SessionId session, Principal principal) {
-  Session& changed = context_.sessions.Get(session);
-  changed.principal = std::move(principal);
-  const Producer* producer =
-      changed.producer ? context_.state.FindProducer(*changed.producer) : nullptr;
-  if (producer != nullptr && !Rights(changed.principal).Owns(producer->group)) {
-    checking_.OnSessionClosed(session);
-  }
-  polling_.EndWaits(session);
-}
-
-Refusal Core::Authorize(SessionId session, v1::Command& command) {
-  return core::Authorize(context_, context_.sessions.Get(session).principal, command);
-}
-
-void Core::Execute(SessionId session, v1::Command& command) {
-  Call call{.session = session};
-  call.reply.set_request_id(command.request_id());
-  const Principal& principal = context_.PrincipalOf(call);
-  Refusal refusal = CheckInOrder(command, call);
-  if (!refusal) refusal = core::Authorize(context_, principal, command);
-  if (!refusal) refusal = CheckDiskRoom(context_, command, principal);
-  // What commits at once is never undecided.
-  if (command.stage().then() != v1::StageRequest::COMMIT) context_.quota_holder = &principal;
-  if (!refusal) refusal = Dispatch(command, call);
-  context_.quota_holder = nullptr;
-  if (command.has_after() && (!refusal || refusal->code() != v1::Error::RETRY_LATER)) {
-    context_.sessions.Get(session).last_in_order = command.request_id();
-  }
-  Conceal(context_, principal, call.reply, refusal);
-  checking_.ForgetMootChecks();
-  if (!call.deferred) context_.Answer(std::move(call), std::move(refusal));
-}
-
-Refusal Core::CheckInOrder(const v1::Command& command, const Call& call) {
-  if (command.after() == 0 ||
-      command.after() == context_.sessions.Get(call.session).last_in_order) {
-    return kAccepted;
-  }
+Refusal CheckInOrder(const v1::Command& command, const Session& caller, const Pressure& pressure) {
+  if (command.after() == 0 || command.after() == caller.last_in_order) return kAccepted;
   // The cause says more than its consequence.
-  const Refusal& pressure = context_.new_work_refusal;
-  if (pressure && pressure->code() == v1::Error::RETRY_LATER) return pressure;
+  const Refusal& cause = pressure.new_work_refusal;
+  if (cause && cause->code() == v1::Error::RETRY_LATER) return cause;
   return Refuse(v1::Error::RETRY_LATER, "an earlier request was turned away; repeat that first");
 }
 
-Refusal Core::Dispatch(v1::Command& command, Call& call) {
-  using v1::Command;
-  switch (command.request_case()) {
-    case Command::kRegisterProducer:
-      return Register(command.register_producer(), call);
-    case Command::kSend:
-      return sending_.Send(*command.mutable_send(), call);
-    case Command::kPrepare:
-      checking_.OnPrepare(command.prepare());
-      return sending_.Prepare(*command.mutable_prepare(), call);
-    case Command::kStage:
-      return Stage(context_, sending_, *command.mutable_stage(), call);
-    case Command::kXa:
-      return CallXa(context_, sending_, command.xa(), call);
-    case Command::kXaWork:
-      return WorkInBranch(context_, sending_, *command.mutable_xa_work(), call);
-    case Command::kDecide:
-      return Decide(context_, checking_, command.decide(), call);
-    case Command::kFindUndecided:
-      return FindUndecided(context_, command.find_undecided(), call);
-    case Command::kAnswer:
-      return checking_.Answer(command.answer(), call);
-    case Command::kPull:
-      return Pull(*command.mutable_pull(), call);
-    case Command::kAck:
-      return Ack(context_, command.ack(), call, polling_.changed());
-    case Command::kNack:
-      return Nack(context_, command.nack(), call, polling_.changed());
-    case Command::kExtend:
-      return Extend(context_, command.extend(), call, polling_.changed());
-    case Command::kRead:
-      return Read(context_, command.read(), call);
-    case Command::kCancel:
-      return polling_.Cancel(command.cancel(), call);
-    default:
-      return Administer(command, call);
+Refusal CheckDiskRoom(DiskRoom room, DiskUse use) {
+  if (room < DiskRoom::kOnlyToFreeSpace || use == DiskUse::kNothing ||
+      (room == DiskRoom::kOnlyToFreeSpace && use == DiskUse::kFreesSpace)) {
+    return kAccepted;
   }
+  return RefuseFullDisk();
 }
 
-Refusal Core::Administer(const v1::Command& command, Call& call) {
-  std::optional<v1::AuditEntry> action = DescribeAction(command, context_.PrincipalOf(call));
+// Reaping frees space. But no owner could come back to a broker that is shutting down.
+bool MayReap(const Pressure& pressure) {
+  return pressure.disk_room < DiskRoom::kNone && !pressure.draining;
+}
+
+void EndWaits(Rules& rules, SessionId session) {
+  rules.polls.EndWaits(session);
+  rules.queue_pulls.EndWaits(session);
+  rules.members.EndWaits(session);
+}
+
+Refusal RunCommand(Rules& rules, v1::Command& command, Call& call) {
+  const CommandSpec& spec = SpecOf(command);
+  const Principal& principal = call.caller.principal;
+  ESCROW_RETURN_IF_REFUSED(CheckInOrder(command, call.caller, rules.pressure));
+  if (principal != nullptr) {
+    Authorizer key(rules.state, rules.history, principal);
+    ESCROW_RETURN_IF_REFUSED(key.CheckNotRevoked());
+    ESCROW_RETURN_IF_REFUSED(spec.right(key, command));
+  }
+  ESCROW_RETURN_IF_REFUSED(CheckDiskRoom(rules.pressure.disk_room, spec.disk_use));
+
+  std::optional<v1::AuditEntry> action =
+      spec.audit != nullptr ? spec.audit(command, principal) : std::nullopt;
   if (action) ESCROW_RETURN_IF_REFUSED(ValidateOperator(action->by(), action->reason()));
-  const std::uint64_t written_before = context_.records_written;
-  ESCROW_RETURN_IF_REFUSED(DispatchAdmin(command, call));
-  if (action && context_.records_written > written_before)
-    Audit(context_, *std::move(action), call);
+  const std::uint64_t written_before = rules.writer.records_written();
+  ESCROW_RETURN_IF_REFUSED(spec.handler(rules, command, call));
+  if (action && rules.writer.records_written() > written_before) {
+    Audit(rules.writer, *std::move(action), call);
+    rules.queue_pulls.WakeAll();
+  }
   return kAccepted;
 }
 
-Refusal Core::DispatchAdmin(const v1::Command& command, Call& call) {
-  using v1::Command;
-  switch (command.request_case()) {
-    case Command::kListTransactions:
-      return ListTransactions(context_, checking_, command.list_transactions(), call);
-    case Command::kGetTransaction:
-      return GetTransaction(context_, checking_, command.get_transaction(), call);
-    case Command::kForceDecision:
-      return ForceDecision(context_, command.force_decision(), call);
-    case Command::kCheckNow:
-      return checking_.CheckNow(command.check_now(), call);
-    case Command::kFindTransactions:
-      return FindTransactions(context_, checking_, command.find_transactions(), call);
-    case Command::kCountTransactions:
-      return CountTransactions(context_, checking_, command.count_transactions(), call);
-    case Command::kListConflicts:
-      return ListConflicts(context_, checking_, command.list_conflicts(), call);
-    case Command::kResend:
-      return Resend(context_, sending_, command.resend(), call);
-    case Command::kRecall:
-      return Recall(context_, command.recall(), call);
-    case Command::kListProducerGroups:
-      return ListProducerGroups(context_, checking_, command.list_producer_groups(), call);
-    case Command::kConfigureProducerGroup:
-      return ConfigureProducerGroup(context_, checking_, command.configure_producer_group(), call);
-    case Command::kListBranches:
-      return ListBranches(context_, command.list_branches(), call);
-    case Command::kGetBranch:
-      return GetBranch(context_, command.get_branch(), call);
-    case Command::kForceBranch:
-      return ForceBranch(context_, command.force_branch(), call);
-    case Command::kListTopics:
-      return ListTopics(context_, command.list_topics(), call);
-    case Command::kGetTopic:
-      return GetTopic(context_, polling_, command.get_topic(), call);
-    case Command::kCreateTopic:
-      return CreateTopic(context_, command.create_topic(), call);
-    case Command::kDeleteTopic:
-      return DeleteTopic(context_, polling_, command.delete_topic(), call);
-    case Command::kReadHiddenTopic:
-      return ReadHiddenTopic(context_, command.read_hidden_topic(), call);
-    case Command::kListGroups:
-      return ListGroups(context_, polling_, command.list_groups(), call);
-    case Command::kCreateGroup:
-      return CreateGroup(context_, command.create_group(), call);
-    case Command::kConfigureGroup:
-      return ConfigureGroup(context_, command.configure_group(), call);
-    case Command::kSeekGroup:
-      return SeekGroup(context_, polling_, command.seek_group(), call);
-    case Command::kDeleteGroup:
-      return DeleteGroup(context_, polling_, command.delete_group(), call);
-    case Command::kRedrive:
-      return Redrive(context_, command.redrive(), call);
-    case Command::kForgetFilter:
-      return ForgetFilter(context_, polling_, command.forget_filter(), call);
-    case Command::kGetCluster:
-    case Command::kTransferLeadership:
-    case Command::kRemoveNode:
-      return Refuse(v1::Error::UNSUPPORTED, "this broker is not a node of a cluster");
-    case Command::kListAudit:
-      return ListAudit(context_, command.list_audit(), call);
-    case Command::kSetPause:
-      return SetPause(context_, polling_, command.set_pause(), call);
-    default:
-      return Refuse(v1::Error::UNSUPPORTED,
-                    "the command is empty, or newer than this broker; upgrade the broker");
-  }
+}  // namespace
+
+Core::Core(const Config& config, Journal& journal, History& history, Storage& storage,
+           std::uint64_t seed)
+    : rules_(new Rules{config, journal, history, storage, seed}) {}
+
+Core::~Core() = default;
+
+void Core::SetTime(Moment now) { rules_->now = now; }
+
+void Core::Restore(const records::Record& head) { rules_->writer.Restore(head); }
+
+void Core::Replay(const records::Record& record) { rules_->writer.Replay(record); }
+
+void Core::FinishRecovery() {
+  rules_->checks.Start();
+  rules_->attacher.Start();
+  rules_->leases.Start();
+  if (state().paused.rewound()) rules_->timeouts.AbandonRewoundBranches();
 }
 
-Refusal Core::Register(const v1::RegisterRequest& request, Call& call) {
-  const auto instance =
-      context_.state.instances.find({request.group(), request.transactional_id()});
-  const std::optional<SessionId> previous =
-      instance == context_.state.instances.end()
-          ? std::nullopt
-          : context_.state.producers.at(instance->second).session;
-  ESCROW_RETURN_IF_REFUSED(registering_.Register(request, call));
-  // Or a fenced instance would take the messages that have just been given back.
-  if (previous && previous != call.session) polling_.EndWaits(*previous);
-  checking_.OnRegistered(call.session, request);
-  return kAccepted;
+void Core::OpenSession(SessionId session, std::string address, Principal principal) {
+  rules_->sessions.Open(session, std::move(address), std::move(principal));
 }
 
-Refusal Core::Pull(v1::PullRequest& request, Call& call) {
-  if (const std::optional<ProducerId> producer = context_.sessions.Get(call.session).producer) {
-    ESCROW_RETURN_IF_REFUSED(CheckNotFenced(context_, *producer));
+void Core::ChangePrincipal(SessionId session, Principal principal) {
+  Session& changed = rules_->sessions.Get(session);
+  changed.principal = std::move(principal);
+  const Producer* producer = changed.producer ? state().FindProducer(*changed.producer) : nullptr;
+  if (producer != nullptr && !Rights(changed.principal).Owns(producer->group)) {
+    rules_->checks.OnSessionClosed(session);
   }
-  context_.holders.OnPull(
-      context_.sessions.Get(call.session).connection,
-      context_.now.steady + std::min(Millis(request.wait_ms()), limits::kPullWait));
-  return polling_.Pull(request, call);
+  EndWaits(*rules_, session);
+  rules_->members.Expel(session, /*all=*/false);
+  rules_->attacher.OnRightsChanged(session, changed.principal);
+}
+
+void Core::Execute(SessionId session, v1::Command& command) {
+  Call call = rules_->sessions.StartCall(session, command.request_id());
+  Refusal refusal = RunCommand(*rules_, command, call);
+  if (command.has_after() && (!refusal || refusal->code() != v1::Error::RETRY_LATER)) {
+    call.caller.last_in_order = command.request_id();
+  }
+  Conceal(state(), rules_->history, call.caller.principal, call.reply, refusal);
+  rules_->checks.ForgetMootChecks();
+  if (!call.deferred) rules_->sessions.Answer(std::move(call), std::move(refusal));
 }
 
 void Core::Answer(SessionId session, v1::Reply reply, Refusal refusal) {
-  if (!context_.sessions.IsOpen(session)) return;
-  Conceal(context_, context_.sessions.Get(session).principal, reply, refusal);
-  context_.Answer({.session = session, .reply = std::move(reply)}, std::move(refusal));
+  if (!rules_->sessions.IsOpen(session)) return;
+  rules_->sessions.Answer({session, rules_->sessions.Get(session), std::move(reply)},
+                          std::move(refusal));
 }
 
 void Core::EndInput(SessionId session) {
-  context_.holders.OnHangUp(context_.sessions.Get(session).connection, context_.now.steady);
-  polling_.EndWaits(session);
-  checking_.OnSessionClosed(session);
+  rules_->consumers.OnHangUp(rules_->sessions.Get(session).connection, rules_->now.steady);
+  EndWaits(*rules_, session);
+  rules_->members.Expel(session, /*all=*/true);
+  rules_->checks.OnSessionClosed(session);
 }
 
 void Core::CloseSession(SessionId session) {
   EndInput(session);
-  registering_.OnSessionClosed(session);
-  context_.sessions.Close(session);
+  rules_->registry.OnSessionClosed(session);
+  rules_->leases.OnSessionClosed(session, /*by_broker=*/rules_->pressure.draining);
+  rules_->attacher.OnSessionClosed(session);
+  rules_->sessions.Close(session);
 }
 
 void Core::DropSession(SessionId session) {
-  const bool was_draining = std::exchange(context_.draining, true);
+  const bool was_draining = std::exchange(rules_->pressure.draining, true);
   CloseSession(session);
-  context_.draining = was_draining;
+  rules_->pressure.draining = was_draining;
 }
 
-void Core::OnUnreadable(const Effect& check, const absl::Status& cause) {
-  if (!context_.sessions.IsOpen(check.session)) return;
-  Sent(check.session, check.charged_bytes);
-  checking_.OnUnreadable(check.session,
-                         *TransactionId::Parse(std::get<v1::Check>(check.message).id()), cause);
+void Core::Sent(SessionId session, std::size_t bytes) {
+  rules_->sessions.Discharge(session, bytes);
 }
+
+const Sessions& Core::sessions() const { return rules_->sessions; }
 
 void Core::Tick() {
-  if (context_.disk_room < DiskRoom::kOnlyToFreeSpace) {
-    registering_.Tick();
-    AbortOverdue(context_);
-    ReleaseDue(context_);
-    EndDueLeases(context_);
+  if (MayReap(rules_->pressure)) rules_->reaper.Tick();
+  if (rules_->pressure.disk_room < DiskRoom::kOnlyToFreeSpace) {
+    rules_->registry.Tick();
+    rules_->timeouts.AbortOverdue();
+    rules_->releaser.ReleaseDue();
+    rules_->retries.EndDueLeases();
   }
-  polling_.Tick();
+  if (rules_->pressure.disk_room < DiskRoom::kNone) rules_->expiry_sweep.Tick();
+  // The two kinds of pulls take turns at the filter jobs that become free.
+  if (rules_->queues_filter_next) rules_->queue_pulls.StartFilterJobs();
+  rules_->polls.Tick();
+  rules_->queue_pulls.Tick();
+  rules_->members.Tick();
 }
 
 Deadline Core::NextDeadline() const {
-  if (context_.disk_room >= DiskRoom::kOnlyToFreeSpace) return polling_.NextDeadline();
-  return std::min({registering_.NextDeadline(), NextAbort(context_), NextRelease(context_),
-                   context_.state.subscriptions.NextAlarm(), polling_.NextDeadline()});
+  const Deadline sweep =
+      rules_->pressure.disk_room < DiskRoom::kNone ? rules_->expiry_sweep.NextDeadline() : kNever;
+  const Deadline reaping = MayReap(rules_->pressure) ? rules_->reaper.NextDeadline() : kNever;
+  const Deadline waits = std::min({rules_->polls.NextDeadline(), rules_->queue_pulls.NextDeadline(),
+                                   rules_->members.NextDeadline(), sweep, reaping});
+  if (rules_->pressure.disk_room >= DiskRoom::kOnlyToFreeSpace) return waits;
+  return std::min({rules_->registry.NextDeadline(), rules_->timeouts.NextAbort(),
+                   rules_->releaser.NextRelease(), FirstDue(rules_->timers.delivery.alarms()),
+                   waits});
+}
+
+void Core::RunChecks() { rules_->checks.Run(); }
+
+Deadline Core::NextCheckDue() { return rules_->checks.NextDue(); }
+
+void Core::OnUnreadable(const Effect& check, const absl::Status& cause) {
+  if (!rules_->sessions.IsOpen(check.session)) return;
+  Sent(check.session, check.charged_bytes);
+  rules_->checks.OnUnreadable(
+      check.session, *TransactionId::Parse(std::get<v1::Check>(check.message).id()), cause);
+}
+
+void Core::OnFiltered(std::uint64_t ticket, const std::vector<WantedBy>& wanted) {
+  const bool is_by_queue = (ticket & kQueueTicketBit) != 0;
+  rules_->pull_budget.OnJobEnded();
+  rules_->queues_filter_next = !is_by_queue;
+  is_by_queue ? rules_->queue_pulls.OnFiltered(ticket, wanted)
+              : rules_->polls.OnFiltered(ticket, wanted);
+}
+
+void Core::RefuseNewWork(Refusal refusal, bool disk_is_full) {
+  rules_->pressure.new_work_refusal = std::move(refusal);
+  rules_->checks.SpareTheDisk(disk_is_full);
+}
+
+void Core::SetDiskRoom(DiskRoom room) {
+  const DiskRoom before = std::exchange(rules_->pressure.disk_room, room);
+  if (before == room) return;
+  if (before == DiskRoom::kEnough) ++rules_->pressure.shortages;
+  OnDiskRoomChanged(state(), rules_->pressure, rules_->timers, before);
 }
 
 void Core::Drain() {
-  context_.draining = true;
-  polling_.EndAllWaits();
-  checking_.Stop();
+  rules_->pressure.draining = true;
+  rules_->polls.EndAllWaits();
+  rules_->queue_pulls.EndAllWaits();
+  rules_->members.EndAllWaits();
+  rules_->checks.Stop();
 }
 
 void Core::Continue(Checkpoint& checkpoint) {
   // Its thousands of small parts are slow to take from a heap that a large state has fragmented.
   google::protobuf::Arena arena;
-  auto& record = *google::protobuf::Arena::CreateMessage<records::Record>(&arena);
-  checkpoint.Next(context_.state, context_.now, record);
-  context_.Write(record);
+  auto& record = *records::Record::default_instance().New(&arena);
+  checkpoint.Next(state(), rules_->timers, rules_->now, record);
+  rules_->writer.Write(record);
 }
+
+RetentionRules& Core::retention() { return rules_->retention; }
+
+const State& Core::state() const { return rules_->state; }
 
 }  // namespace escrow::core

@@ -2,32 +2,34 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <vector>
 
-#include "broker/core/checking.h"
-#include "broker/core/context.h"
-#include "broker/core/disk_room.h"
-#include "broker/core/polling.h"
-#include "broker/core/registering.h"
-#include "broker/core/retaining.h"
-#include "broker/core/sending.h"
-#include "broker/core/state/checkpoint.h"
+#include "broker/core/apply/checkpoint.h"
+#include "broker/core/retention/disk_room.h"
+#include "broker/core/retention/liveness.h"
+#include "broker/core/sessions.h"
 
 namespace escrow::core {
+
+struct Rules;
 
 // Takes commands and the time; gives records and effects to its journal. The same calls with the
 // same seed give the same results. For one thread.
 class Core {
  public:
   // The seed makes ids, so it must differ at every start.
-  Core(const Config& config, Journal& journal, History& history, std::uint64_t seed);
+  Core(const Config& config, Journal& journal, History& history, Storage& storage,
+       std::uint64_t seed);
+  ~Core();
 
   // The time for the calls that follow.
-  void SetTime(Moment now) { context_.now = now; }
+  void SetTime(Moment now);
 
   // Recovery: the head of a checkpoint, if there is one, then every record after it.
-  void Restore(const records::Record& head) { core::Restore(head, context_.now, context_.state); }
-  void Replay(const records::Record& record) { Apply(record, context_.now, context_.state); }
+  void Restore(const records::Record& head);
+  void Replay(const records::Record& record);
   // After the last of them, and before any command. It may write records.
   void FinishRecovery();
 
@@ -43,52 +45,38 @@ class Core {
   // As if the broker were shutting down: its client's open work is left to go on.
   void DropSession(SessionId session);
   // An effect of an open session has left the broker; see Effect::charged_bytes.
-  void Sent(SessionId session, std::size_t bytes) { context_.sessions.Discharge(session, bytes); }
-  bool IsClogged(SessionId session) { return context_.sessions.IsClogged(session); }
+  void Sent(SessionId session, std::size_t bytes);
+  const Sessions& sessions() const;
 
   // Serves waiting pulls and does what is due. Call it after commands, and at NextDeadline().
   void Tick();
   Deadline NextDeadline() const;
+  // The same for check-backs.
+  void RunChecks();
+  Deadline NextCheckDue();
 
   // A check could not be sent, because one of its messages cannot be read.
   void OnUnreadable(const Effect& check, const absl::Status& cause);
-  // For each body of the sift, who wants it.
-  void OnSifted(std::uint64_t ticket, const std::vector<WantedBy>& wanted) {
-    polling_.OnSifted(ticket, wanted);
-  }
-  Checking& checking() { return checking_; }
-  Retaining& retaining() { return retaining_; }
-
-  // For the commands about files, which the runtime serves itself.
-  Refusal Authorize(SessionId session, v1::Command& command);
-  Refusal CheckNotCongested(SessionId session) { return context_.CheckNotCongested(session); }
+  // For each body of the job, who wants it.
+  void OnFiltered(std::uint64_t ticket, const std::vector<WantedBy>& wanted);
+  // Ends a call of Storage::ReadLog().
   void Answer(SessionId session, v1::Reply reply, Refusal refusal = kAccepted);
 
-  // Has new sends, halves and topics refused like this, or accepted again.
-  void RefuseNewWork(Refusal refusal) { context_.new_work_refusal = std::move(refusal); }
-  void SetDiskRoom(DiskRoom room) { core::SetDiskRoom(context_, room); }
+  // Has new sends, halves and topics refused like this, or accepted again. With `disk_is_full`, no
+  // check is recorded or counted, so that an outage cannot use up the disk's reserve.
+  void RefuseNewWork(Refusal refusal, bool disk_is_full);
+  void SetDiskRoom(DiskRoom room);
   // Before a shutdown: ends every wait and asks no more checks.
   void Drain();
 
   // Writes the checkpoint's next record.
   void Continue(Checkpoint& checkpoint);
+  RetentionRules& retention();
 
-  const State& state() const { return context_.state; }
+  const State& state() const;
 
  private:
-  Refusal CheckInOrder(const v1::Command& command, const Call& call);
-  Refusal Dispatch(v1::Command& command, Call& call);
-  Refusal Administer(const v1::Command& command, Call& call);
-  Refusal DispatchAdmin(const v1::Command& command, Call& call);
-  Refusal Register(const v1::RegisterRequest& request, Call& call);
-  Refusal Pull(v1::PullRequest& request, Call& call);
-
-  Context context_;
-  Registering registering_{context_};
-  Sending sending_{context_};
-  Checking checking_{context_};
-  Polling polling_{context_};
-  Retaining retaining_{context_};
+  const std::unique_ptr<Rules> rules_;
 };
 
 }  // namespace escrow::core

@@ -3,18 +3,20 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <random>
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
-#include "broker/host/flags.h"
-#include "broker/host/listener.h"
+#include "broker/host/cluster/validation.h"
+#include "broker/host/config/flags.h"
 #include "broker/host/monitor/http.h"
+#include "broker/host/net/listener.h"
+#include "broker/host/os/service_manager.h"
+#include "broker/host/os/standard_streams.h"
+#include "broker/host/os/stop_signal.h"
 #include "broker/host/server.h"
-#include "broker/host/service_manager.h"
-#include "broker/host/standard_streams.h"
-#include "broker/host/stop_signal.h"
 #include "common/status_macros.h"
 #include "storage/data_directory.h"
 
@@ -31,7 +33,7 @@ void PrepareProcess(const char* program) {
   FLAGS_logtostderr = true;
   google::InitGoogleLogging(program);
   google::InstallFailureSignalHandler();
-  google::InstallFailureWriter(WriteLastWords);
+  google::InstallFailureWriter(WriteCrashReport);
   google::InstallFailureFunction(FlushAndAbort);
   HoldReloadSignal();
   WatchStopSignals();
@@ -50,9 +52,9 @@ absl::Status FitToDescriptors(ClientLimits& limits) {
   ::setrlimit(RLIMIT_NOFILE, &files);
   ::getrlimit(RLIMIT_NOFILE, &files);
   if (files.rlim_cur < kFewest) {
-    return absl::FailedPreconditionError(absl::StrCat("the broker may open only ", files.rlim_cur,
-                                                      " files, and needs ", kFewest,
-                                                      " or more; raise `ulimit -n`"));
+    return absl::InvalidArgumentError(absl::StrCat("the broker may open only ", files.rlim_cur,
+                                                   " files, and needs ", kFewest,
+                                                   " or more; raise `ulimit -n`"));
   }
   const rlim_t room = files.rlim_cur - ClientLimits::kOwnDescriptors - ClientLimits::kSpareSockets;
   if (room < limits.connections) {
@@ -68,42 +70,52 @@ std::uint64_t FreshSeed() {
   return std::uniform_int_distribution<std::uint64_t>()(device);
 }
 
-absl::Status CheckConfig(const Settings& settings) {
+absl::Status CheckDataDir(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::file_status found = std::filesystem::status(path, error);
+  if (error != std::errc::not_a_directory && (!exists(found) || is_directory(found)))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      path + " is a file, or lies below one; choose a data directory that this user can write");
+}
+
+absl::Status CheckSettings(const Settings& settings) {
   if (!Address::Parse(settings.listen))
     return absl::InvalidArgumentError("write --listen HOST:PORT, such as 127.0.0.1:8081");
+  ESCROW_RETURN_IF_ERROR(CheckDataDir(settings.data_dir));
   ESCROW_RETURN_IF_ERROR(CheckAccess(settings.access, settings.listen));
-  ESCROW_RETURN_IF_ERROR(CheckCluster(settings));
+  return CheckCluster(settings);
+}
+
+absl::Status ReportSettings(const Settings& settings) {
   std::cout << "# The configuration is valid. All else has its default.\n"
             << settings.report.value_or("");
   return absl::OkStatus();
 }
 
 absl::Status BelongsToCluster(const std::string& data_dir) {
-  return absl::FailedPreconditionError(data_dir +
-                                       " belongs to a node of a cluster, and may lack what the "
-                                       "others have confirmed; give --etcd and "
-                                       "--node. To run it alone for good, stop all nodes, and "
-                                       "delete the file CLUSTER of the one that led last");
+  return absl::InvalidArgumentError(data_dir +
+                                    " belongs to a node of a cluster, and may lack what the "
+                                    "others have confirmed; give --etcd and "
+                                    "--node. To run it alone for good, stop all nodes, and "
+                                    "delete the file CLUSTER of the one that led last");
 }
 
 absl::Status RunBroker(Settings settings) {
-  ESCROW_RETURN_IF_ERROR(CheckAccess(settings.access, settings.listen));
-  ESCROW_RETURN_IF_ERROR(CheckCluster(settings));
   ESCROW_RETURN_IF_ERROR(FitToDescriptors(settings.clients));
   settings.runtime.core.max_waiting_pull_bytes = settings.clients.pull_memory();
   ESCROW_ASSIGN_OR_RETURN(const auto directory, storage::DataDirectory::Open(settings.data_dir));
   if (directory->IsOfCluster() && !settings.cluster.is_on())
     return BelongsToCluster(settings.data_dir);
   ESCROW_ASSIGN_OR_RETURN(const auto listener, Listener::Bind(settings.listen));
-  settings.access.link_cert = settings.cluster.cert;
-  settings.access.link_key = settings.cluster.key;
   ESCROW_ASSIGN_OR_RETURN(const auto access,
                           Access::Open(settings.access, settings.listen, settings.data_dir));
   LOG(INFO) << "Escrow " << ESCROW_VERSION << " is opening " << settings.data_dir;
   Monitor monitor(/*of_node=*/settings.cluster.is_on());
   std::unique_ptr<MonitorPort> monitor_port;
   if (settings.metrics_listen) {
-    ESCROW_ASSIGN_OR_RETURN(monitor_port, MonitorPort::Open(*settings.metrics_listen, monitor));
+    ESCROW_ASSIGN_OR_RETURN(monitor_port,
+                            MonitorPort::Open(*settings.metrics_listen, monitor, *access));
   }
   ESCROW_ASSIGN_OR_RETURN(const auto index_store, storage::OpenLevelDb(directory->index_path()));
   settings.runtime.log.directory = directory->log_path();
@@ -117,11 +129,24 @@ absl::Status RunBroker(Settings settings) {
   };
   while (true) {
     settings.runtime.log.seed = FreshSeed();
-    ESCROW_ASSIGN_OR_RETURN(const Ending ending,
+    ESCROW_ASSIGN_OR_RETURN(const ExitReason reason,
                             Serve(*listener, *index_store, settings, *access, monitor, on_ready));
-    if (ending == Ending::kStopped) return absl::OkStatus();
+    if (reason == ExitReason::kStopped) return absl::OkStatus();
     ESCROW_RETURN_IF_ERROR(index_store->Clear());
   }
+}
+
+absl::Status Run(const Settings& settings) {
+  // Whatever is wrong with a file that a setting names, it is the setting that is wrong.
+  if (const absl::Status checked = CheckSettings(settings); !checked.ok())
+    return absl::InvalidArgumentError(checked.message());
+  return settings.report ? ReportSettings(settings) : RunBroker(settings);
+}
+
+// 2 tells a service manager that only a change of the configuration can help, and no restart.
+int ExitCodeOf(const absl::Status& status) {
+  if (status.ok()) return 0;
+  return absl::IsInvalidArgument(status) || absl::IsPermissionDenied(status) ? 2 : 1;
 }
 
 }  // namespace
@@ -131,9 +156,7 @@ int main(int argc, char** argv) {
   auto parsed = escrow::host::ParseFlags(argc, argv);
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
   escrow::host::PrepareProcess(argv[0]);
-  const escrow::host::Settings& settings = std::get<0>(parsed);
-  const absl::Status status =
-      settings.report ? escrow::host::CheckConfig(settings) : escrow::host::RunBroker(settings);
+  const absl::Status status = escrow::host::Run(std::get<0>(parsed));
   if (!status.ok())
     std::fputs(absl::StrCat("escrow-broker: ", status.message(), "\n").c_str(), stderr);
   if (absl::IsDataLoss(status)) {
@@ -142,5 +165,5 @@ int main(int argc, char** argv) {
         stderr);
   }
   escrow::host::FlushStandardError();
-  return status.ok() ? 0 : 1;
+  return escrow::host::ExitCodeOf(status);
 }

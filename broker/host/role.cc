@@ -2,7 +2,7 @@
 
 #include <glog/logging.h>
 
-#include "broker/host/clock.h"
+#include "broker/host/os/clock.h"
 #include "common/status_macros.h"
 #include "common/units.h"
 
@@ -22,7 +22,7 @@ class SingleBroker final : public Role {
     runtime_->Step();
     return false;
   }
-  bool IsAtRest() const override { return runtime_->IsSettled(); }
+  bool IsIdle() const override { return runtime_->IsSettled(); }
 
   void BeginDrain(Listener& listener) override { listener.StopAccepting(); }
   bool HasHandedOver() const override { return true; }
@@ -35,10 +35,10 @@ class SingleBroker final : public Role {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Role>> RecoverSingleBroker(const runtime::Surroundings& surroundings,
+absl::StatusOr<std::unique_ptr<Role>> RecoverSingleBroker(const runtime::Environment& environment,
                                                           const runtime::Options& options) {
   const core::Moment began = Now();
-  ESCROW_ASSIGN_OR_RETURN(auto recovered, runtime::Runtime::Recover(surroundings, options, began));
+  ESCROW_ASSIGN_OR_RETURN(auto recovered, runtime::Runtime::Recover(environment, options, began));
   LOG(INFO) << "Recovered in " << FormatDuration(Now().steady - began.steady) << ", with "
             << recovered->state().transactions.by_serial().size() << " undecided transactions";
   return std::make_unique<SingleBroker>(std::move(recovered));

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "broker/host/listener.h"
+#include "broker/host/net/listener.h"
 #include "broker/runtime/engine.h"
 #include "broker/runtime/runtime.h"
 
@@ -26,7 +26,7 @@ class Role {
   // Steps the engine. True if the loop should look at its queue before it blocks on the disk.
   virtual bool Step(core::Deadline now) = 0;
   // No work of clients is under way.
-  virtual bool IsAtRest() const = 0;
+  virtual bool IsIdle() const = 0;
 
   // The stages of a drain, in order. The listener is stopped by the first or by the third.
   virtual void BeginDrain(Listener& listener) = 0;
@@ -36,7 +36,7 @@ class Role {
   virtual bool IsDrained() const = 0;
 };
 
-absl::StatusOr<std::unique_ptr<Role>> RecoverSingleBroker(const runtime::Surroundings& surroundings,
+absl::StatusOr<std::unique_ptr<Role>> RecoverSingleBroker(const runtime::Environment& environment,
                                                           const runtime::Options& options);
 
 }  // namespace escrow::host

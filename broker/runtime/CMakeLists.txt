@@ -1,21 +1,23 @@
 escrow_library(escrow_runtime
   checkpointer.cc
-  commentary.cc
-  counting.cc
-  disk_gauge.cc
-  disposal.cc
   group_commit.cc
-  index_writer.cc
-  indexed_history.cc
-  indexing.cc
-  loading.cc
-  log_export.cc
-  mover.cc
+  index/index_writer.cc
+  index/indexed_history.cc
+  index/indexing.cc
+  index/timeline.cc
+  index/trails.cc
+  observe/counters.cc
+  observe/event_log.cc
+  read/filter_runner.cc
+  read/loading.cc
+  read/log_export.cc
   recovery.cc
-  retention.cc
-  runtime.cc
-  sifter.cc
-  timeline.cc)
+  retention/disk_gauge.cc
+  retention/free_space.cc
+  retention/relocator.cc
+  retention/retention.cc
+  retention/segment_deleter.cc
+  runtime.cc)
 target_link_libraries(escrow_runtime
   PUBLIC escrow_core escrow_storage absl::any_invocable
   PRIVATE PkgConfig::glog)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/status/status.h"
-#include "broker/core/moment.h"
+#include "broker/core/base/time.h"
 #include "broker/runtime/ports.h"
 
 namespace escrow::runtime {

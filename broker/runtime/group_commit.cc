@@ -57,7 +57,7 @@ void GroupCommit::OnWritten() {
   is_writing_ = false;
   durable_ = writing_.batch.end();
   if (replicated_) return BeginRound(writing_.effects);
-  committed_ = durable_;
+  released_ = committed_ = durable_;
   for (Effect& effect : writing_.effects) release_(std::move(effect));
   writing_.effects.clear();
 }
@@ -71,6 +71,7 @@ void GroupCommit::Confirm(std::uint64_t round, LogPosition position) {
   while (!unconfirmed_.empty() && unconfirmed_.front().number <= round &&
          unconfirmed_.front().end <= committed_) {
     std::vector<Effect> effects = std::move(unconfirmed_.front().effects);
+    released_ = unconfirmed_.front().end;
     unconfirmed_.pop_front();
     for (Effect& effect : effects) release_(std::move(effect));
   }

@@ -9,7 +9,7 @@
 #include "absl/functional/any_invocable.h"
 #include "broker/runtime/ports.h"
 #include "common/units.h"
-#include "storage/commit_log.h"
+#include "storage/log/commit_log.h"
 
 namespace escrow::runtime {
 
@@ -58,6 +58,9 @@ class GroupCommit {
   LogPosition durable() const { return durable_; }
   // The end of what may be revealed. Without replicas, that is what is durable.
   LogPosition committed() const { return committed_; }
+  // Every effect that came before this position has been released. With replicas it can lag behind
+  // committed(), since they may sync a batch before they hear of its round.
+  LogPosition released() const { return released_; }
   // After a failed write or sync nothing more is released, and the process has to end.
   const absl::Status& failure() const { return failure_; }
 
@@ -88,6 +91,7 @@ class GroupCommit {
   absl::Status write_result_;
   LogPosition durable_;
   LogPosition committed_ = durable_;
+  LogPosition released_ = durable_;
   std::uint64_t round_ = 0;
   std::deque<Round> unconfirmed_;
   absl::Status failure_;

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "broker/core/config.h"
-#include "storage/log_options.h"
+#include "broker/core/base/config.h"
+#include "storage/log/log_options.h"
 
 namespace escrow::runtime {
 

@@ -32,9 +32,9 @@ class Service {
 };
 
 // The one way out. All that an effect reveals is committed by then; its session may have closed.
-class Outlet {
+class EffectSink {
  public:
-  virtual ~Outlet() = default;
+  virtual ~EffectSink() = default;
 
   virtual void Deliver(Effect&& effect) = 0;
   // Only in a cluster: the leader that had the session is lost to it. Its unanswered commands stay

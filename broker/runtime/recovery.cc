@@ -2,8 +2,9 @@
 
 #include <glog/logging.h>
 
-#include "broker/runtime/indexed_history.h"
-#include "broker/runtime/indexing.h"
+#include "broker/runtime/index/indexed_history.h"
+#include "broker/runtime/index/indexing.h"
+#include "broker/runtime/index/trails.h"
 #include "common/status_macros.h"
 
 namespace escrow::runtime {
@@ -53,6 +54,7 @@ absl::StatusOr<LogPosition> IndexBatches(storage::CommitLog& log, storage::Index
       }
       ESCROW_RETURN_IF_ERROR(ParseRecord(log, item.extent, item.content, record));
       IndexRecord(record, item.extent, index);
+      IndexTrails(record, item.extent, index);
       floor = std::max({floor, record.trimmed().floor(), record.checkpoint_head().floor()});
       if (record.checkpoint_chunk().last()) {
         mark.checkpoint = LogPosition{record.checkpoint_chunk().head_batch()};
@@ -85,6 +87,12 @@ absl::StatusOr<LogPosition> CatchUp(storage::CommitLog& log, storage::KeyValueSt
                           IndexBatches(log, index, until, reached, write_if_many));
   ESCROW_RETURN_IF_ERROR(write());
   return floor;
+}
+
+absl::StatusOr<LogPosition> FindFloor(storage::CommitLog& log, storage::KeyValueStore& store,
+                                      LogPosition until, storage::IndexMark& mark) {
+  storage::Index unused(store);
+  return IndexBatches(log, unused, until, mark, [] { return absl::OkStatus(); });
 }
 
 absl::StatusOr<LogPosition> CatchUpInMemory(storage::CommitLog& log, storage::IndexMark mark,

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "broker/core/core.h"
-#include "storage/commit_log.h"
-#include "storage/index.h"
+#include "storage/index/index.h"
+#include "storage/log/commit_log.h"
 
 namespace escrow::runtime {
 
@@ -25,6 +25,9 @@ absl::StatusOr<storage::IndexMark> MarkFor(const storage::CommitLog& log,
 // retention that they state. Even after a failure, `mark` is what the store covers.
 absl::StatusOr<LogPosition> CatchUp(storage::CommitLog& log, storage::KeyValueStore& store,
                                     LogPosition until, storage::IndexMark& mark);
+// The same without writing the index, for a disk that has no room for it.
+absl::StatusOr<LogPosition> FindFloor(storage::CommitLog& log, storage::KeyValueStore& store,
+                                      LogPosition until, storage::IndexMark& mark);
 // Indexes the rest of the log, for which the store has had no room. Gives the last checkpoint.
 absl::StatusOr<LogPosition> CatchUpInMemory(storage::CommitLog& log, storage::IndexMark mark,
                                             storage::Index& index);

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "broker/runtime/commentary.h"
-#include "broker/runtime/counting.h"
-#include "broker/runtime/indexing.h"
-#include "broker/runtime/loading.h"
-#include "broker/runtime/read_lane.h"
+#include "broker/runtime/index/indexing.h"
+#include "broker/runtime/index/trails.h"
+#include "broker/runtime/observe/counters.h"
+#include "broker/runtime/observe/event_log.h"
+#include "broker/runtime/read/loading.h"
+#include "broker/runtime/read/read_lane.h"
 #include "common/status_macros.h"
 
 namespace escrow::runtime {
@@ -15,37 +16,37 @@ namespace {
 // The index may fall this far behind before new work has to wait for it.
 constexpr std::size_t kMaxUnwrittenIndexEntries = 2'000'000;
 // Nothing else tells that another program has freed some of the disk.
-constexpr core::Millis kLookForRoom(250);
+constexpr core::Millis kRoomPollPeriod(250);
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Surroundings surroundings,
+absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Environment environment,
                                                           const Options& options,
                                                           core::Moment now) {
   ESCROW_ASSIGN_OR_RETURN(
       RecoveredLog recovered,
-      OpenLog(surroundings.files, surroundings.index_store, options.log, now.wall_ms));
-  return Start(surroundings, options, std::move(recovered), /*replicated=*/false, now);
+      OpenLog(environment.files, environment.index_store, options.log, now.wall_ms));
+  return Start(environment, options, std::move(recovered), /*replicated=*/false, now);
 }
 
-absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Lead(Surroundings surroundings,
+absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Lead(Environment environment,
                                                        const Options& options,
                                                        std::shared_ptr<storage::CommitLog> log,
                                                        core::Moment now) {
-  ESCROW_ASSIGN_OR_RETURN(const storage::IndexMark mark, MarkFor(*log, surroundings.index_store));
-  return Start(surroundings, options, {std::move(log), mark}, /*replicated=*/true, now);
+  ESCROW_ASSIGN_OR_RETURN(const storage::IndexMark mark, MarkFor(*log, environment.index_store));
+  return Start(environment, options, {std::move(log), mark}, /*replicated=*/true, now);
 }
 
-absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Start(Surroundings surroundings,
+absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Start(Environment environment,
                                                         const Options& options,
                                                         RecoveredLog recovered, bool replicated,
                                                         core::Moment now) {
   const absl::Status indexed =
-      CatchUp(*recovered.log, surroundings.index_store, recovered.log->tail().end, recovered.mark)
+      CatchUp(*recovered.log, environment.index_store, recovered.log->tail().end, recovered.mark)
           .status();
   if (!absl::IsResourceExhausted(indexed)) ESCROW_RETURN_IF_ERROR(indexed);
   std::unique_ptr<Runtime> runtime(
-      new Runtime(surroundings, options, std::move(recovered), replicated, now));
+      new Runtime(environment, options, std::move(recovered), replicated, now));
   ESCROW_ASSIGN_OR_RETURN(
       const LogPosition checkpoint,
       CatchUpInMemory(*runtime->log_, runtime->index_writer_.stored(), runtime->index_));
@@ -56,34 +57,33 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Start(Surroundings surrounding
   const LogPosition floor = runtime->state().floor;
   runtime->index_.HideBefore(floor);
   runtime->checkpointer_.NeedFrom(floor);
-  runtime->disposal_.Schedule(floor, runtime->commits_.written());
+  runtime->deleter_.Schedule(floor, runtime->commits_.written());
   runtime->SetTime(now);
   runtime->core_.FinishRecovery();
-  CommentOnStart(runtime->state());
+  LogStart(runtime->state());
   return runtime;
 }
 
-Runtime::Runtime(Surroundings surroundings, const Options& options, RecoveredLog recovered,
+Runtime::Runtime(Environment environment, const Options& options, RecoveredLog recovered,
                  bool replicated, core::Moment now)
-    : surroundings_(surroundings),
+    : environment_(environment),
       options_(options),
       log_(std::move(recovered.log)),
       timeline_(*log_, now),
-      index_(surroundings.index_store),
-      commits_(*log_, surroundings.executor, replicated,
+      index_(environment.index_store),
+      commits_(*log_, environment.executor, replicated,
                [this](Effect&& effect) { Release(std::move(effect)); }),
-      index_writer_(index_, surroundings.index_store, surroundings.executor, recovered.mark,
+      index_writer_(index_, environment.index_store, environment.executor, recovered.mark,
                     options.index_period),
       history_(index_, *log_, commits_, timeline_),
-      core_(options.core, *this, history_, ~options.log.seed),
+      core_(options.core, *this, history_, *this, ~options.log.seed),
       checkpointer_(core_, commits_, options.checkpoint_every),
-      disposal_(*log_, surroundings.index_store, surroundings.executor, index_writer_),
-      retention_(
-          {*log_, commits_, surroundings.executor, core_, checkpointer_, disposal_, timeline_},
-          options),
-      disk_({surroundings.files, *log_, commits_, surroundings.index_store, index_, core_.state()},
+      deleter_(*log_, environment.index_store, environment.executor, index_writer_),
+      retention_({*log_, commits_, environment.executor, core_, checkpointer_, deleter_, timeline_},
+                 options),
+      disk_({environment.files, *log_, commits_, environment.index_store, index_, core_.state()},
             options),
-      export_(*log_, commits_, surroundings.executor, core_, disposal_) {}
+      export_(*log_, commits_, environment.executor, core_, deleter_) {}
 
 void Runtime::SetTime(core::Moment now) {
   now_ = now;
@@ -95,7 +95,7 @@ void Runtime::SetTime(core::Moment now) {
 
 void Runtime::Step() {
   core_.Tick();
-  sifter_.Step();
+  filter_runner_.Step();
   if (disk_room_ != core::DiskRoom::kNone) {
     if (!draining_) retention_.Step(now_, disk_);
     checkpointer_.Step(!draining_ && disk_.has_room_for_checkpoint(), disk_.is_short(),
@@ -104,8 +104,8 @@ void Runtime::Step() {
   // The batch may need the ballast's room.
   disk_.Refresh(now_.steady);
   commits_.Write(timeline_.NowAt(commits_.open_position()));
-  draining_ ? index_writer_.Hurry()
-            : disposal_.Step(commits_, checkpointer_.last(), disk_.is_short(), now_.steady);
+  draining_ ? index_writer_.FlushSoon()
+            : deleter_.Step(commits_, checkpointer_.last(), disk_.is_short(), now_.steady);
   index_writer_.Step(commits_, checkpointer_.last(), now_.steady);
   UpdatePressure();
   if (IsSettled()) commits_.ReleaseMemory();
@@ -113,8 +113,8 @@ void Runtime::Step() {
 
 core::Deadline Runtime::NextDeadline() const {
   core::Deadline next = std::min({core_.NextDeadline(), index_writer_.NextDeadline()});
-  if (disk_room_ != core::DiskRoom::kEnough) next = std::min(next, now_.steady + kLookForRoom);
-  if (!draining_) next = std::min(next, disposal_.NextDeadline());
+  if (disk_room_ != core::DiskRoom::kEnough) next = std::min(next, now_.steady + kRoomPollPeriod);
+  if (!draining_) next = std::min(next, deleter_.NextDeadline());
   if (disk_room_ == core::DiskRoom::kNone) return next;
   next = std::min(next, checkpointer_.NextDeadline());
   return draining_ ? next : std::min(next, retention_.NextDeadline());
@@ -125,8 +125,8 @@ Runtime::Pressure Runtime::FindPressure() const {
   if (disk_.is_short()) return Pressure::kDiskFull;
   if (const std::uint64_t limit = options_.retention.size; limit > 0) {
     if (retention_.size() >= limit && !retention_.held_by().empty()) return Pressure::kHeldAtLimit;
-    if (commits_.written() - disposal_.start() >= limit + limit / 4) {
-      return disposal_.is_held() ? Pressure::kBackupBehind : Pressure::kRetentionBehind;
+    if (commits_.written() - deleter_.start() >= limit + limit / 4) {
+      return deleter_.is_held() ? Pressure::kBackupBehind : Pressure::kRetentionBehind;
     }
   }
   return index_.unfrozen_entries() > kMaxUnwrittenIndexEntries ? Pressure::kIndexBehind
@@ -135,13 +135,15 @@ Runtime::Pressure Runtime::FindPressure() const {
 
 core::Refusal Runtime::RefusalFor(Pressure pressure) const {
   const std::string& holder = retention_.held_by();
+  const std::string* node = disk_.fuller_node();
   switch (pressure) {
     case Pressure::kNone:
       break;
     case Pressure::kDraining:
       return core::Refuse(v1::Error::RETRY_LATER, "the broker is shutting down");
     case Pressure::kDiskFull:
-      return core::Refuse(v1::Error::STORAGE_FULL, "the broker's disk is nearly full: the last ",
+      return core::Refuse(v1::Error::STORAGE_FULL, "the broker's disk is nearly full",
+                          node == nullptr ? "" : " on node " + *node, ": the last ",
                           FormatByteSize(disk_.reserve()), " are kept for decisions and acks",
                           disk_room_ == core::DiskRoom::kEnough
                               ? ""
@@ -182,10 +184,8 @@ void Runtime::UpdatePressure() {
   // While it is full, the group that is named may change.
   if (pressure_ == before && !is_full(pressure_)) return;
   core::Refusal refusal = RefusalFor(pressure_);
-  if (is_full(pressure_) != is_full(before) && !draining_)
-    CommentOnFullness(is_full(pressure_), refusal);
-  core_.RefuseNewWork(std::move(refusal));
-  core_.checking().SpareTheDisk(pressure_ == Pressure::kDiskFull);
+  if (is_full(pressure_) != is_full(before) && !draining_) LogFullness(is_full(pressure_), refusal);
+  core_.RefuseNewWork(std::move(refusal), pressure_ == Pressure::kDiskFull);
 }
 
 void Runtime::Describe(v1::GetStatusResponse& status) const {
@@ -216,7 +216,9 @@ Extent Runtime::WriteBody(const v1::StoredMessage& message) {
 }
 
 void Runtime::WriteRecord(const v1::records::Record& record) {
-  IndexRecord(record, commits_.Add(storage::ItemKind::kRecord, record), index_);
+  const Extent extent = commits_.Add(storage::ItemKind::kRecord, record);
+  IndexRecord(record, extent, index_);
+  IndexTrails(record, extent, index_);
   for (const auto& moved : record.moved().bodies()) {
     const Extent body = core::BodyOf(moved.entry());
     IndexBody(commits_.FindUnsynced(body).value_or(""), body, index_);
@@ -224,18 +226,19 @@ void Runtime::WriteRecord(const v1::records::Record& record) {
   Count(record, counters_);
   if (!record.has_moved() && !record.has_trimmed() && !record.has_checkpoint_head() &&
       !record.has_checkpoint_chunk()) {
-    retention_.NoteNews();
+    retention_.OnClientWrite();
   }
-  Comment(record, state());
+  LogRecord(record, state());
 }
 
 void Runtime::Release(Effect&& effect) {
   if (effect.to_load.empty()) {
-    surroundings_.outlet.Deliver(std::move(effect));
+    environment_.sink.Deliver(std::move(effect));
     return;
   }
   const LogPosition oldest = std::ranges::min(effect.to_load, {}, &Extent::position).position;
   Lane lane = ReadLane(commits_.durable() - oldest);
+  if (effect.filter) lane = Lane::kColdRead;  // No filter may stall the core's thread.
   if (std::holds_alternative<v1::Check>(effect.message)) lane = Lane::kCheck;
 
   struct Load {
@@ -244,14 +247,14 @@ void Runtime::Release(Effect&& effect) {
     absl::Status result;
   };
   auto load = std::make_shared<Load>(Load{log_->Pin(effect.to_load), std::move(effect)});
-  surroundings_.executor.Submit(
+  environment_.executor.Submit(
       {.lane = lane,
        .bytes = load->effect.charged_bytes,
        .work = [load] { load->result = LoadMessages(load->items, load->effect); },
        .then =
            [this, load] {
              if (load->result.ok()) {
-               surroundings_.outlet.Deliver(std::move(load->effect));
+               environment_.sink.Deliver(std::move(load->effect));
              } else {
                core_.OnUnreadable(load->effect, load->result);
              }
@@ -267,27 +270,13 @@ void Runtime::ChangePrincipal(SessionId session, core::Principal principal) {
 }
 
 bool Runtime::HasRoom(SessionId session) {
-  return commits_.has_room() && !core_.IsClogged(session);
+  return commits_.has_room() && !core_.sessions().IsClogged(session);
 }
 
 void Runtime::Execute(SessionId session, v1::Command& command) {
-  if (!command.has_get_status() && !command.has_read_log()) {
-    core_.Execute(session, command);
-    UpdateDiskRoom();
-    if (pressure_ == Pressure::kNone) UpdatePressure();
-    return;
-  }
-  v1::Reply reply;
-  reply.set_request_id(command.request_id());
-  if (core::Refusal denial = core_.Authorize(session, command)) {
-    core_.Answer(session, std::move(reply), std::move(denial));
-  } else if (command.has_get_status()) {
-    Describe(*reply.mutable_get_status());
-    core_.Answer(session, std::move(reply));
-  } else if (core::Refusal refusal =
-                 export_.Read(session, command.read_log(), reply, now_.steady)) {
-    core_.Answer(session, std::move(reply), std::move(refusal));
-  }
+  core_.Execute(session, command);
+  UpdateDiskRoom();
+  if (pressure_ == Pressure::kNone) UpdatePressure();
 }
 
 void Runtime::Sent(SessionId session, std::size_t charged_bytes) {
@@ -310,13 +299,13 @@ bool Runtime::IsSettled() const {
 }
 
 absl::Status Runtime::log_failure() const {
-  return commits_.failure().ok() ? disposal_.log_failure() : commits_.failure();
+  return commits_.failure().ok() ? deleter_.log_failure() : commits_.failure();
 }
 
 absl::Status Runtime::failure() const {
   absl::Status failure = history_.index_failure();
   failure.Update(index_writer_.failure());
-  failure.Update(disposal_.index_failure());
+  failure.Update(deleter_.index_failure());
   return failure;
 }
 

@@ -5,35 +5,35 @@
 #include <optional>
 
 #include "broker/core/core.h"
-#include "broker/runtime/disk_gauge.h"
 #include "broker/runtime/engine.h"
 #include "broker/runtime/group_commit.h"
-#include "broker/runtime/index_writer.h"
-#include "broker/runtime/indexed_history.h"
-#include "broker/runtime/log_export.h"
+#include "broker/runtime/index/index_writer.h"
+#include "broker/runtime/index/indexed_history.h"
 #include "broker/runtime/options.h"
 #include "broker/runtime/ports.h"
+#include "broker/runtime/read/filter_runner.h"
+#include "broker/runtime/read/log_export.h"
 #include "broker/runtime/recovery.h"
-#include "broker/runtime/retention.h"
-#include "broker/runtime/sifter.h"
+#include "broker/runtime/retention/disk_gauge.h"
+#include "broker/runtime/retention/retention.h"
 
 namespace escrow::runtime {
 
 // All of these outlive the runtime, and every job ends before it does.
-struct Surroundings {
+struct Environment {
   storage::FileSystem& files;
   storage::KeyValueStore& index_store;
   Executor& executor;
-  Outlet& outlet;
+  EffectSink& sink;
 };
 
-class Runtime final : public Engine, private core::Journal {
+class Runtime final : public Engine, private core::Journal, private core::Storage {
  public:
-  static absl::StatusOr<std::unique_ptr<Runtime>> Recover(Surroundings surroundings,
+  static absl::StatusOr<std::unique_ptr<Runtime>> Recover(Environment environment,
                                                           const Options& options, core::Moment now);
   // For a cluster's leader, on a log that is committed to its end. Effects then wait for Confirm().
   // It submits no job, so it can be one.
-  static absl::StatusOr<std::unique_ptr<Runtime>> Lead(Surroundings surroundings,
+  static absl::StatusOr<std::unique_ptr<Runtime>> Lead(Environment environment,
                                                        const Options& options,
                                                        std::shared_ptr<storage::CommitLog> log,
                                                        core::Moment now);
@@ -42,8 +42,8 @@ class Runtime final : public Engine, private core::Journal {
   void Step() override;
   core::Deadline NextDeadline() const override;
 
-  core::Deadline NextCheckDue() override { return core_.checking().NextDue(); }
-  void StartDueChecks() override { core_.checking().Run(); }
+  core::Deadline NextCheckDue() override { return core_.NextCheckDue(); }
+  void StartDueChecks() override { core_.RunChecks(); }
 
   void OpenSession(SessionId session, std::string address, core::Principal principal) override;
   void ChangePrincipal(SessionId session, core::Principal principal) override;
@@ -66,20 +66,32 @@ class Runtime final : public Engine, private core::Journal {
   const GroupCommit& commits() const { return commits_; }
   void Confirm(std::uint64_t round, LogPosition position) { commits_.Confirm(round, position); }
 
+  void SetFullestFollower(std::optional<FollowerDisk> disk) {
+    disk_.SetFullestFollower(std::move(disk));
+  }
+  bool is_disk_short() const { return disk_.is_short(); }
+  core::DiskRoom disk_room() const { return disk_room_; }
+
   const core::State& state() const { return core_.state(); }
 
  private:
-  static absl::StatusOr<std::unique_ptr<Runtime>> Start(Surroundings surroundings,
+  static absl::StatusOr<std::unique_ptr<Runtime>> Start(Environment environment,
                                                         const Options& options,
                                                         RecoveredLog recovered, bool replicated,
                                                         core::Moment now);
-  Runtime(Surroundings surroundings, const Options& options, RecoveredLog recovered,
-          bool replicated, core::Moment now);
+  Runtime(Environment environment, const Options& options, RecoveredLog recovered, bool replicated,
+          core::Moment now);
 
   Extent WriteBody(const v1::StoredMessage& message) override;
   void WriteRecord(const v1::records::Record& record) override;
   void Emit(Effect&& effect) override { commits_.ReleaseWhenCommitted(std::move(effect)); }
-  void StartSift(core::Sift sift) override { sifter_.Add(std::move(sift)); }
+  void StartFilterJob(core::FilterJob job) override { filter_runner_.Add(std::move(job)); }
+
+  void Describe(v1::GetStatusResponse& status) const override;
+  core::Refusal ReadLog(SessionId session, const v1::ReadLogRequest& request,
+                        const v1::Reply& reply) override {
+    return export_.Read(session, request, reply, now_.steady);
+  }
 
   void Release(Effect&& effect);
   // Why new work is refused, the most pressing cause first.
@@ -97,9 +109,8 @@ class Runtime final : public Engine, private core::Journal {
   void UpdatePressure();
   // A step has to follow, since more room makes things due.
   void UpdateDiskRoom();
-  void Describe(v1::GetStatusResponse& status) const;
 
-  const Surroundings surroundings_;
+  const Environment environment_;
   const Options options_;
   const std::shared_ptr<storage::CommitLog> log_;
   Timeline timeline_;
@@ -109,11 +120,11 @@ class Runtime final : public Engine, private core::Journal {
   IndexedHistory history_;
   core::Core core_;
   Checkpointer checkpointer_;
-  Disposal disposal_;
+  SegmentDeleter deleter_;
   Retention retention_;
   DiskGauge disk_;
   LogExport export_;
-  Sifter sifter_{*log_, commits_, surroundings_.executor, core_};
+  FilterRunner filter_runner_{*log_, commits_, environment_.executor, core_};
 
   v1::Counters counters_;
   core::Moment now_;

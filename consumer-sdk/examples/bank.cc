@@ -1,11 +1,12 @@
 // Money moves from one bank's database to another's, exactly once. Kill any process at any time,
-// start it again, and the books balance.
+// start it again, and the books balance. Payments go on while the broker is away.
 #include <chrono>
 #include <cstdint>
 #include <iostream>
 #include <random>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -54,12 +55,13 @@ absl::Status Book(Database& db, const std::string& id, const std::string& accoun
 
 absl::Status Pay(Database& db, const std::string& url, const std::string& broker) {
   ESCROW_ASSIGN_OR_RETURN(escrow::Producer producer,
-                          escrow::Producer::Connect({.brokers = {broker}, .group = "paying-bank"}));
+                          escrow::Producer::Start({.brokers = {broker}, .group = "paying-bank"}));
   const auto connect = [&] { return escrow::OpenDatabase(url); };
   ESCROW_ASSIGN_OR_RETURN(
       escrow::Guard guard,
       escrow::Guard::Attach(producer, {.connect = connect, .create_table = true}));
   std::random_device random;
+  bool in_outbox = false;
   while (true) {
     const std::string payer = absl::StrCat(random() % kAccounts);
     const std::string payee = absl::StrCat(random() % kAccounts);
@@ -69,6 +71,10 @@ absl::Status Pay(Database& db, const std::string& url, const std::string& broker
       return txn.Send({.topic = "transfers", .body = amount, .keys = {payee}});
     });
     if (!paid.committed()) return paid.status;
+    if (std::exchange(in_outbox, paid.in_outbox) != paid.in_outbox) {
+      std::cerr << (in_outbox ? "bank: the broker is away; payments wait in the outbox\n"
+                              : "bank: the broker is back\n");
+    }
     // Customers are slower than this loop, and SQLite has one lock for all who write.
     std::this_thread::sleep_for(std::chrono::milliseconds(random() % 20));
   }
@@ -82,10 +88,12 @@ absl::Status Receive(Database& db, const std::string& broker) {
     const escrow::Outcome credited = inbox.Run(db, transfer, [&] {
       return Book(db, transfer.id(), transfer.keys().at(0), transfer.body());
     });
-    return credited.committed() ? escrow::Ack() : escrow::Retry(std::chrono::seconds(1));
+    return credited.committed()
+               ? escrow::Ack()
+               : escrow::Retry(std::chrono::seconds(1), credited.status.ToString());
   };
   ESCROW_ASSIGN_OR_RETURN(escrow::Consumer consumer,
-                          escrow::Consumer::Connect({.brokers = {broker}, .group = group}));
+                          escrow::Consumer::Start({.brokers = {broker}, .group = group}));
   ESCROW_ASSIGN_OR_RETURN(
       const escrow::Subscription subscription,
       consumer.Subscribe("transfers", {.lease = std::chrono::seconds(1)}, credit));

@@ -1,16 +1,16 @@
 #include <utility>
 
 #include "escrow/producer.h"
-#include "producer-sdk/src/open_work.h"
 #include "producer-sdk/src/producer_core.h"
-#include "sdk-common/src/blocking.h"
+#include "producer-sdk/src/running_transactions.h"
 #include "sdk-common/src/failure.h"
+#include "sdk-common/src/session/blocking.h"
 
 namespace escrow {
 
 Prepared::Prepared(std::shared_ptr<sdk::ProducerCore> core, std::string id)
     : core_(std::move(core)), id_(std::move(id)) {
-  sdk::OpenWork::InThisProcess().Add(id_);
+  sdk::RunningTransactions::InThisProcess().Add(id_);
 }
 
 Prepared::Prepared(Prepared&& other) noexcept
@@ -56,7 +56,8 @@ absl::Status Prepared::DecideAsync(bool commit, Completion<Decided> done) {
 }
 
 void Prepared::AllowChecks() {
-  if (std::exchange(holds_off_checks_, false)) sdk::OpenWork::InThisProcess().Remove(id_);
+  if (std::exchange(holds_off_checks_, false))
+    sdk::RunningTransactions::InThisProcess().Remove(id_);
 }
 
 }  // namespace escrow

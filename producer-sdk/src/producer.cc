@@ -7,8 +7,8 @@
 #include "common/status_macros.h"
 #include "producer-sdk/src/producer_core.h"
 #include "producer-sdk/src/stager.h"
-#include "sdk-common/src/blocking.h"
 #include "sdk-common/src/failure.h"
+#include "sdk-common/src/session/blocking.h"
 #include "sdk-common/src/validate.h"
 
 namespace escrow {
@@ -20,9 +20,9 @@ absl::Status ValidateProducerOptions(const ProducerOptions& options) {
   constexpr std::uint64_t kMaxChecksInFlight = 1024;
   constexpr std::uint64_t kAny = std::numeric_limits<std::size_t>::max();
   ESCROW_RETURN_IF_ERROR(sdk::ValidateConnection(options.brokers, options.connection));
-  ESCROW_RETURN_IF_ERROR(sdk::ValidateName("the producer group", options.group));
+  ESCROW_RETURN_IF_ERROR(sdk::ValidateName("producer group", options.group));
   if (!options.transactional_id.empty()) {
-    ESCROW_RETURN_IF_ERROR(sdk::ValidateName("the transactional id", options.transactional_id));
+    ESCROW_RETURN_IF_ERROR(sdk::ValidateName("transactional id", options.transactional_id));
   }
   ESCROW_RETURN_IF_ERROR(sdk::ValidateCount("max_checks_in_flight", options.max_checks_in_flight, 1,
                                             kMaxChecksInFlight));
@@ -51,7 +51,15 @@ absl::StatusOr<Producer> Producer::Connect(ProducerOptions options) {
   ESCROW_RETURN_IF_ERROR(sdk::RefuseOnIoThread());
   ESCROW_RETURN_IF_ERROR(ValidateProducerOptions(options));
   Producer producer(std::make_shared<sdk::ProducerCore>(std::move(options)));
-  ESCROW_RETURN_IF_ERROR(producer.core_->Connect());
+  ESCROW_RETURN_IF_ERROR(producer.core_->session().Connect());
+  return producer;
+}
+
+absl::StatusOr<Producer> Producer::Start(ProducerOptions options) {
+  ESCROW_RETURN_IF_ERROR(sdk::RefuseOnIoThread());
+  ESCROW_RETURN_IF_ERROR(ValidateProducerOptions(options));
+  Producer producer(std::make_shared<sdk::ProducerCore>(std::move(options)));
+  ESCROW_RETURN_IF_ERROR(producer.core_->session().Start());
   return producer;
 }
 

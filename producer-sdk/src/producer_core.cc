@@ -3,14 +3,15 @@
 #include <unistd.h>
 
 #include <array>
+#include <random>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
-#include "producer-sdk/src/open_work.h"
-#include "sdk-common/src/blocking.h"
+#include "common/utf8.h"
+#include "producer-sdk/src/running_transactions.h"
 #include "sdk-common/src/failure.h"
-#include "sdk-common/src/text.h"
+#include "sdk-common/src/session/blocking.h"
 #include "sdk-common/src/validate.h"
 #include "sdk-common/src/wire.h"
 
@@ -24,7 +25,7 @@ constexpr std::size_t kMaxHostBytes = 100;
 std::string HostAndPid() {
   std::array<char, 256> host{};
   const bool named = gethostname(host.data(), host.size() - 1) == 0;
-  return absl::StrCat(ToUtf8(named ? host.data() : "unknown", kMaxHostBytes), ":", getpid());
+  return absl::StrCat(TruncateUtf8(named ? host.data() : "unknown", kMaxHostBytes), ":", getpid());
 }
 
 v1::RegisterRequest RegistrationOf(const ProducerOptions& options) {
@@ -37,6 +38,12 @@ v1::RegisterRequest RegistrationOf(const ProducerOptions& options) {
   return registration;
 }
 
+std::string MakeUpProducerId() {
+  std::random_device random;
+  return absl::StrCat(
+      absl::Hex(std::uniform_int_distribution<std::uint64_t>()(random), absl::kZeroPad16));
+}
+
 v1::Outcome OutcomeOf(const Verdict& verdict) {
   if (verdict.kind == Verdict::Kind::kUnknown) return v1::OUTCOME_UNSPECIFIED;
   return verdict.kind == Verdict::Kind::kCommit ? v1::OUTCOME_COMMIT : v1::OUTCOME_ROLLBACK;
@@ -46,12 +53,30 @@ v1::Outcome OutcomeOf(const Verdict& verdict) {
 
 ProducerCore::ProducerCore(ProducerOptions options)
     : registration_(RegistrationOf(options)),
+      trace_context_(options.connection.trace_context),
+      made_up_id_(MakeUpProducerId()),
       buffer_(options.max_buffered_requests, options.max_buffered_bytes),
       router_(std::move(options.on_check)),
       checks_([this](const Check& check) { return router_.Answer(check); },
               options.max_checks_in_flight,
               [this](const std::string& id, const Verdict& verdict) { Answer(id, verdict); }),
       session_(std::move(options.brokers), std::move(options.connection), SessionHooks()) {}
+
+void ProducerCore::AddTraceContext(std::span<Message> messages) const {
+  if (!trace_context_) return;
+  const TraceContext context = trace_context_();
+  if (context.traceparent.empty()) return;
+  for (Message& message : messages) {
+    if (!message.properties.emplace(TraceContext::kParent, context.traceparent).second) continue;
+    const bool has_state =
+        !context.tracestate.empty() &&
+        message.properties.emplace(TraceContext::kState, context.tracestate).second;
+    // Tracing must not fail a send.
+    if (ValidateMessages({&message, 1}).ok()) continue;
+    message.properties.erase(TraceContext::kParent);
+    if (has_state) message.properties.erase(TraceContext::kState);
+  }
+}
 
 absl::Status ProducerCore::Send(std::span<Message> messages, WhenFull when_full,
                                 Completion<Sent> done) {
@@ -115,6 +140,15 @@ absl::Status ProducerCore::Decide(const std::string& id, bool commit, Completion
   return submitted.ok() ? absl::OkStatus() : WithId(submitted.status(), id);
 }
 
+void ProducerCore::DecideUnawaited(const std::string& id, bool commit) {
+  v1::DecideRequest decide;
+  decide.set_id(id);
+  decide.set_outcome(commit ? v1::OUTCOME_COMMIT : v1::OUTCOME_ROLLBACK);
+  Request request(v1::Command::kDecide, decide);
+  request.is_dispensable = true;
+  session_.Submit(std::move(request)).IgnoreError();
+}
+
 absl::Status ProducerCore::Recall(const std::string& message_id,
                                   absl::AnyInvocable<void(absl::Status)> done) {
   ESCROW_RETURN_IF_ERROR(ValidateText("the message id", message_id, kMaxIdBytes));
@@ -128,31 +162,46 @@ absl::Status ProducerCore::Recall(const std::string& message_id,
 
 absl::Status ProducerCore::AddGuard(const std::string& database_id, CheckCallback answer) {
   ESCROW_RETURN_IF_ERROR(router_.AddGuard(database_id, std::move(answer)));
-  session_.Regreet();
+  session_.RepeatHandshake();
   return absl::OkStatus();
 }
 
 void ProducerCore::RemoveGuard(const std::string& database_id) {
   router_.RemoveGuard(database_id);
-  session_.Regreet();
+  session_.RepeatHandshake();
 }
 
-absl::Status ProducerCore::PrepareGuarded(const std::string& id, const std::string& database_id,
-                                          std::span<Message> messages,
-                                          absl::AnyInvocable<void(absl::Status)> done) {
-  ESCROW_ASSIGN_OR_RETURN(const Admission admission, Admit(messages, WhenFull::kWait, id));
-  v1::PrepareRequest prepare;
-  prepare.set_id(id);
-  prepare.set_guard(database_id);
-  for (Message& message : messages) MoveToWire(std::move(message), *prepare.add_messages());
-
-  auto on_reply = [this, bytes = admission.bytes,
-                   done = std::move(done)](const absl::StatusOr<v1::Reply*>& reply) mutable {
+std::future<absl::Status> ProducerCore::PrepareGuarded(const v1::PrepareRequest& request,
+                                                       std::size_t bytes,
+                                                       std::chrono::milliseconds timeout) {
+  const auto promise = std::make_shared<std::promise<absl::Status>>();
+  std::future<absl::Status> prepared = promise->get_future();
+  const auto on_reply = [this, bytes, promise](const absl::StatusOr<v1::Reply*>& reply) {
     buffer_.Release(bytes);
-    done(reply.status());
+    promise->set_value(reply.status());
   };
-  return SubmitAdmitted(Request(v1::Command::kPrepare, prepare, std::move(on_reply)),
-                        admission.bytes, admission.started_at);
+  const Clock::time_point deadline = Clock::now() + timeout;
+  absl::Status queued = buffer_.Reserve(bytes, deadline);
+  if (queued.ok()) {
+    queued = SubmitAdmitted(Request(v1::Command::kPrepare, request, on_reply), bytes,
+                            deadline - session_.request_timeout());
+  }
+  if (!queued.ok()) promise->set_value(queued);
+  return prepared;
+}
+
+std::future<absl::StatusOr<std::uint64_t>> ProducerCore::Ping(RequestId& id) {
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<std::uint64_t>>>();
+  std::future<absl::StatusOr<std::uint64_t>> op_offset = promise->get_future();
+  const auto on_reply = [promise](const absl::StatusOr<v1::Reply*>& reply) {
+    if (!reply.ok()) return promise->set_value(reply.status());
+    promise->set_value((*reply)->find_undecided().op_offset());
+  };
+  const absl::StatusOr<RequestId> queued =
+      session_.Submit(Request(v1::Command::kFindUndecided, v1::FindUndecidedRequest(), on_reply));
+  if (!queued.ok()) promise->set_value(queued.status());
+  id = queued.value_or(RequestId{});
+  return op_offset;
 }
 
 absl::Status ProducerCore::FindUndecided(const std::vector<std::string>& ids,
@@ -182,8 +231,9 @@ absl::Status ProducerCore::Close(std::chrono::milliseconds timeout) {
   return session_.Close(CloseDeadline(timeout));
 }
 
-absl::StatusOr<ProducerCore::Admission> ProducerCore::Admit(std::span<const Message> messages,
-                                                            WhenFull when_full, std::string id) {
+absl::StatusOr<ProducerCore::Admission> ProducerCore::Admit(std::span<Message> messages,
+                                                            WhenFull when_full) {
+  AddTraceContext(messages);
   ESCROW_ASSIGN_OR_RETURN(const std::size_t bytes, ValidateMessages(messages));
   Clock::time_point started_at;
   if (when_full == WhenFull::kWait) {
@@ -193,7 +243,12 @@ absl::StatusOr<ProducerCore::Admission> ProducerCore::Admit(std::span<const Mess
     ESCROW_RETURN_IF_ERROR(buffer_.TryReserve(bytes));
   }
   // The id is taken last: the broker refuses one that has fallen too far behind its successors.
-  if (id.empty()) id = NextId();
+  std::string id = NextId();
+  if (id.starts_with(made_up_id_)) {
+    buffer_.Release(bytes);
+    return Failure(ErrorKind::kUnavailable,
+                   "no broker has answered this producer yet; it is safe to try again");
+  }
   return Admission{.id = std::move(id), .bytes = bytes, .started_at = started_at};
 }
 
@@ -207,12 +262,12 @@ absl::Status ProducerCore::SubmitAdmitted(Request request, std::size_t bytes,
 
 std::string ProducerCore::NextId() {
   const std::lock_guard lock(identity_mutex_);
-  return absl::StrCat(producer_id_, "-", ++last_sequence_);
+  return absl::StrCat(producer_id_.empty() ? made_up_id_ : producer_id_, "-", ++last_sequence_);
 }
 
 Session::Hooks ProducerCore::SessionHooks() {
-  return {.greeting = [this] { return Registration(); },
-          .on_greeted =
+  return {.handshake = [this] { return Registration(); },
+          .on_handshake =
               [this](const v1::Reply& reply) {
                 TakeProducerId(reply.register_producer().producer_id());
               },
@@ -236,7 +291,7 @@ void ProducerCore::TakeProducerId(const std::string& producer_id) {
 }
 
 void ProducerCore::TakeCheck(v1::Check& wire) {
-  if (OpenWork::InThisProcess().Contains(wire.id())) {
+  if (RunningTransactions::InThisProcess().Contains(wire.id())) {
     return Answer(wire.id(), Unknown("its local work is still running"), /*running=*/true);
   }
   Check check{.id = wire.id(),
@@ -253,7 +308,7 @@ void ProducerCore::Answer(const std::string& id, const Verdict& verdict, bool ru
   v1::AnswerRequest answer;
   answer.set_id(id);
   answer.set_outcome(OutcomeOf(verdict));
-  answer.set_detail(ToUtf8(verdict.detail, kMaxDetailBytes));
+  answer.set_detail(TruncateUtf8(verdict.detail, kMaxDetailBytes));
   answer.set_running(running);
   // The broker asks again if the answer is lost, and records a conflict if it is refused.
   session_.Submit(Request(v1::Command::kAnswer, answer)).IgnoreError();

@@ -3,6 +3,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -15,7 +17,7 @@
 #include "producer-sdk/src/check_pool.h"
 #include "producer-sdk/src/check_router.h"
 #include "producer-sdk/src/send_buffer.h"
-#include "sdk-common/src/session.h"
+#include "sdk-common/src/session/session.h"
 
 namespace escrow::sdk {
 
@@ -29,8 +31,11 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
   // The options have been validated.
   explicit ProducerCore(ProducerOptions options);
 
-  absl::Status Connect() { return session_.Connect(); }
   Session& session() { return session_; }
+  const std::string& group() const { return registration_.group(); }
+
+  // On the thread on which the application sends.
+  void AddTraceContext(std::span<Message> messages) const;
 
   // These move from the messages.
   absl::Status Send(std::span<Message> messages, WhenFull when_full, Completion<Sent> done);
@@ -44,9 +49,14 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
   absl::Status AddGuard(const std::string& database_id, CheckCallback answer);
   void RemoveGuard(const std::string& database_id);
   std::string NextId();
-  absl::Status PrepareGuarded(const std::string& id, const std::string& database_id,
-                              std::span<Message> messages,
-                              absl::AnyInvocable<void(absl::Status)> done);
+  // The check-back makes up for one that is lost, so `Close` waits for it only on a live stream.
+  void DecideUnawaited(const std::string& id, bool commit);
+  // Its messages have been validated, and count for `bytes`. It waits for room in the send
+  // buffer, which is part of the time-out.
+  std::future<absl::Status> PrepareGuarded(const v1::PrepareRequest& request, std::size_t bytes,
+                                           std::chrono::milliseconds timeout);
+  // Gives the end of the broker's op topic. Sets `id` for `Session::Drop`.
+  std::future<absl::StatusOr<std::uint64_t>> Ping(RequestId& id);
   absl::Status FindUndecided(const std::vector<std::string>& ids,
                              Completion<std::vector<std::string>> done);
 
@@ -60,8 +70,7 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
     Clock::time_point started_at;
   };
 
-  absl::StatusOr<Admission> Admit(std::span<const Message> messages, WhenFull when_full,
-                                  std::string id = {});
+  absl::StatusOr<Admission> Admit(std::span<Message> messages, WhenFull when_full);
   absl::Status SubmitAdmitted(Request request, std::size_t bytes, Clock::time_point started_at);
 
   Session::Hooks SessionHooks();
@@ -72,6 +81,10 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
 
   // Everything but the producer id.
   const v1::RegisterRequest registration_;
+
+  const std::function<TraceContext()> trace_context_;
+  // Stands in for the producer id until there is one. The broker takes it only from an outbox.
+  const std::string made_up_id_;
 
   std::mutex identity_mutex_;
   std::string producer_id_;

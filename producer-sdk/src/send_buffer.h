@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "absl/status/status.h"
-#include "sdk-common/src/request.h"
+#include "sdk-common/src/session/request.h"
 
 namespace escrow::sdk {
 

@@ -8,8 +8,8 @@
 #include "common/request_limits.h"
 #include "common/status_macros.h"
 #include "common/units.h"
-#include "sdk-common/src/blocking.h"
 #include "sdk-common/src/failure.h"
+#include "sdk-common/src/session/blocking.h"
 #include "sdk-common/src/validate.h"
 #include "sdk-common/src/wire.h"
 
@@ -40,7 +40,7 @@ bool RulesOutCommit(const absl::Status& status) {
 }
 
 // Whether a call failed without the broker's word on the transaction.
-bool WentUnheard(const absl::Status& status) {
+bool WentUnanswered(const absl::Status& status) {
   const ErrorKind kind = KindOf(status);
   return kind == ErrorKind::kOutcomeUnknown || kind == ErrorKind::kUnavailable ||
          kind == ErrorKind::kUnauthenticated;
@@ -80,6 +80,7 @@ const std::string& Stager::id() {
 
 absl::Status Stager::Send(Message message) {
   ESCROW_RETURN_IF_ERROR(CheckOpen());
+  core_->AddTraceContext({&message, 1});
   const absl::StatusOr<std::size_t> bytes = ValidateMessages({&message, 1});
   if (!bytes.ok()) return Fail(bytes.status());
   ESCROW_RETURN_IF_ERROR(MakeRoom(*bytes));
@@ -138,7 +139,7 @@ absl::StatusOr<Prepared> Stager::Prepare(const PrepareOptions& options) {
 absl::StatusOr<Decided> Stager::Rollback(const RollbackOptions& options) {
   if (ended_.ok()) ended_ = RolledBack("Rollback was called");
   absl::StatusOr<Decided> decided = AskForRollback(options.keep_leases);
-  awaits_answer_ = commit_sent_ && WentUnheard(decided.status());
+  awaits_answer_ = commit_sent_ && WentUnanswered(decided.status());
   if (commit_sent_ && !decided.ok()) return WithId(AfterCommitInDoubt(decided.status()), id_);
   if (!options.keep_leases) GiveBackUnstaged();
   if (!decided.ok()) return WithId(decided.status(), id_);

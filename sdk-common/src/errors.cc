@@ -57,6 +57,8 @@ constexpr auto kKinds = std::to_array<KindRow>({
      v1::Error::UNAUTHENTICATED},
     {ErrorKind::kPermissionDenied, "permission-denied", Code::kPermissionDenied,
      v1::Error::PERMISSION_DENIED},
+    {ErrorKind::kOutboxFull, "outbox-full", Code::kResourceExhausted},
+    {ErrorKind::kInUse, "in-use", Code::kFailedPrecondition, v1::Error::IN_USE},
 });
 
 template <typename Value>

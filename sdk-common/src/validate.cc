@@ -1,17 +1,14 @@
 #include "sdk-common/src/validate.h"
 
-#include <algorithm>
-
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "common/request_limits.h"
+#include "common/address.h"
+#include "common/request_checks.h"
 #include "common/status_macros.h"
 #include "common/units.h"
+#include "common/utf8.h"
 #include "sdk-common/src/credentials.h"
 #include "sdk-common/src/failure.h"
-#include "sdk-common/src/text.h"
 
 namespace escrow::sdk {
 namespace {
@@ -19,41 +16,35 @@ namespace {
 // The public header cannot include the limits.
 static_assert(kMaxBodyBytes == request_limits::kBody);
 
-absl::Status TooLarge(absl::string_view what, std::size_t bytes, std::size_t limit,
-                      absl::string_view remedy) {
-  return Failure(ErrorKind::kTooLarge,
-                 absl::StrCat(what, ": ", bytes, " bytes is over the limit of ",
-                              FormatByteSize(limit), "; ", remedy));
+absl::Status AsFailure(const absl::Status& checked) {
+  if (checked.ok()) return checked;
+  return Failure(absl::IsOutOfRange(checked) ? ErrorKind::kTooLarge : ErrorKind::kInvalidArgument,
+                 checked.message());
 }
 
-bool IsAddress(const std::string& address) {
-  const std::size_t colon = address.rfind(':');
-  if (colon == 0 || colon == std::string::npos) return false;
-  const std::string host = address.substr(0, colon);
-  const std::string digits = address.substr(colon + 1);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  const auto fits_host = [bracketed](char c) {
-    return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_' ||
-           (bracketed && (c == '[' || c == ']' || c == ':'));
-  };
-  int port = 0;
-  return std::ranges::all_of(host, fits_host) && std::ranges::all_of(digits, absl::ascii_isdigit) &&
-         absl::SimpleAtoi(digits, &port) && port >= 1 && port <= 65535;
-}
-
-// Returns the size of tag, keys and properties together.
-absl::StatusOr<std::size_t> ValidateLabels(const Message& message) {
-  if (message.keys.size() > request_limits::kKeys ||
-      message.properties.size() > request_limits::kProperties) {
-    return Failure(
-        ErrorKind::kTooLarge,
-        absl::StrCat("a message takes at most ", request_limits::kKeys, " keys and ",
-                     request_limits::kProperties, " properties; move the rest into the body"));
+absl::Status ValidateExpiry(const Message& message) {
+  if (message.time_to_live && message.time_to_live->count() <= 0) {
+    return Failure(ErrorKind::kInvalidArgument,
+                   "time_to_live must be above 0; leave it unset for a message that never expires");
   }
-  std::size_t bytes = 0;
+  // A refusal by the broker would come too late for a message that waits in an outbox.
+  constexpr std::chrono::sys_days kEarliest = std::chrono::year(1974) / 1 / 1;
+  if (!message.expires_at || *message.expires_at >= kEarliest) return absl::OkStatus();
+  return Failure(ErrorKind::kInvalidArgument,
+                 "expires_at is before 1974; for a duration, set time_to_live");
+}
+
+// Gives what it counts against a request's bytes. The broker also counts an event's framing.
+absl::StatusOr<std::size_t> ValidateMessage(const Message& message) {
+  ESCROW_RETURN_IF_ERROR(ValidateName("topic", message.topic));
+  ESCROW_RETURN_IF_ERROR(ValidateExpiry(message));
+  request_limits::MessageSize size = {.body = message.body.size(),
+                                      .ordering_key = message.ordering_key.size(),
+                                      .key_count = message.keys.size(),
+                                      .property_count = message.properties.size()};
   bool utf8 = true;
   const auto take = [&](const std::string& text) {
-    bytes += text.size();
+    size.attributes += text.size();
     utf8 = utf8 && IsUtf8(text);
   };
   take(message.tag);
@@ -69,38 +60,25 @@ absl::StatusOr<std::size_t> ValidateLabels(const Message& message) {
     take(name);
     take(value);
   }
-  if (bytes > request_limits::kAttributeBytes) {
-    return TooLarge("tag, keys and properties", bytes, request_limits::kAttributeBytes,
-                    "move some into the body");
-  }
-  if (!utf8) {
-    return Failure(ErrorKind::kInvalidArgument,
-                   "a tag, key or property is not valid UTF-8; encode it as text, or move it into "
-                   "the body");
-  }
-  return bytes;
+  ESCROW_RETURN_IF_ERROR(AsFailure(request_limits::CheckMessage(size)));
+  if (utf8) return size.total();
+  return Failure(ErrorKind::kInvalidArgument,
+                 "a tag, key or property is not valid UTF-8; encode it as text, or move it into "
+                 "the body");
 }
 
 }  // namespace
 
 absl::Status ValidateText(absl::string_view what, const std::string& text, std::size_t max_bytes) {
-  if (text.size() > max_bytes) {
-    return Failure(ErrorKind::kInvalidArgument,
-                   absl::StrCat(what, " is ", text.size(), " bytes long; use at most ", max_bytes));
-  }
-  if (!IsUtf8(text)) {
-    return Failure(ErrorKind::kInvalidArgument,
-                   absl::StrCat(what, " \"", absl::CHexEscape(text), "\" must be valid UTF-8"));
-  }
-  return absl::OkStatus();
+  ESCROW_RETURN_IF_ERROR(AsFailure(request_limits::CheckLength(what, text.size(), max_bytes)));
+  if (IsUtf8(text)) return absl::OkStatus();
+  return Failure(ErrorKind::kInvalidArgument,
+                 absl::StrCat(what, " \"", absl::CHexEscape(text), "\" must be valid UTF-8"));
 }
 
 absl::Status ValidateName(absl::string_view what, const std::string& name) {
-  if (name.empty()) {
-    return Failure(ErrorKind::kInvalidArgument,
-                   absl::StrCat(what, " is empty; give it a name of A-Z a-z 0-9 _ - and ."));
-  }
-  return ValidateText(what, name, request_limits::kName);
+  ESCROW_RETURN_IF_ERROR(ValidateText(what, name, request_limits::kName));
+  return AsFailure(request_limits::CheckName(what, name));
 }
 
 absl::Status ValidateCount(absl::string_view what, std::uint64_t count, std::uint64_t least,
@@ -134,7 +112,7 @@ absl::Status ValidateConnection(std::span<const std::string> brokers,
                    "`brokers` is empty; give an address such as localhost:8081");
   }
   for (const std::string& address : brokers) {
-    if (IsAddress(address)) continue;
+    if (Address::ParseServer(address)) continue;
     return Failure(
         ErrorKind::kInvalidArgument,
         absl::StrCat("\"", absl::CHexEscape(address),
@@ -151,22 +129,14 @@ absl::Status ValidateConnection(std::span<const std::string> brokers,
 }
 
 absl::Status ValidateBatchSize(std::size_t messages, std::size_t bytes) {
-  if (bytes > request_limits::kBytesPerRequest) {
-    return TooLarge("batch", bytes, request_limits::kBytesPerRequest, "split it into several");
-  }
-  return ValidateCount("the number of messages", messages, 1, request_limits::kMessagesPerRequest);
+  return AsFailure(request_limits::CheckBatch(messages, bytes));
 }
 
 absl::StatusOr<std::size_t> ValidateMessages(std::span<const Message> messages) {
   std::size_t bytes = 0;
   for (const Message& message : messages) {
-    ESCROW_RETURN_IF_ERROR(ValidateName("the topic", message.topic));
-    if (message.body.size() > kMaxBodyBytes) {
-      return TooLarge("message body", message.body.size(), kMaxBodyBytes,
-                      "store the data elsewhere and send a reference");
-    }
-    ESCROW_ASSIGN_OR_RETURN(const std::size_t label_bytes, ValidateLabels(message));
-    bytes += message.body.size() + label_bytes;
+    ESCROW_ASSIGN_OR_RETURN(const std::size_t message_bytes, ValidateMessage(message));
+    bytes += message_bytes;
   }
   ESCROW_RETURN_IF_ERROR(ValidateBatchSize(messages.size(), bytes));
   return bytes;

@@ -21,7 +21,7 @@ inline constexpr std::size_t kMaxReceipts = 4096;
 // UTF-8 of bounded length.
 absl::Status ValidateText(absl::string_view what, const std::string& text, std::size_t max_bytes);
 
-// A topic or group. Which names are legal is for the broker to say.
+// `what` is such as "topic". Which topics are reserved is for the broker to say.
 absl::Status ValidateName(absl::string_view what, const std::string& name);
 
 absl::Status ValidateCount(absl::string_view what, std::uint64_t count, std::uint64_t least,

@@ -18,6 +18,19 @@ void MoveToWire(Event event, v1::Event& wire) {
   wire.set_fingerprint(event.fingerprint);
 }
 
+// As a Unix time. A long time to live would not fit in the clock's own unit.
+std::optional<std::chrono::milliseconds> ExpiryOf(const Message& message) {
+  const auto since_epoch = [](std::chrono::system_clock::time_point time) {
+    return std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch());
+  };
+  std::optional<std::chrono::milliseconds> expiry;
+  if (message.expires_at) expiry = since_epoch(*message.expires_at);
+  if (!message.time_to_live) return expiry;
+  const std::chrono::milliseconds now = since_epoch(std::chrono::system_clock::now());
+  const auto end = now + std::min(*message.time_to_live, std::chrono::milliseconds::max() - now);
+  return std::min(expiry.value_or(end), end);
+}
+
 }  // namespace
 
 std::chrono::system_clock::time_point TimeFromWire(std::int64_t unix_ms) {
@@ -44,6 +57,9 @@ void MoveToWire(Message message, v1::Message& wire) {
         std::chrono::ceil<std::chrono::milliseconds>(message.deliver_at->time_since_epoch())
             .count());
   }
+  if (const std::optional<std::chrono::milliseconds> expiry = ExpiryOf(message)) {
+    wire.set_expires_at_ms(expiry->count());
+  }
 }
 
 StoredMessage TakeFromWire(v1::StoredMessage& wire) {
@@ -57,6 +73,7 @@ StoredMessage TakeFromWire(v1::StoredMessage& wire) {
   stored.ordering_key = content.ordering_key();
   stored.for_rollback = content.on_rollback();
   if (content.deliver_at_ms() != 0) stored.deliver_at = TimeFromWire(content.deliver_at_ms());
+  if (content.expires_at_ms() != 0) stored.expires_at = TimeFromWire(content.expires_at_ms());
   if (content.has_event()) {
     const v1::Event& event = content.event();
     stored.event = {event.source(),      event.id(),         event.type(),

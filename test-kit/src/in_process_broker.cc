@@ -4,7 +4,7 @@
 
 #include "escrow/testing.h"
 #include "sdk-common/src/wire.h"
-#include "test-kit/src/exchange.h"
+#include "test-kit/src/in_process_network.h"
 
 namespace escrow::testing {
 namespace {
@@ -18,48 +18,48 @@ core::Config ConfigOf(const BrokerOptions& options) {
       .max_checks = options.max_checks};
 }
 
-Exchange::Kind KindOfCall(Call call) {
+InProcessNetwork::Kind KindOfCall(Call call) {
   constexpr std::array kKinds = {v1::Command::kSend, v1::Command::kPrepare, v1::Command::kDecide,
                                  v1::Command::kAck};
   return kKinds.at(static_cast<std::size_t>(call));
 }
 
 template <typename Client>
-Client ConnectTo(std::shared_ptr<Exchange> exchange, auto options) {
+Client ConnectTo(std::shared_ptr<InProcessNetwork> network, auto options) {
   options.brokers = {"in-process:1"};
-  options.connection.network = std::move(exchange);
+  options.connection.network = std::move(network);
   return Client::Connect(std::move(options)).value();
 }
 
 }  // namespace
 
 InProcessBroker::InProcessBroker(const BrokerOptions& options)
-    : exchange_(std::make_shared<Exchange>(ConfigOf(options))) {}
+    : network_(std::make_shared<InProcessNetwork>(ConfigOf(options))) {}
 
 Producer InProcessBroker::NewProducer(ProducerOptions options) const {
-  return ConnectTo<Producer>(exchange_, std::move(options));
+  return ConnectTo<Producer>(network_, std::move(options));
 }
 
 Consumer InProcessBroker::NewConsumer(ConsumerOptions options) const {
-  return ConnectTo<Consumer>(exchange_, std::move(options));
+  return ConnectTo<Consumer>(network_, std::move(options));
 }
 
-ConnectionOptions InProcessBroker::connection() const { return {.network = exchange_}; }
+ConnectionOptions InProcessBroker::connection() const { return {.network = network_}; }
 
-void InProcessBroker::Advance(std::chrono::milliseconds duration) { exchange_->Advance(duration); }
+void InProcessBroker::Advance(std::chrono::milliseconds duration) { network_->Advance(duration); }
 
 std::chrono::system_clock::time_point InProcessBroker::now() const {
-  return sdk::TimeFromWire(exchange_->now_ms());
+  return sdk::TimeFromWire(network_->now_ms());
 }
 
-void InProcessBroker::DropRequest(Call call) { exchange_->DropRequest(KindOfCall(call)); }
+void InProcessBroker::DropRequest(Call call) { network_->DropRequest(KindOfCall(call)); }
 
-void InProcessBroker::DropReply(Call call) { exchange_->DropReply(KindOfCall(call)); }
+void InProcessBroker::DropReply(Call call) { network_->DropReply(KindOfCall(call)); }
 
 TransactionState InProcessBroker::StateOf(const std::string& transaction_id) const {
   v1::Command command;
   command.mutable_get_transaction()->set_id(transaction_id);
-  switch (exchange_->Ask(command).get_transaction().transaction().state()) {
+  switch (network_->Ask(command).get_transaction().transaction().state()) {
     case v1::TRANSACTION_STATE_PENDING:
       return TransactionState::kPending;
     case v1::TRANSACTION_STATE_PARKED:
@@ -78,7 +78,7 @@ std::vector<std::string> InProcessBroker::Undecided() const {
   v1::Command command;
   v1::ListTransactionsRequest& request = *command.mutable_list_transactions();
   do {
-    const v1::ListTransactionsResponse page = exchange_->Ask(command).list_transactions();
+    const v1::ListTransactionsResponse page = network_->Ask(command).list_transactions();
     for (const v1::TransactionInfo& transaction : page.transactions())
       ids.push_back(transaction.id());
     request.set_page_token(page.next_page_token());
@@ -91,7 +91,7 @@ std::vector<StoredMessage> InProcessBroker::Messages(const std::string& topic) c
   v1::Command command;
   command.mutable_read()->set_topic(topic);
   while (true) {
-    v1::ReadResponse page = exchange_->Ask(command).read();
+    v1::ReadResponse page = network_->Ask(command).read();
     for (v1::Delivery& delivery : *page.mutable_deliveries())
       messages.push_back(sdk::TakeFromWire(*delivery.mutable_stored()));
     if (page.next_offset() == page.end_offset()) return messages;

@@ -12,7 +12,7 @@
 
 namespace escrow::testing {
 
-class InlineHost : private runtime::Executor, private runtime::Outlet {
+class InlineHost : private runtime::Executor, private runtime::EffectSink {
  public:
   // Throws the runtime away with its sessions, and recovers from `disk` and `store` with `options`.
   absl::Status Recover();

@@ -1,5 +1,6 @@
 #include "test-kit/src/mailbox.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace escrow::testing {
@@ -20,6 +21,8 @@ void Mailbox::PostLost(std::uint64_t request_id) {
 
 Mailbox::Event Mailbox::Wait(std::chrono::steady_clock::time_point until, std::string& frame) {
   std::unique_lock lock(mutex_);
+  // Some builds of libstdc++ overflow on the end of time, and return at once.
+  until = std::min(until, std::chrono::steady_clock::now() + std::chrono::hours(1));
   if (!posted_.wait_until(lock, until, [this] { return !events_.empty(); })) return Event::kNone;
   const Event event = events_.front().first;
   frame = std::move(events_.front().second);

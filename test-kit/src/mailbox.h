@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "sdk-common/src/transport.h"
+#include "sdk-common/src/session/transport.h"
 
 namespace escrow::testing {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "storage/key_value_store.h"
+#include "storage/index/key_value_store.h"
 
 namespace escrow::testing {
 

@@ -4,9 +4,10 @@
 
 #include "absl/strings/substitute.h"
 #include "absl/time/clock.h"
-#include "tests/e2e/wire_client.h"
+#include "tests/broker/host/wire_client.h"
 #include "tests/support/xa_codes.h"
-#include "tests/tools/data_fixture.h"
+#include "tests/tools/escrowctl/data_fixture.h"
+#include "tests/tools/escrowctl/queue_client.h"
 
 namespace escrow::testing {
 namespace {
@@ -65,7 +66,7 @@ class Formats : public DataTest {
     CtlText({"send", name, "redriven", "--tag", "b"});
     Ask(&v1::Broker::Stub::Nack, "dead_letter: true receipts: '" +
                                      pull("filter { tags: 'b' }").deliveries(0).receipt() + "'");
-    CtlText({"dlq", "redrive", name});
+    CtlText({"dlq", "redrive", name, "--yes"});
     CtlText({"send", name, "skipped", "--tag", "c"});
     CtlText({"send", name, "passed", "--tag", "b"});
     CtlText({"send", name, "lapsed", "--tag", "a", "--ordering-key", "k"});
@@ -267,7 +268,7 @@ class Formats : public DataTest {
     EXPECT_THAT(Each(ReceiveAll(), "body"),
                 ElementsAre("moved", "committed", "pending", "parked", "new"));
     EXPECT_THAT(ReceiveAll("refunds"), IsEmpty());
-    EXPECT_EQ(CtlJson({"dlq", "redrive", "billing"}).at("redriven"), 1);
+    EXPECT_EQ(CtlJson({"dlq", "redrive", "billing", "--yes"}).at("redriven"), 1);
     EXPECT_THAT(Each(ReceiveAll("refunds"), "body"), ElementsAre("dead"));
     const Json steps = CtlJson({"receive", "steps", "-g", "billing", "-n", "2", "--wait", "1m"});
     EXPECT_THAT(Each(steps, "body"), ElementsAre("first", "behind"));
@@ -293,6 +294,82 @@ TEST_F(Formats, ThisBuildWritesTheSameSample) {
   const fs::path sample = kept != nullptr ? kept : scratch_.path() / "sample";
   ASSERT_NO_FATAL_FAILURE(KeepSample(sample));
   ExpectOpensWhole(sample, current_format_);
+}
+
+// The records of queues have a sample of their own, in format 3.
+class QueueFormats : public Formats {
+ protected:
+  // The group reads the topic of its name.
+  v1::Reply Consume(const std::string& name, const std::string& verb,
+                    const std::string& fields) const {
+    return AskOnStream(broker_.address(),
+                       absl::Substitute("$0 { group: '$1' $2 }", verb, name, fields));
+  }
+
+  void WriteQueues(const std::string& name) const {
+    const std::string topic = "topic: '" + name + "' ";
+    const auto send = [&](int queue, const std::string& body) {
+      Ask(&v1::Broker::Stub::Send,
+          absl::Substitute("messages { $0 queue: $1 body: '$2' }", topic, queue, body));
+    };
+    CtlText({"topic", "create", name, "--queues", "3"});
+    send(2, "owed");
+    CtlText({"topic", "set", name, "--queues", "2"});
+    send(1, "failed");
+    const auto topic_id = Consume(name, "pull_queue", topic).pull_queue().topic_id();
+    CtlText({"group", "seek", name, "--topic", name, "--to-start", "--yes"});
+    Consume(name, "pull_queue", topic + "queue: 1");
+    Consume(
+        name, "send_back",
+        absl::Substitute("place { topic_id: $0 offset: 1 } max_retries: 1 delay_ms: 0", topic_id));
+    Consume(name, "queue_offsets", topic + "commits { key: 1 value: 2 }");
+    Consume(name, "lock_queues", topic + "client_id: 'holder' queues: 1");
+  }
+
+  void ExpectQueuesKept(const std::string& name) const {
+    const std::string topic = "topic: '" + name + "' ";
+    EXPECT_THAT(Consume(name, "lock_queues", topic + "client_id: 'other' queues: [0, 1]")
+                    .lock_queues()
+                    .queues(),
+                ElementsAre(0));
+    EXPECT_EQ(CtlJson({"topic", "show", name}).at("queues"), 2);
+    EXPECT_EQ(Progress(name).at("lag"), 1);
+    EXPECT_THAT(Each(Progress(name).at("queues"), "offset"), ElementsAre(0, 2, 0));
+    EXPECT_FALSE(Consume(name, "pull_queue", topic + "queue: 1 offset: 2").pull_queue().moved());
+    EXPECT_TRUE(Consume(name, "pull_queue", topic + "queue: 2 offset: 2").pull_queue().moved());
+    const auto first_of = [&](const std::string& fields) {
+      return Consume(name, "pull_queue", fields).pull_queue().deliveries().at(0).stored();
+    };
+    EXPECT_EQ(first_of(topic + "queue: 2").message().body(), "owed");
+    const v1::StoredMessage retry = first_of("topic: '%RETRY%" + name + "'");
+    EXPECT_EQ(std::tuple(retry.message().body(), retry.retries(), retry.retry_of_offset()),
+              std::tuple("failed", 1, 1));
+  }
+
+  void ExpectQueuesOpenWhole(const fs::path& sample) {
+    ReplaceDirectory(broker_.data_dir(), sample);
+    ExpectWholeLog();
+    Restart({"--retention", "36500d"});
+    for (const char* name : {"early", "late"}) ExpectQueuesKept(name);
+  }
+};
+
+TEST_F(QueueFormats, TheSampleOpensWhole) {
+  broker_.Stop();
+  ExpectQueuesOpenWhole(SourcePath("tests/compat/format-3-queues"));
+}
+
+TEST_F(QueueFormats, ThisBuildWritesTheSameSample) {
+  Restart({"--retention-size", "64KiB", "--segment-size", "8KiB"});
+  WriteQueues("early");
+  TurnOver();
+  Restart({});
+  WriteQueues("late");
+  ASSERT_EQ(broker_.Stop(), 0);
+  const char* kept = std::getenv("ESCROW_NEW_SAMPLE");
+  const fs::path sample = kept != nullptr ? kept : scratch_.path() / "sample";
+  ASSERT_NO_FATAL_FAILURE(KeepSample(sample));
+  ExpectQueuesOpenWhole(sample);
 }
 
 }  // namespace

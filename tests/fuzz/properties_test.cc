@@ -6,13 +6,14 @@
 #include <random>
 #include <set>
 
-#include "broker/core/config.h"
-#include "broker/core/ids.h"
+#include "broker/core/base/config.h"
+#include "broker/core/base/ids.h"
+#include "broker/core/state/offset_set.h"
 #include "broker/core/state/sequence_set.h"
 #include "common/units.h"
-#include "storage/batch.h"
 #include "storage/coding.h"
-#include "storage/index.h"
+#include "storage/index/index.h"
+#include "storage/log/batch.h"
 #include "test-kit/src/model_store.h"
 #include "tests/fuzz/targets.h"
 
@@ -35,6 +36,31 @@ std::string Mutated(std::string text) {
   const Number erased = Below(2);
   const Number inserted = Below(2);
   return text.replace(at, erased, inserted, *rc::gen::elementOf(std::string("019afF-+. _")));
+}
+
+RC_GTEST_PROP(RunSet, AgreesWithAPlainSetThroughACheckpoint, ()) {
+  constexpr Number kOffsets = 40;
+  core::RunSet set;
+  std::set<Number> plain;
+  for (Number steps = Below(60); steps > 0; --steps) {
+    const Number offset = Below(kOffsets);
+    if (Below(20) == 0) {
+      set.EraseBefore(offset);
+      plain.erase(plain.begin(), plain.lower_bound(offset));
+    } else if (plain.insert(offset).second) {
+      set.Insert(offset);
+    }
+  }
+  RC_ASSERT(set.size() == plain.size());
+  set = core::RunSet::Decode(set.Encode());
+  Number before = 0;
+  for (Number offset = 0; offset <= kOffsets; ++offset) {
+    RC_ASSERT(set.CountBefore(offset) == before);
+    RC_ASSERT(set.Contains(offset) == plain.contains(offset));
+    RC_ASSERT(!plain.contains(set.NextAbsent(offset)));
+    before += plain.count(offset);
+  }
+  RC_ASSERT(set.size() == before);
 }
 
 RC_GTEST_PROP(SequenceSet, AgreesWithAPlainSet, (const std::vector<std::uint8_t>& firsts)) {
@@ -135,7 +161,11 @@ RC_GTEST_PROP(Index, AgreesWithAMapThroughWritesMovesAndSweeps, ()) {
   LogPosition end{};
   LogPosition floor{};
   for (Number steps = Below(60); steps > 0; --steps) {
-    const storage::Slot slot{Below(2) == 0 ? Below(8) : Below(kNumbers), {end, 10}, end, 1};
+    const storage::Slot slot{Below(2) == 0 ? Below(8) : Below(kNumbers),
+                             {end, 10},
+                             end,
+                             1,
+                             {Below(2), Below(2), Below(2)}};
     end = end + 10 + Below(kMiB);
     index.Put(kSeries, model[slot.number] = slot);
     if (Below(4) == 0) {

@@ -42,12 +42,14 @@ layer broker/runtime broker/core storage common
 layer broker/cluster broker/runtime broker/core storage common
 layer broker/api broker/runtime broker/core common
 layer broker/host broker storage common
+layer broker/repair broker/core storage common
 layer sdk-common common
 layer producer-sdk sdk-common common
 layer consumer-sdk producer-sdk sdk-common common
 layer test-kit consumer-sdk producer-sdk sdk-common broker/runtime broker/core storage common
-layer tools/bench consumer-sdk producer-sdk sdk-common common
-layer tools/escrowctl consumer-sdk producer-sdk sdk-common broker/core storage common
+layer tools/launcher common
+layer tools/bench tools/launcher consumer-sdk producer-sdk sdk-common common
+layer tools/escrowctl consumer-sdk producer-sdk sdk-common broker/repair broker/core storage common
 
 forbid "gRPC" "$GRPC" common storage broker/{core,runtime,cluster}
 forbid "generated types" "$PROTOBUF" common storage

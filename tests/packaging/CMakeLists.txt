@@ -3,8 +3,7 @@ escrow_library(packaging_samples service/components.cc service/service.cc)
 target_link_libraries(packaging_samples PRIVATE Escrow::databases Escrow::testing)
 set_target_properties(packaging_samples PROPERTIES EXCLUDE_FROM_ALL ON UNITY_BUILD OFF)
 
-# Sanitized libraries are not for users' programs.
-if(ESCROW_SANITIZE OR NOT ESCROW_INSTALL)
+if(NOT ESCROW_INSTALL)
   return()
 endif()
 
@@ -15,5 +14,5 @@ endif()
 foreach(case IN LISTS cases)
   add_test(NAME Packaging.${case}
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/${case}_test.sh" "${PROJECT_BINARY_DIR}" ${PROJECT_VERSION})
-  set_tests_properties(Packaging.${case} PROPERTIES LABELS e2e TIMEOUT 1200)
+  set_tests_properties(Packaging.${case} PROPERTIES LABELS e2e TIMEOUT 1200 COST 200)
 endforeach()

@@ -15,7 +15,6 @@ cpack --config "$build/CPackConfig.cmake" -B packages
 expect_text "$(depends escrow-broker)" libgrpc++ libleveldb systemd-sysusers
 expect_text "$(depends escrow-tools)" libgrpc++ libpq
 expect_text "$(depends libescrow-dev)" "libescrow-xa (= $version)" libgrpc++-dev
-expect_text "$(depends libescrow-java)" libgrpc-java
 
 mkdir -p "$system"/{etc,var/lib/dpkg/{info,updates}}
 touch "$system/var/lib/dpkg/status"

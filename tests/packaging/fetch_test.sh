@@ -5,7 +5,8 @@ source "$(dirname -- "$0")/lib.sh"
 
 # A repository of the files as they are now, committed or not.
 mkdir repository
-tar -C "$root" --exclude=./build --exclude=./.git --exclude=node_modules -c . | tar -C repository -x
+git -C "$root" ls-files -z --cached --others --exclude-standard |
+  tar -C "$root" --null --ignore-failed-read -c --files-from=- | tar -C repository -x
 git -C repository init --quiet --initial-branch=main
 git -C repository add .
 git -C repository -c user.name=test -c user.email=test@escrow.invalid -c commit.gpgsign=false \

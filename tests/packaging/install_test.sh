@@ -18,8 +18,9 @@ mv "$work/first" "$prefix"
 
 expect_none "path of the checkout" "$(grep -rF -e "$root" -e "$build" --include='*.cmake' "$prefix")"
 expect_own_symbols_only "$prefix"
-expect_files "$prefix"/share/{escrow/{escrow.toml,alerts.yml},doc/escrow/docs/install.md} \
-  "$prefix"/share/java/escrow-{xa,protos}.jar \
+expect_files "$prefix"/share/{escrow/{escrow.toml,alerts.yml,dashboard.json},doc/escrow/docs/install.md} \
+  "$prefix"/share/java/{escrow-xa.jar,escrow.rar,escrow/escrow-{client,jms}.jar} \
+  "$prefix"/share/maven-repo/escrow/escrow-client/*/escrow-client-*.pom \
   "$prefix"/share/{zsh/site-functions/_escrowctl,fish/vendor_completions.d/escrowctl.fish}
 expect_text "$(bash -c 'source "$0" && complete -p' "$prefix/share/bash-completion/completions/escrowctl")" escrowctl
 protoc -I "$prefix/share/escrow/protos" --descriptor_set_out=/dev/null escrow/v1/broker.proto

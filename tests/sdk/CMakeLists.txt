@@ -4,6 +4,7 @@ escrow_test(sdk_unit_test LABEL unit
 
 escrow_test(sdk_test LABEL e2e
   SOURCES
+    attachment_test.cc
     bench_test.cc
     connection_test.cc
     fixture.cc

@@ -47,7 +47,7 @@ TEST(ConnectTest, BadOptionsAreNamed) {
 
 using ConnectionTest = SdkTest;
 
-TEST_F(ConnectionTest, TheBrokersRefusalOfAGroupReachesConnect) {
+TEST_F(ConnectionTest, AnIllegalGroupIsRefusedByName) {
   EXPECT_THAT(Producer::Connect({.brokers = {broker.address()}, .group = "no spaces"}),
               FailsAs(ErrorKind::kInvalidArgument, "no spaces"));
 }
@@ -184,6 +184,28 @@ TEST_F(ConnectionTest, TransactionsRideThroughKillsAndRestarts) {
   std::ranges::sort(delivered);
   EXPECT_EQ(delivered, expected);
   EXPECT_EQ(Undecided(), 0);
+}
+
+using StartTest = SdkTest;
+
+TEST_F(StartTest, ClientsStartWhileTheBrokerIsAway) {
+  proxy.RefuseConnections();
+  Producer producer = Producer::Start({.brokers = {proxy.address()}, .group = "shop"}).value();
+  EXPECT_EQ(KindOf(producer.Send(Order("early")).status()), ErrorKind::kUnavailable);
+  Collected<std::string> bodies;
+  Consumer consumer = Consumer::Start({.brokers = {proxy.address()}, .group = "billing"}).value();
+  const auto handle = [&](const Delivery& delivery) {
+    bodies.Add(delivery.body());
+    return Ack();
+  };
+  EXPECT_EQ(KindOf(consumer.Subscribe("no topic", {}, handle).status()),
+            ErrorKind::kInvalidArgument);
+  const Subscription subscription = consumer.Subscribe("orders", {}, handle).value();
+
+  proxy.Heal();
+  ASSERT_TRUE(WaitUntil([&] { return producer.Send(Order("late")).ok(); }));
+  ASSERT_TRUE(bodies.WaitFor(1));
+  EXPECT_THAT(bodies.values(), ::testing::ElementsAre("late"));
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "sdk-common/src/blocking.h"
-#include "sdk-common/src/session.h"
+#include "sdk-common/src/session/blocking.h"
+#include "sdk-common/src/session/session.h"
 
 namespace escrow::testing {
 

@@ -70,6 +70,36 @@ TEST_F(MessageFeaturesTest, ASubscriptionFiltersAndAMalformedFilterIsRefusedAtOn
   EXPECT_THAT(handled.values(), ElementsAre("101"));
 }
 
+TEST_F(MessageFeaturesTest, ASelectorLeavesTheRestAndFiltersAReplay) {
+  for (const char* tag : {"eu-west", "us-east"})
+    ASSERT_THAT(producer.Send({.topic = "orders", .body = tag, .tag = tag}), Succeeds());
+  Filter american = Filter::Jms("JMSType LIKE 'us-%'");
+  american.leave_unmatched = true;
+  EXPECT_THAT(consumer.Read("orders", {.filter = american})->deliveries, SizeIs(1));
+  EXPECT_EQ(consumer.Pull("orders", {.filter = american})->deliveries.at(0).body(), "us-east");
+  EXPECT_EQ(consumer.Pull("orders")->deliveries.at(0).body(), "eu-west");
+}
+
+TEST_F(MessageFeaturesTest, AMessageExpiresAtTheEarlierOfItsTwoTimes) {
+  using std::chrono::hours;
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  EXPECT_THAT(producer.Send({.topic = "orders", .time_to_live = hours(0)}),
+              FailsAs(ErrorKind::kInvalidArgument, "time_to_live"));
+  EXPECT_THAT(
+      producer.Send({.topic = "orders", .expires_at = std::chrono::system_clock::time_point()}),
+      FailsAs(ErrorKind::kInvalidArgument, "expires_at"));
+  const std::vector<Message> batch = {
+      {.topic = "orders", .expires_at = now - hours(1), .time_to_live = hours(1)},
+      {.topic = "orders", .expires_at = now + hours(9), .time_to_live = hours(1)},
+      {.topic = "orders", .time_to_live = std::chrono::milliseconds::max()}};
+  ASSERT_THAT(producer.SendBatch(batch), Succeeds());
+  const Pulled pulled = consumer.Pull("orders").value();
+  ASSERT_THAT(pulled.deliveries, SizeIs(2));
+  EXPECT_GE(pulled.deliveries[0].message().expires_at, now + hours(1));
+  EXPECT_LT(pulled.deliveries[0].message().expires_at, now + hours(2));
+  EXPECT_EQ(Billing().ttl_expired(), 1);
+}
+
 TEST_F(MessageFeaturesTest, AnEventKeepsItsAttributesAndItsSecondSenderIsTold) {
   Event event = Event::Now("/shop", "order.placed");
   event.subject = "17";
@@ -93,6 +123,32 @@ TEST_F(MessageFeaturesTest, ARejectedMessageIsADeadLetterThatKnowsItsOrigin) {
   EXPECT_EQ(dead.deliveries[0].body(), "poison");
   EXPECT_EQ(dead.deliveries[0].dead_letter_of()->topic, "orders");
   EXPECT_THAT(dead.damaged, IsEmpty());
+}
+
+using TraceContextTest = SdkTest;
+
+TEST_F(TraceContextTest, TravelsToTheHandlerAndNeverFailsASend) {
+  Producer producer = NewProducer(
+      {.connection = {.trace_context = [] { return TraceContext{"00-ab-cd-01", "shop=1"}; }}});
+  ASSERT_THAT(producer.Send(Order("plain")), Succeeds());
+  StagedTransaction staged = producer.Begin();
+  ASSERT_THAT(staged.Send(Order("staged")), Succeeds());
+  ASSERT_THAT(staged.Commit(), Succeeds());
+  ASSERT_THAT(producer.Send({.topic = "orders", .properties = {{"traceparent", "own"}}}),
+              Succeeds());
+  Message full = Order("full");
+  for (int i = 0; i < 128; ++i) full.properties[std::to_string(i)] = "";
+  ASSERT_THAT(producer.Send(full), Succeeds());
+
+  std::vector<std::string> traces;
+  const Pulled pulled = NewConsumer().Pull("orders", {}).value();
+  traces.reserve(pulled.deliveries.size());
+  for (const Delivery& delivery : pulled.deliveries) {
+    traces.push_back(delivery.trace_context().traceparent + " " +
+                     delivery.trace_context().tracestate);
+  }
+  EXPECT_THAT(traces,
+              ::testing::ElementsAre("00-ab-cd-01 shop=1", "00-ab-cd-01 shop=1", "own ", " "));
 }
 
 }  // namespace

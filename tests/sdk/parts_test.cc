@@ -2,12 +2,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "consumer-sdk/src/backlog.h"
-#include "sdk-common/src/text.h"
+#include "common/utf8.h"
+#include "consumer-sdk/src/consuming/prefetch_buffer.h"
 #include "sdk-common/src/validate.h"
-#include "tools/bench/histogram.h"
-#include "tools/bench/lag.h"
-#include "tools/bench/ledger.h"
+#include "tools/bench/measure/histogram.h"
+#include "tools/bench/txn/lag.h"
+#include "tools/bench/txn/ledger.h"
 
 namespace escrow {
 namespace {
@@ -22,9 +22,9 @@ TEST(TextTest, OnlyWellFormedUtf8Passes) {
        {"\x80", "\xc1\xbf", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xe2\x82", "\xe2\x82z",
         "\xf0\x8f\xbf\xbf", "\xf4\x90\x80\x80", "\xf8\x88\x80\x80\x80"}) {
     EXPECT_FALSE(IsUtf8(text)) << text;
-    EXPECT_TRUE(IsUtf8(sdk::ToUtf8(text, 100))) << text;
+    EXPECT_TRUE(IsUtf8(TruncateUtf8(text, 100))) << text;
   }
-  EXPECT_EQ(sdk::ToUtf8("a\xff€€", 7), "a?€");
+  EXPECT_EQ(TruncateUtf8("a\xff€€", 7), "a?€");
 }
 
 TEST(AddressTest, OnlyHostAndPortPass) {
@@ -34,8 +34,8 @@ TEST(AddressTest, OnlyHostAndPortPass) {
   for (const char* good : {"localhost:8081", "127.0.0.1:1", "[::1]:65535", "a-b.c_d:80"}) {
     EXPECT_TRUE(passes(good)) << good;
   }
-  for (const char* bad :
-       {"", "localhost", ":80", "a:", "a:0", "a:65536", "a:+1", "::1", "a/b:80", "a:1,b:2"}) {
+  for (const char* bad : {"", "localhost", ":80", "a:", "a:0", "a:65536", "a:+1", "::1", "a/b:80",
+                          "a:1,b:2", "::1:80", "[::1]", "[[a]]:1", "a b:1"}) {
     EXPECT_FALSE(passes(bad)) << bad;
   }
 }
@@ -46,26 +46,44 @@ Pulled Deliveries(std::size_t count, std::size_t body_bytes) {
   return {.deliveries = std::vector(count, Delivery(fields))};
 }
 
-TEST(BacklogTest, FetchesAheadOnlyWhatTheHandlersGetThroughSoon) {
-  const auto appetite_after = [](std::chrono::nanoseconds took) {
-    sdk::Backlog backlog({.concurrency = 2, .max_prefetch = 500});
-    EXPECT_EQ(backlog.Appetite(), 2);
-    backlog.Add(Deliveries(1, 1));
-    backlog.Begin(0);
-    backlog.Finish(0, took);
-    return backlog.Appetite();
+TEST(PrefetchBufferTest, FetchesAheadOnlyWhatTheHandlersGetThroughSoon) {
+  const auto pull_size_after = [](std::chrono::nanoseconds took) {
+    sdk::PrefetchBuffer buffer({.concurrency = 2, .max_prefetch = 500});
+    EXPECT_EQ(buffer.PullSize(), 2);
+    buffer.Add(Deliveries(1, 1));
+    buffer.Begin(0);
+    buffer.Finish(0, took);
+    return buffer.PullSize();
   };
-  EXPECT_EQ(appetite_after(10s), 2);
-  EXPECT_EQ(appetite_after(10ms), 2 + 20);
-  EXPECT_EQ(appetite_after(0ns), 2 + 500);
+  EXPECT_EQ(pull_size_after(10s), 2);
+  EXPECT_EQ(pull_size_after(10ms), 2 + 20);
+  EXPECT_EQ(pull_size_after(0ns), 2 + 500);
 }
 
-TEST(BacklogTest, StopsFetchingAtItsByteLimit) {
-  sdk::Backlog backlog({.concurrency = 8, .max_prefetch_bytes = 100});
-  backlog.Add(Deliveries(2, 50));
-  EXPECT_EQ(backlog.Appetite(), 0);
-  backlog.Begin(0);
-  EXPECT_EQ(backlog.Appetite(), 6);
+TEST(PrefetchBufferTest, DropsWhatHasExpiredWhileItWaited) {
+  const auto at = [](int second) {
+    return std::chrono::system_clock::time_point(std::chrono::seconds(second));
+  };
+  Pulled pulled;
+  for (const int expiry : {20, 10, 20}) {
+    pulled.deliveries.emplace_back(
+        Delivery::Fields{.receipt = {std::to_string(expiry)}, .expires_at = at(expiry)});
+  }
+  sdk::PrefetchBuffer buffer({});
+  buffer.Add(std::move(pulled), at(10));
+  EXPECT_TRUE(buffer.DropExpired(at(19)).empty());
+  EXPECT_EQ(buffer.DropExpired(at(20)).size(), 1);
+  EXPECT_EQ(std::get<Delivery>(buffer.Begin(0)).receipt().token, "10");
+  EXPECT_EQ(buffer.DropExpired(at(20)).size(), 1);
+  EXPECT_FALSE(buffer.has_waiting());
+}
+
+TEST(PrefetchBufferTest, StopsFetchingAtItsByteLimit) {
+  sdk::PrefetchBuffer buffer({.concurrency = 8, .max_prefetch_bytes = 100});
+  buffer.Add(Deliveries(2, 50));
+  EXPECT_EQ(buffer.PullSize(), 0);
+  buffer.Begin(0);
+  EXPECT_EQ(buffer.PullSize(), 6);
 }
 
 TEST(HistogramTest, PercentilesAreWithinOnePercent) {

@@ -1,4 +1,4 @@
-#include "sdk-common/src/request_table.h"
+#include "sdk-common/src/session/request_table.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "sdk-common/src/session.h"
+#include "sdk-common/src/session/session.h"
 #include "tests/sdk/fixture.h"
 
 namespace escrow::testing {
@@ -111,7 +111,7 @@ TEST_F(TransactionTest, AColleagueInAnotherProcessIsNotAskedWhileTheWorkRuns) {
   registration.set_max_checks_in_flight(1);
   sdk::Session colleague(
       {broker.address()}, {},
-      {.greeting = [&] { return sdk::Request(v1::Command::kRegisterProducer, registration); },
+      {.handshake = [&] { return sdk::Request(v1::Command::kRegisterProducer, registration); },
        .on_check = [&](const v1::Check& check) { asked.Add(check.id()); }});
   ASSERT_THAT(colleague.Connect(), Succeeds());
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "escrow/v1/types.pb.h"
+#include "escrow/v1/producer.pb.h"
 
 namespace escrow::sim {
 
@@ -19,6 +19,8 @@ struct Databases {
   std::map<std::string, std::string> homes;
   // The producer groups whose checkers cannot reach their database.
   std::set<std::string> unreachable;
+  // The prepares that wait in the guards' outboxes, oldest first.
+  std::vector<v1::PrepareRequest> outbox;
 };
 
 }  // namespace escrow::sim

@@ -17,9 +17,9 @@ Host::Host(World& world, Model& model, int rank)
   world_.After(0ms, [this] { Start(); });
 }
 
-absl::StatusOr<std::unique_ptr<runtime::Engine>> Host::Launch(runtime::Surroundings surroundings,
+absl::StatusOr<std::unique_ptr<runtime::Engine>> Host::Launch(runtime::Environment environment,
                                                               const runtime::Options& options) {
-  ESCROW_ASSIGN_OR_RETURN(auto runtime, runtime::Runtime::Recover(surroundings, options, moment()));
+  ESCROW_ASSIGN_OR_RETURN(auto runtime, runtime::Runtime::Recover(environment, options, moment()));
   model_.OnStart();
   return runtime;
 }
@@ -50,7 +50,9 @@ void Host::Start() {
 void Host::OnFailure(const absl::Status& failure) {
   world_.Trace(failure.ToString());
   if (absl::IsResourceExhausted(failure)) {
-    world_.Require(reserve_was_taken_, "promise 8: the broker has used up its own reserve");
+    world_.Require(world_.reserve_was_taken, "promise 8: the broker has used up its own reserve");
+    world_.Require(engine() == nullptr || process_->may_hit_full_disk,
+                   "a full disk has ended a follower");
     world_.Count("write to a full disk");
     // It takes an operator to make room.
     disk_.set_capacity(kRoomyDisk);
@@ -85,7 +87,7 @@ void Host::ShutDown() {
     StepSoon();
     if (!world_.scenario.is_cluster()) return;
     Later(world_.random.UpTo(1500ms), [this] {
-      while (!process_->sessions.empty()) HangUp(*process_->sessions.begin());
+      while (!process_->sessions.empty()) HangUp(process_->sessions.begin()->first);
     });
     Schedule(kTimeToStop, [this] { world_.Fail(absl::StrCat("node ", rank_, " does not stop")); });
   });
@@ -103,20 +105,29 @@ void Host::Pause(Millis duration) {
 }
 
 void Host::LoseDiskBut(std::uint64_t bytes) {
-  reserve_was_taken_ |= bytes < world_.scenario.broker.retention.disk_reserve;
+  // What the broker has accepted and not yet written comes out of what is left.
+  std::uint64_t accepted = runtime() != nullptr ? runtime()->commits().open_bytes() : 0;
+  if (process_) {
+    for (const runtime::Job& job : process_->lanes[runtime::Lane::kLog]) {
+      if (job.work) accepted += job.bytes;
+      process_->may_hit_full_disk = true;
+    }
+  }
+  world_.Trace("the disk has ", bytes, " bytes left, and ", accepted, " are on their way to it");
+  world_.reserve_was_taken |= bytes < accepted + world_.scenario.broker.retention.disk_reserve;
   disk_.set_capacity(disk_.used_bytes() + bytes);
 }
 
 void Host::Exit() {
   ++exits_;
-  const std::set<SessionId> sessions = std::exchange(process_->sessions, {});
+  const std::map<SessionId, Millis> sessions = std::exchange(process_->sessions, {});
   process_->engine.reset();
   process_.reset();
   disk_.Heal();
   index_.writes_fail = false;
   if (index_.is_full) world_.Count("exit while the index has no room");
   MeddleWithIndex();
-  for (const SessionId session : sessions) on_hang_up(session);
+  for (const auto& [session, opened_at] : sessions) on_hang_up(session);
   world_.After(OnExit(), [this] { Start(); });
 }
 
@@ -144,7 +155,7 @@ std::vector<LogPosition> Host::SegmentsOnDisk() {
 std::optional<SessionId> Host::OpenSession() {
   if (!process_ || process_->is_draining) return std::nullopt;
   const SessionId session{(++sessions_opened_ * world_.scenario.nodes) + rank_};
-  process_->sessions.insert(session);
+  process_->sessions.emplace(session, world_.now());
   OnceAwake([=, this] {
     engine()->OpenSession(session, absl::StrCat("client", core::Raw(session)), nullptr);
   });
@@ -158,6 +169,7 @@ void Host::Execute(SessionId session, v1::Command command) {
     SetTime();
     model_.OnCommand(session, command);
     engine()->Execute(session, command);
+    WatchReserve();
     StepSoon();
   });
 }
@@ -185,13 +197,13 @@ void Host::Deliver(core::Effect&& effect) {
   const auto* reply = std::get_if<v1::Reply>(&effect.message);
   if (reply != nullptr && effect.charged_bytes == 0 && !model_.OnTurnedAway(effect.session, *reply))
     return;
-  // A simulated client repeats a command only on a new connection.
-  if (reply != nullptr && absl::StrContains(reply->error().message(), "its reserve is gone")) {
-    world_.Require(reserve_was_taken_, "promise 8: the broker has used up its own reserve");
+  // Out of its reserve, a broker turns away even decisions and acks. A simulated client repeats
+  // those only on a new connection.
+  const auto open = process_->sessions.find(effect.session);
+  const Millis opened_at = open != process_->sessions.end() ? open->second : 0ms;
+  if (reply != nullptr && reply->error().code() == v1::Error::RETRY_LATER &&
+      world_.out_of_reserve_at >= opened_at && !model_.OnTurnedAway(effect.session, *reply)) {
     world_.Count("refusal on a full disk");
-    // As after a failed write, it takes an operator to make room.
-    if (!world_.stormy) disk_.set_capacity(kRoomyDisk);
-    model_.OnTurnedAway(effect.session, *reply);
     return HangUp(effect.session);
   }
   std::visit([&](const auto& message) { model_.On(effect.session, message); }, effect.message);
@@ -226,7 +238,7 @@ void Host::Submit(runtime::Job job) {
 void Host::RunNextJob(runtime::Lane lane) {
   Schedule(JobTime(), [this, lane] {
     if (lane != runtime::Lane::kRegistry) ++jobs_run_;
-    process_->lanes[lane].front().work();
+    std::exchange(process_->lanes[lane].front().work, nullptr)();
     Later(JobTime() + TakeHoldUp(), [this, lane] {
       std::deque<runtime::Job>& queue = process_->lanes[lane];
       runtime::Job job = std::move(queue.front());
@@ -274,6 +286,17 @@ void Host::StepSoon() {
 void Host::SetTime() {
   model_.OnFreeBytes(disk_.unused_bytes());
   engine()->SetTime(moment());
+  WatchReserve();
+}
+
+void Host::WatchReserve() {
+  if (runtime() == nullptr) return;
+  process_->may_hit_full_disk = true;
+  if (runtime()->disk_room() < core::DiskRoom::kOnlyToFreeSpace) return;
+  world_.Require(world_.reserve_was_taken, "promise 8: the broker has used up its own reserve");
+  world_.out_of_reserve_at = world_.now();
+  // As after a failed write, it takes an operator to make room.
+  if (!world_.stormy) disk_.set_capacity(kRoomyDisk);
 }
 
 void Host::Step() {
@@ -287,7 +310,11 @@ void Host::Step() {
   process_->is_stepping = true;
   engine.Step();
   process_->is_stepping = false;
-  if (floor() > floor_before) world_.Count("trim");
+  if (floor() > floor_before) {
+    ++world_.trims;
+    world_.Count("trim");
+  }
+  WatchReserve();
   OnStepped();
 
   absl::Status failure = engine.log_failure();

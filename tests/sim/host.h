@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
 #include <vector>
 
 #include "broker/runtime/runtime.h"
@@ -18,7 +17,7 @@ namespace escrow::sim {
 
 // A process that ends is started again after a while. The model hears all that goes in and out.
 // This one runs a single broker, and NodeHost a node of a cluster.
-class Host : private runtime::Executor, private runtime::Outlet {
+class Host : private runtime::Executor, private runtime::EffectSink {
  public:
   // The ids of its sessions leave `rank` when divided by the number of nodes.
   Host(World& world, Model& model, int rank);
@@ -54,8 +53,8 @@ class Host : private runtime::Executor, private runtime::Outlet {
   std::function<void(SessionId)> on_hang_up;
 
  protected:
-  virtual absl::StatusOr<std::unique_ptr<runtime::Engine>> Launch(
-      runtime::Surroundings surroundings, const runtime::Options& options);
+  virtual absl::StatusOr<std::unique_ptr<runtime::Engine>> Launch(runtime::Environment environment,
+                                                                  const runtime::Options& options);
   // Null unless the process decides commands itself.
   virtual const runtime::Runtime* runtime() const;
   virtual core::Moment moment() const { return world_.moment(); }
@@ -94,6 +93,7 @@ class Host : private runtime::Executor, private runtime::Outlet {
   void Step();
   void WakeAt(core::Deadline deadline);
   void SetTime();
+  void WatchReserve();
   Millis JobTime();
 
   World& world_;
@@ -105,19 +105,21 @@ class Host : private runtime::Executor, private runtime::Outlet {
   std::uint64_t sessions_opened_ = 0;
   std::uint64_t jobs_run_ = 0;
   std::uint64_t exits_ = 0;
-  bool reserve_was_taken_ = false;
 
   // What a crash takes with it.
   struct Process {
     std::unique_ptr<runtime::Engine> engine;
     std::map<runtime::Lane, std::deque<runtime::Job>> lanes;
-    std::set<SessionId> sessions;
+    // With the time of their opening.
+    std::map<SessionId, Millis> sessions;
     std::vector<World::Event> put_off;
     core::Deadline wake = core::kNever;
     bool step_is_due = false;
     bool is_stepping = false;
     bool is_draining = false;
     bool is_paused = false;
+    // It has led, or the disk was filled while it had a write under way.
+    bool may_hit_full_disk = false;
   };
   std::optional<Process> process_;
 };

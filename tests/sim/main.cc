@@ -1,13 +1,13 @@
-// Runs seeds of the simulation. tools/simulate.sh describes the arguments.
+// Runs seeds of the simulation.
 #include <glog/logging.h>
 #include <unistd.h>
 
+#include <CLI/CLI.hpp>
 #include <csignal>
 #include <iostream>
 #include <span>
 #include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "tests/sim/simulation.h"
 
@@ -47,11 +47,13 @@ constexpr std::array kExpected{"CONFLICT",
                                "filtered delivery",
                                "message held back by its key",
                                "ordered delivery",
+                               "delivery behind a held message",
                                "recall",
                                "redrive",
                                "redriven delivery",
                                "ordered delivery after a redrive",
                                "discard",
+                               "dismissed conflict",
                                "letter of a deleted topic",
                                "crash on a batch",
                                "dead letter of a crash",
@@ -61,6 +63,12 @@ constexpr std::array kExpected{"CONFLICT",
                                "resend",
                                "forgotten filter",
                                "look by hand",
+                               "selector",
+                               "selector that leaves the rest",
+                               "delivery before its expiry",
+                               "expiry",
+                               "expiry without a consumer",
+                               "redriven after its expiry",
                                "wait for another filter",
                                "group with skipped messages",
                                "group that keeps what no filter wants",
@@ -82,7 +90,12 @@ constexpr std::array kExpected{"CONFLICT",
                                "repeated decision",
                                "repeated request",
                                "rollback ahead of its prepare",
+                               "prepare from an outbox",
                                "stalled client",
+                               "trace after an ack",
+                               "DEAD_LETTER",
+                               "RETRYING",
+                               "SKIPPED",
                                "trim",
                                "write to a full disk",
                                "unconfirmed rollback",
@@ -112,9 +125,11 @@ constexpr std::array kExpectedOfClusters{"broken link",
                                          "check",
                                          "command turned away",
                                          "committed ack",
+                                         "disk filled",
                                          "failover",
                                          "failover behind the old leader's back",
                                          "forward",
+                                         "index without room",
                                          "lease that ended early",
                                          "lease that ran out",
                                          "node cut off from etcd",
@@ -141,6 +156,37 @@ constexpr std::array kExpectedOfClusters{"broken link",
                                          "wiped disk",
                                          "work that was only refused"};
 
+// Of a single broker and of a cluster alike.
+constexpr std::array kExpectedOfQueues{"broadcast delivery",
+                                       "consumer moved by a seek",
+                                       "copy sent back",
+                                       "dead letter of a queue",
+                                       "delivery by queue",
+                                       "delivery of a retry",
+                                       "expiry in a queue",
+                                       "filter of a member that does not pull",
+                                       "lock that another holds",
+                                       "lock that changed hands",
+                                       "message sent back",
+                                       "new number of queues",
+                                       "pause of a group that reads by queue",
+                                       "queue given up",
+                                       "queue that waits for another filter",
+                                       "redriven to a retry topic",
+                                       "repeated send-back",
+                                       "topic that goes on from a deleted one"};
+
+constexpr std::array kExpectedOfOwners{"attach that was in use",
+                                       "dead letter of a temporary group",
+                                       "delayed message for a temporary topic",
+                                       "delivery that did not count",
+                                       "lease that ended with its stream",
+                                       "owner that came back",
+                                       "owner that came back too late",
+                                       "send to an ended topic",
+                                       "shared temporary group",
+                                       "stranger kept out"};
+
 // Made ahead, so that it can be written when the broker's code brings the process down.
 std::string replay_hint;
 
@@ -150,25 +196,22 @@ void NameTheSeed(int signal) {
   std::raise(signal);
 }
 
-std::optional<Arguments> Parse(const std::vector<std::string>& words) {
-  Arguments arguments;
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    const auto take = [&](std::uint64_t& number) {
-      return ++word != words.end() && absl::SimpleAtoi(*word, &number);
-    };
-    if (*word == "--require-coverage") {
-      arguments.require_coverage = true;
-    } else if (*word == "--cluster") {
-      arguments.cluster = true;
-    } else if (*word == "--replay") {
-      arguments = {.seeds = 1, .cluster = arguments.cluster, .trace = true};
-      if (!take(arguments.first)) return std::nullopt;
-    } else if (*word == "--first" ? !take(arguments.first)
-                                  : *word != "--seeds" || !take(arguments.seeds)) {
-      return std::nullopt;
-    }
-  }
-  return arguments;
+void AddFlags(CLI::App& app, Arguments& arguments) {
+  app.add_flag("--cluster", arguments.cluster, "Three nodes with their etcd, not a single broker");
+  app.add_option("--first", arguments.first, "The first seed")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  app.add_option("--seeds", arguments.seeds, "How many to run")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  app.add_flag("--require-coverage", arguments.require_coverage,
+               "Fail if no seed reaches one of the expected events");
+  const auto replay = [&arguments](std::uint64_t seed) {
+    arguments = {.first = seed, .seeds = 1, .cluster = arguments.cluster, .trace = true};
+  };
+  app.add_option_function<std::uint64_t>("--replay", replay,
+                                         "Run this seed alone, and print all that happens")
+      ->check(CLI::NonNegativeNumber);
 }
 
 int RunSeeds(const Arguments& arguments) {
@@ -191,7 +234,11 @@ int RunSeeds(const Arguments& arguments) {
   std::cout << absl::StrFormat("%d seeds from %d, %d failed, digest %08x\n", arguments.seeds,
                                arguments.first, failures, digest);
   using Names = std::span<const char* const>;
-  for (const char* what : arguments.cluster ? Names(kExpectedOfClusters) : Names(kExpected)) {
+  const Names own = arguments.cluster ? Names(kExpectedOfClusters) : Names(kExpected);
+  std::vector<const char*> expected(own.begin(), own.end());
+  expected.insert(expected.end(), kExpectedOfQueues.begin(), kExpectedOfQueues.end());
+  expected.insert(expected.end(), kExpectedOfOwners.begin(), kExpectedOfOwners.end());
+  for (const char* what : expected) {
     if (!arguments.require_coverage || tally.contains(what)) continue;
     ++failures;
     std::cerr << "No seed reached: " << what << '\n';
@@ -203,15 +250,17 @@ int RunSeeds(const Arguments& arguments) {
 }  // namespace escrow::sim
 
 int main(int argc, char** argv) {
-  const auto arguments = escrow::sim::Parse({argv + 1, argv + argc});
-  if (!arguments) {
-    std::cerr << "Usage: escrow-sim [--cluster] [--first N] [--seeds N] [--require-coverage]\n"
-                 "       escrow-sim [--cluster] --replay N\n";
-    return 2;
+  CLI::App app("Runs the broker through simulated faults, one seed after another.", "escrow-sim");
+  escrow::sim::Arguments arguments;
+  escrow::sim::AddFlags(app, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
   }
   FLAGS_logtostderr = true;
-  FLAGS_minloglevel = arguments->trace ? google::GLOG_INFO : google::GLOG_FATAL;
+  FLAGS_minloglevel = arguments.trace ? google::GLOG_INFO : google::GLOG_FATAL;
   google::InitGoogleLogging(argv[0]);
   for (const int signal : {SIGABRT, SIGSEGV}) std::signal(signal, escrow::sim::NameTheSeed);
-  return escrow::sim::RunSeeds(*arguments);
+  return escrow::sim::RunSeeds(arguments);
 }

@@ -5,6 +5,8 @@ namespace {
 
 // The others belong to their stream, or would undo a later setting.
 bool MayComeAsUnaryCall(const v1::Command& command) {
+  if (command.has_attach() || command.has_detach() || command.pull().return_on_disconnect())
+    return false;
   return !command.has_register_producer() && !command.has_answer() && !command.has_set_pause();
 }
 

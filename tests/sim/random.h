@@ -6,7 +6,7 @@
 #include <iterator>
 #include <random>
 
-#include "broker/core/moment.h"
+#include "broker/core/base/time.h"
 
 namespace escrow::sim {
 

@@ -27,7 +27,7 @@ runtime::Options DrawBrokerOptions(Random& random) {
   if (random.Percent(10)) config.max_unacked_per_subscription = 4;
   if (random.Percent(10)) config.max_waiting_bytes_per_subscription = 1;
   if (random.Percent(30)) config.filter_memory = 3s;
-  if (random.Percent(30)) config.max_sifts = 1;
+  if (random.Percent(30)) config.max_filter_jobs = 1;
   return options;
 }
 
@@ -46,7 +46,7 @@ void DrawCluster(Random& random, int nodes, Scenario& scenario) {
   scenario.between_sends *= 2;
   scenario.failing_starts = 10;
   scenario.fastest_clock = random.OneOf({100, 160});
-  scenario.failing_errands = random.OneOf({0, 5, 25});
+  scenario.failing_etcd_requests = random.OneOf({0, 5, 25});
 }
 
 }  // namespace
@@ -82,6 +82,11 @@ Scenario Scenario::Draw(Random& random, int nodes) {
   scenario.transformers = random.OneOf({0, 1, 2});
   scenario.managers = random.OneOf({0, 1, 2});
   scenario.shares_a_group = random.Percent(nodes > 1 ? 15 : 30);
+  scenario.queue_consumers = random.OneOf({0, 0, 0, 1, 2, 3});
+  scenario.locks_queues = random.Percent(50);
+  scenario.changes_queues = random.Percent(50);
+  scenario.expiries = random.OneOf({0, 0, 40});
+  scenario.visitors = random.OneOf({0, 0, 0, 3});
   if (nodes > 1) DrawCluster(random, nodes, scenario);
   return scenario;
 }

@@ -12,7 +12,10 @@
 #include "tests/sim/clients/manager.h"
 #include "tests/sim/clients/operator.h"
 #include "tests/sim/clients/producer.h"
+#include "tests/sim/clients/queue_consumer.h"
+#include "tests/sim/clients/queue_operator.h"
 #include "tests/sim/clients/transformer.h"
+#include "tests/sim/clients/visitor.h"
 #include "tests/sim/cluster/cluster.h"
 
 namespace escrow::sim {
@@ -49,7 +52,7 @@ class Simulation {
                                         : Hosts{&single_.emplace(world_, model_, 0)};
   }
 
-  void Storm() {
+  void AddClients() {
     std::vector<Producer::Role> roles{
         {kProducerGroups[0], "east"}, {kProducerGroups[0], "west"}, {kProducerGroups[1], "east"}};
     if (world_.scenario.shares_a_group) {
@@ -71,14 +74,31 @@ class Simulation {
       clients_.push_back(
           std::make_unique<Consumer>(world_, network_, kConsumerGroups.front(), kScratchTopic));
     }
+    if (world_.scenario.expiries > 0) {
+      clients_.push_back(
+          std::make_unique<Consumer>(world_, network_, kAbsentGroup, kFleetingTopic));
+    }
     for (int i = 0; i < world_.scenario.transformers; ++i) {
       clients_.push_back(std::make_unique<Transformer>(world_, network_, databases_));
     }
     for (int i = 0; i < world_.scenario.managers; ++i) {
       clients_.push_back(std::make_unique<Manager>(world_, network_, databases_, i));
     }
+    for (int i = 0; i < world_.scenario.queue_consumers; ++i) {
+      clients_.push_back(std::make_unique<QueueConsumer>(world_, network_));
+    }
+    for (int i = 0; i < world_.scenario.visitors; ++i) {
+      clients_.push_back(std::make_unique<Visitor>(world_, network_, i));
+    }
+  }
+
+  void Storm() {
+    AddClients();
     for (const auto& client : clients_) client->Die(random().Percent(10) ? 4s : 1ms);
-    operator_.interfere_with_groups = [this] { group_operator_.Interfere(); };
+    operator_.interfere_with_groups = [this] {
+      group_operator_.Interfere();
+      if (reads_by_queue()) queue_operator_.Interfere();
+    };
     operator_.Revive();
     if (cluster_ || world_.scenario.poison) group_operator_.LiftLimitsOnAttempts();
     while (!world_.has_failed() && world_.now() < world_.scenario.storm) {
@@ -86,7 +106,7 @@ class Simulation {
       if (cluster_ && random().Percent(50)) {
         cluster_->Harm();
       } else {
-        random().Percent(50) ? HarmTheBroker(SomeHost()) : HarmTheSurroundings();
+        random().Percent(50) ? HarmTheBroker(SomeHost()) : HarmTheEnvironment();
       }
     }
   }
@@ -96,7 +116,7 @@ class Simulation {
       case 0:
         return host.ShutDown();
       case 1:
-        if (!cluster_ && random().Percent(50)) return FillTheIndexDisk(host);
+        if (random().Percent(50)) return FillTheIndexDisk(host);
         host.index().writes_fail = true;
         return;
       case 2:
@@ -108,7 +128,7 @@ class Simulation {
     }
   }
 
-  void HarmTheSurroundings() {
+  void HarmTheEnvironment() {
     switch (random().Between(0, 7)) {
       case 0:
         return network_.BreakAConnection();
@@ -117,7 +137,7 @@ class Simulation {
       case 2:
         return CutOffADatabase();
       case 3:
-        return cluster_ ? void() : FillTheDisk(*single_);
+        return FillTheDisk(SomeHost());
       case 4:
         return JumpTheClock();
       default:
@@ -200,6 +220,7 @@ class Simulation {
     Await([&] {
       const bool open = std::ranges::any_of(
           databases_.rows, [](const auto& row) { return row.second == v1::OUTCOME_UNSPECIFIED; });
+      if (!databases_.outbox.empty()) return "an outbox is not drained";
       return open || Status().undecided() > 0 ? "transactions stay undecided" : "";
     });
     model_.ledger().CloseAgainst(databases_);
@@ -208,7 +229,10 @@ class Simulation {
       return reply.xa().xids().empty() ? "" : "branches stay unfinished";
     });
     model_.branches().Close();
-    if (world_.scenario.delays > 0) Leap(world_.clock_travel());
+    if (world_.scenario.visitors > 0) Await([&] { return FindTraceOfVisitors(); });
+    if (world_.scenario.delays > 0 || world_.scenario.expiries > 0 || reads_by_queue())
+      Leap(world_.clock_travel());
+    if (reads_by_queue()) queue_operator_.SetPaused(false);
     AwaitDeliveries(Groups::Debts::kAll);
     v1::ListGroupsResponse groups;
     Await([&] {
@@ -219,6 +243,20 @@ class Simulation {
     });
     model_.groups().RequireLossesCounted(groups);
     model_.groups().RequireRoundsEndedWell();
+    const std::string debt = model_.queues().FindDebt();
+    world_.Require(debt.empty(), "promise 6: ", debt);
+  }
+
+  std::string FindTraceOfVisitors() {
+    const v1::Reply reply = operator_.Ask("list_topics { page_size: 1000 }");
+    for (const v1::TopicInfo& topic : reply.list_topics().topics()) {
+      if (absl::StrContains(topic.name(), "%TMP%") || absl::StrContains(topic.name(), kLobbyGroup))
+        return "the topic " + topic.name() + " stays";
+    }
+    const v1::Reply groups = operator_.Ask("list_groups {}");
+    return std::ranges::count(groups.list_groups().groups(), kLobbyGroup, &v1::GroupInfo::group) > 0
+               ? "a temporary group stays"
+               : "";
   }
 
   void ShrinkTheLog() {
@@ -315,7 +353,8 @@ class Simulation {
   void AwaitDeliveries(Groups::Debts debts) {
     Await([&] {
       group_operator_.Redrive();
-      const std::string debt = model_.groups().FindDebt(debts);
+      std::string debt = model_.groups().FindDebt(debts);
+      if (debt.empty() && debts == Groups::Debts::kAll) debt = model_.queues().FindDebt();
       return debt.empty() ? "" : "promises 2, 4 and 6: " + debt;
     });
   }
@@ -333,6 +372,7 @@ class Simulation {
 
   v1::GetStatusResponse Status() { return operator_.Ask("get_status {}").get_status(); }
   Host& SomeHost() { return cluster_ ? cluster_->SomeNode() : *single_; }
+  bool reads_by_queue() const { return world_.scenario.queue_consumers > 0; }
   Random& random() { return world_.random; }
 
   World world_;
@@ -345,6 +385,7 @@ class Simulation {
   Network network_{world_, hosts_};
   Operator operator_{world_, network_, databases_};
   GroupOperator group_operator_{world_, operator_};
+  QueueOperator queue_operator_{world_, operator_};
   std::vector<std::unique_ptr<Client>> clients_;
 };
 

@@ -5,7 +5,6 @@
 namespace escrow::sim {
 namespace {
 
-constexpr Millis kWallClockAtStart(1'800'000'000'000);
 constexpr std::uint64_t kMaxEventsPerRun = 2'000'000;
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <string_view>
@@ -13,6 +14,8 @@
 #include "tests/sim/scenario.h"
 
 namespace escrow::sim {
+
+inline constexpr Millis kWallClockAtStart(1'800'000'000'000);
 
 // How often each noteworthy thing happened. The names are static strings.
 using Tally = std::map<std::string_view, std::uint64_t>;
@@ -70,8 +73,14 @@ class World {
   bool stormy = true;
   // After the storm, consumers with filters take only `kWantedTag` until this is set.
   bool takes_every_tag = false;
+  // How often retention has given up a part of the log.
+  std::uint64_t trims = 0;
   // From then on, retention may have given up what was not owed at any age.
   bool disk_was_tight = false;
+  // Another program has left a broker less than its reserve.
+  bool reserve_was_taken = false;
+  // When a broker last had too little disk for decisions and acks.
+  std::optional<Millis> out_of_reserve_at;
   // The scenario's until an operator raises it. A broker reads it when it starts.
   std::uint64_t retention_size = scenario.broker.retention.size;
 

@@ -1,10 +1,13 @@
-#include "storage/commit_log.h"
+#include "storage/log/commit_log.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
+#include "absl/cleanup/cleanup.h"
 #include "storage/coding.h"
 #include "test-kit/src/simulated_disk.h"
+#include "tests/support/temp_dir.h"
 
 namespace escrow::storage {
 namespace {
@@ -201,11 +204,48 @@ TEST_F(CommitLogTest, ARecycledFileRevealsNothingOfItsPast) {
 TEST_F(CommitLogTest, APinnedItemOutlivesItsSegment) {
   const Extent body = Append("a").body;
   for (int i = 0; i < 4; ++i) Append("b");
-  const PinnedItems pinned = log->Pin({&body, 1});
+  PinnedItems pinned = log->Pin({&body, 1});
   ASSERT_EQ(log->DropBefore(log->tail().end), absl::OkStatus());
   for (int i = 0; i < 8; ++i) Append("c");
   EXPECT_EQ(*Read(pinned), std::string(2000, 'a'));
   EXPECT_TRUE(absl::IsNotFound(Read(log->Pin({&body, 1})).status()));
+  const std::uint64_t used = disk->used_bytes();
+  pinned = {};
+  EXPECT_LT(disk->used_bytes(), used);
+  EXPECT_THAT(*disk->List("log"), Not(Contains(EndsWith(".spare"))));
+}
+
+TEST(SparseReadTest, OneItemInEachOfHundredsOfSegmentsTakesFewDescriptors) {
+  constexpr std::size_t kSegments = 400;
+  const testing::TempDir directory;
+  const auto log =
+      CommitLog::Open(PosixFileSystem(), {.directory = directory.path()}, {}, 0).value();
+  std::vector<Extent> extents;
+  for (std::size_t i = 0; i < kSegments; ++i) {
+    Batch batch;
+    batch.Reset(log->tail().end, 0, log->tail().next_index);
+    extents.push_back(batch.Add(ItemKind::kBody, std::to_string(i)));
+    ASSERT_EQ(log->Append(batch, 0, /*in_new_segment=*/true), absl::OkStatus());
+  }
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const absl::Cleanup restore = [&] { setrlimit(RLIMIT_NOFILE, &usual); };
+  // The log keeps 16 idle files open, and the one that is being read.
+  const auto in_use = static_cast<rlim_t>(PosixFileSystem().List("/proc/self/fd")->size());
+  const rlimit tight{in_use + 17, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &tight), 0);
+
+  const PinnedItems pinned = log->Pin(extents);
+  const auto count_readable = [&] {
+    std::size_t count = 0;
+    pinned.Read([&](std::size_t rank, const auto& content) {
+      count += content.ok() && *content == std::to_string(rank) ? 1 : 0;
+    });
+    return count;
+  };
+  EXPECT_EQ(count_readable(), kSegments);
+  ASSERT_EQ(log->DropBefore(log->tail().end), absl::OkStatus());
+  EXPECT_EQ(count_readable(), kSegments);
 }
 
 }  // namespace

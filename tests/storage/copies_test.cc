@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
-#include "storage/commit_log.h"
-#include "storage/log_walk.h"
+#include "storage/log/commit_log.h"
+#include "storage/offline/log_walk.h"
 #include "test-kit/src/simulated_disk.h"
 
 namespace escrow::storage {
@@ -85,13 +85,13 @@ class Machine {
     disk.FlipBit(segment.path, segment.FileOffset(position));
   }
 
-  LogSurvey Walk() {
-    LogSurvey survey;
+  WalkResult Walk() {
+    WalkResult walk;
     const auto pass = [](const Boundary& /*batch*/, const Item& /*item*/) {
       return absl::OkStatus();
     };
-    EXPECT_EQ(WalkLog(disk, {.directory = "log"}, survey, pass), absl::OkStatus());
-    return survey;
+    EXPECT_EQ(WalkLog(disk, {.directory = "log"}, walk, pass), absl::OkStatus());
+    return walk;
   }
 
   LogPosition end() const { return log->tail().end; }
@@ -201,9 +201,9 @@ TEST_F(CopiesTest, ADamagedBodyIsCopiedAndStillCostsOnlyItself) {
   follower.disk.CutPower(0);
   ASSERT_EQ(follower.Open(), absl::OkStatus());
   EXPECT_EQ(follower.end(), leader.end());
-  const LogSurvey survey = follower.Walk();
-  ASSERT_THAT(survey.damage, SizeIs(1));
-  EXPECT_EQ(survey.damage[0].kind, Damage::Kind::kBody);
+  const WalkResult walk = follower.Walk();
+  ASSERT_THAT(walk.damage, SizeIs(1));
+  EXPECT_EQ(walk.damage[0].kind, Damage::Kind::kBody);
 }
 
 TEST_F(CopiesTest, CopyingGoesOnAfterAPowerCutAtAnyStep) {
@@ -278,17 +278,17 @@ TEST_F(CopiesTest, APowerCutAtAnyStepOfStartingOverLeavesNoMixOfTwoLogs) {
 TEST_F(CopiesTest, TheOfflineWalkAcceptsFramesOfSeveralBatches) {
   ASSERT_EQ(follower.CopyFrom(leader), absl::OkStatus());
   ASSERT_EQ(follower.Header(10).frame_start, follower.Header(9).position);
-  const LogSurvey survey = follower.Walk();
-  EXPECT_THAT(survey.damage, IsEmpty());
-  EXPECT_EQ(survey.end.position, leader.end());
+  const WalkResult walk = follower.Walk();
+  EXPECT_THAT(walk.damage, IsEmpty());
+  EXPECT_EQ(walk.end.position, leader.end());
 }
 
 TEST_F(CopiesTest, ALaterBatchOfTheSameFrameDoesNotMakeATearCorruption) {
   ASSERT_EQ(follower.CopyFrom(leader), absl::OkStatus());
   follower.FlipBit(leader.Header(9).position);
-  const LogSurvey survey = follower.Walk();
-  ASSERT_THAT(survey.damage, SizeIs(1));
-  EXPECT_EQ(survey.damage[0].kind, Damage::Kind::kTornTail);
+  const WalkResult walk = follower.Walk();
+  ASSERT_THAT(walk.damage, SizeIs(1));
+  EXPECT_EQ(walk.damage[0].kind, Damage::Kind::kTornTail);
   ASSERT_EQ(follower.Open(), absl::OkStatus());
   EXPECT_EQ(follower.end(), leader.Header(8).end());
 }

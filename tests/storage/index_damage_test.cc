@@ -1,7 +1,7 @@
 // Whatever happens to LevelDB's files, a real broker comes back to the same state.
 #include <thread>
 
-#include "tests/tools/data_fixture.h"
+#include "tests/tools/escrowctl/data_fixture.h"
 
 namespace escrow::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "storage/index.h"
+#include "storage/index/index.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

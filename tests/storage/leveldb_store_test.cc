@@ -1,7 +1,7 @@
 #include <filesystem>
 
 #include "gtest/gtest.h"
-#include "storage/key_value_store.h"
+#include "storage/index/key_value_store.h"
 #include "tests/support/temp_dir.h"
 #include "tests/support/wait.h"
 

@@ -1,12 +1,12 @@
-#include "storage/padding.h"
+#include "storage/log/padding.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <set>
 
-#include "storage/commit_log.h"
-#include "storage/log_walk.h"
+#include "storage/log/commit_log.h"
+#include "storage/offline/log_walk.h"
 #include "test-kit/src/simulated_disk.h"
 
 namespace escrow::storage {
@@ -46,12 +46,12 @@ class PaddingTest : public ::testing::Test {
     return FileSize() - Active().FileOffset(log->tail().end) - kBatchHeaderSize;
   }
 
-  std::vector<Damage::Kind> Walk(LogSurvey& survey) const {
+  std::vector<Damage::Kind> Walk(WalkResult& walk) const {
     const auto accept = [](const Boundary&, const Item&) { return absl::OkStatus(); };
-    EXPECT_EQ(WalkLog(*disk, {.directory = "log"}, survey, accept), absl::OkStatus());
+    EXPECT_EQ(WalkLog(*disk, {.directory = "log"}, walk, accept), absl::OkStatus());
     std::vector<Damage::Kind> kinds;
-    kinds.reserve(survey.damage.size());
-    for (const Damage& damage : survey.damage) kinds.push_back(damage.kind);
+    kinds.reserve(walk.damage.size());
+    for (const Damage& damage : walk.damage) kinds.push_back(damage.kind);
     return kinds;
   }
 
@@ -119,8 +119,8 @@ TEST_F(PaddingTest, APowerCutAtAnyStepKeepsWhatWasAcknowledged) {
     ASSERT_EQ(Reopen(), absl::OkStatus());
     EXPECT_THAT(log->tail().next_index, ::testing::AnyOf(acknowledged, acknowledged + 1));
     ASSERT_TRUE(Write(kSmall));
-    LogSurvey survey;
-    EXPECT_THAT(Walk(survey), ::testing::IsEmpty());
+    WalkResult walk;
+    EXPECT_THAT(Walk(walk), ::testing::IsEmpty());
   }
 }
 
@@ -156,11 +156,11 @@ TEST_F(PaddingTest, TheEndMarkBeforeItStillGivesTheSaltOfALostHeader) {
   ASSERT_EQ(file->Write(0, std::string(kSegmentHeaderSize + kBatchHeaderSize, '\0')),
             absl::OkStatus());
 
-  LogSurvey survey;
-  EXPECT_THAT(Walk(survey),
+  WalkResult walk;
+  EXPECT_THAT(Walk(walk),
               ::testing::ElementsAre(Damage::Kind::kSegmentHeader, Damage::Kind::kBatchHeader));
-  EXPECT_EQ(survey.segments.back().salt, Active().salt);
-  EXPECT_EQ(survey.end.position, log->tail().end);
+  EXPECT_EQ(walk.segments.back().salt, Active().salt);
+  EXPECT_EQ(walk.end.position, log->tail().end);
 }
 
 }  // namespace

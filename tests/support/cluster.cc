@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <iostream>
 #include <stdexcept>
 
 #include "absl/strings/match.h"
@@ -31,69 +30,37 @@ std::vector<std::string> Overridden(std::vector<std::string> flags,
 
 NodeProcess::NodeProcess(std::string name, Placement placement,
                          const std::vector<std::string>& common_flags, ConnectionOptions connection)
-    : name_(std::move(name)), placement_(std::move(placement)), connection_(std::move(connection)) {
+    : BrokerProcess(Unstarted(), "Node " + name, placement.launcher),
+      name_(std::move(name)),
+      placement_(std::move(placement)),
+      connection_(std::move(connection)) {
   if (placement_.address.empty()) placement_.address = port_.address();
-  flags_ = {"--node=" + name_, "--listen=" + address(), "--data-dir=" + data_dir().string()};
+  flags_ = {"--node=" + name_, "--listen=" + address()};
   flags_ = Overridden(Overridden(flags_, common_flags), placement_.flags);
 }
 
-NodeProcess::~NodeProcess() {
-  if (process_) {
-    EXPECT_TRUE(running()) << "Node " << name_ << " ended by itself.";
-    EXPECT_EQ(Stop(), 0) << "Node " << name_ << " did not shut down cleanly.";
-  }
-  if (::testing::Test::HasFailure() || std::uncaught_exceptions() > 0) {
-    std::cerr << "The log of node " << name_ << ":\n" << log();
-  }
-}
-
 void NodeProcess::Start(const std::vector<std::string>& flags) {
-  if (process_) throw std::logic_error("The node is started already.");
-  std::vector<std::string> command = placement_.launcher;
-  command.push_back(BinaryPath("escrow-broker"));
-  std::ranges::copy(Overridden(flags_, flags), std::back_inserter(command));
-  if (process_.emplace(std::move(command)).WaitForOutput("ready on ")) return;
-  earlier_log_ += process_->err();
-  process_.reset();
-  throw std::runtime_error("Node " + name_ + " did not start:\n" + log());
-}
-
-void NodeProcess::Kill() {
-  process_.value().Signal(SIGKILL);
-  EXPECT_EQ(Wait(), 128 + SIGKILL) << "Node " << name_ << " had ended by itself.";
-}
-
-int NodeProcess::Stop() {
-  process_.value().Signal(SIGTERM);
-  Resume();
-  return Wait();
-}
-
-int NodeProcess::Wait() {
-  const int exit_code = process_.value().Wait();
-  earlier_log_ += process_->err();
-  process_.reset();
-  paused_ = false;
-  return exit_code;
+  BrokerProcess::Start(Overridden(flags_, flags));
 }
 
 void NodeProcess::Pause() {
-  process_.value().Signal(SIGSTOP);
-  paused_ = true;
+  if (!started()) throw std::logic_error("The node is not started.");
+  Signal(SIGSTOP);
+  paused_pid_ = pid();
 }
 
 void NodeProcess::Resume() {
-  process_.value().Signal(SIGCONT);
-  paused_ = false;
+  Signal(SIGCONT);
+  paused_pid_ = -1;
 }
 
 void NodeProcess::Wipe() const {
-  if (process_) throw std::logic_error("The node is not down.");
+  if (started()) throw std::logic_error("The node is not down.");
   std::filesystem::remove_all(data_dir());
 }
 
 std::optional<v1::GetClusterResponse> NodeProcess::Status() const {
-  if (!running() || paused_) return std::nullopt;
+  if (!running() || paused()) return std::nullopt;
   const sdk::Credentials credentials = sdk::Credentials::Load(connection_).value();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);

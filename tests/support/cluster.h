@@ -9,6 +9,7 @@
 
 #include "escrow/connection_options.h"
 #include "escrow/v1/cluster.pb.h"
+#include "tests/support/broker_process.h"
 #include "tests/support/etcd_process.h"
 
 namespace escrow::testing {
@@ -35,24 +36,14 @@ struct ClusterOptions {
   ConnectionOptions connection;
 };
 
-// A crash or a sanitizer report fails the test, and a failed test prints the node's log.
-class NodeProcess {
+// A broker that has a name and an address before it is started.
+class NodeProcess : public BrokerProcess {
  public:
   NodeProcess(std::string name, Placement placement, const std::vector<std::string>& common_flags,
               ConnectionOptions connection);
-  NodeProcess(const NodeProcess&) = delete;
-  NodeProcess& operator=(const NodeProcess&) = delete;
-  // Stops it, and expects the exit code 0.
-  ~NodeProcess();
 
   // Returns once its port serves, or throws. `flags` are added or replaced for this run.
   void Start(const std::vector<std::string>& flags = {});
-  // By SIGKILL.
-  void Kill();
-  // By SIGTERM. Gives its exit code.
-  int Stop();
-  // For a node that is expected to end by itself. Gives its exit code.
-  int Wait();
   void Pause();
   void Resume();
   // Deletes the data directory of a node that is down.
@@ -65,23 +56,15 @@ class NodeProcess {
 
   const std::string& name() const { return name_; }
   const std::string& address() const { return placement_.address; }
-  bool running() const { return process_ && process_->running(); }
-  bool paused() const { return paused_; }
-  pid_t pid() const { return process_ ? process_->pid() : -1; }
-  std::filesystem::path data_dir() const { return dir_.path() / "data"; }
-  // The standard error of all its runs.
-  std::string log() const { return earlier_log_ + (process_ ? process_->err() : ""); }
+  bool paused() const { return started() && paused_pid_ == pid(); }
 
  private:
   const std::string name_;
   Placement placement_;
   const ConnectionOptions connection_;
   std::vector<std::string> flags_;
-  TempDir dir_;
   ReservedPort port_;
-  std::string earlier_log_;
-  std::optional<Process> process_;
-  bool paused_ = false;
+  pid_t paused_pid_ = -1;
 };
 
 class Cluster {

@@ -1,17 +1,11 @@
 #include "tests/support/database_server.h"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <csignal>
-#include <filesystem>
 #include <list>
-#include <optional>
-#include <stdexcept>
 
 #include "escrow/database_url.h"
-#include "tests/support/loopback.h"
-#include "tests/support/process.h"
+#include "tools/launcher/sandbox.h"
 
 namespace escrow {
 
@@ -25,21 +19,13 @@ void PrintTo(Dialect dialect, std::ostream* out) {
 namespace escrow::testing {
 namespace {
 
-using Command = std::vector<std::string>;
+using launcher::Command;
+using launcher::PostgresProgram;
 
 std::string ServerUrl(Dialect dialect, const std::string& address, const std::string& name) {
   if (dialect == Dialect::kSqlite) return "sqlite:" + name;
   if (dialect == Dialect::kMySql) return "mysql://root@" + address + "/" + name;
   return "postgresql://postgres@" + address + "/" + name + "?sslmode=disable&gssencmode=disable";
-}
-
-// Debian keeps the server's programs off the PATH, in a directory for each version.
-std::string PostgresProgram(const std::string& name) {
-  std::error_code missing;
-  for (const auto& version : std::filesystem::directory_iterator("/usr/lib/postgresql", missing)) {
-    if (exists(version.path() / "bin/postgres")) return version.path() / "bin" / name;
-  }
-  return name;
 }
 
 class DatabaseServer {
@@ -49,21 +35,9 @@ class DatabaseServer {
                           const Command& flags = {})
       : dialect_(dialect) {
     dialect == Dialect::kPostgres ? StartPostgres(primary) : StartMariaDb(flags);
-    const bool settled = WaitUntil([&] { return !process_->running() || Administer().ok(); });
-    if (!settled || !process_->running()) {
-      throw std::runtime_error("the database server did not start:\n" + process_->err());
-    }
-  }
-  DatabaseServer(const DatabaseServer&) = delete;
-  DatabaseServer& operator=(const DatabaseServer&) = delete;
-
-  // PostgreSQL needs the chance to end its children and free its shared memory.
-  ~DatabaseServer() {
-    process_->Signal(dialect_ == Dialect::kPostgres ? SIGQUIT : SIGKILL);
-    process_->Wait();
   }
 
-  const std::string& address() const { return port_.address(); }
+  const std::string& address() const { return address_; }
 
   OpenedDatabase Administer() const {
     return OpenDatabase(
@@ -72,16 +46,16 @@ class DatabaseServer {
 
  private:
   // The guard refuses a server that is set not to sync. This one syncs, and does not wait for it.
-  Command InOwnDirectory(Command command) const {
+  static Command WithoutWaitingForSync(Command command) {
     command.insert(command.begin(), "eatmydata");
-    return ServerCommand(dir_, dialect_ == Dialect::kPostgres ? "QUIT" : "KILL", command);
+    return command;
   }
 
-  void Install(const Command& command) const {
-    const ProcessResult result = RunProcess(InOwnDirectory(command));
-    if (result.exit_code == 0) return;
-    throw std::runtime_error(command[0] + " failed; tools/test.sh installs it:\n" + result.out +
-                             result.err);
+  void Install(const Command& command) const { sandbox_.Run(WithoutWaitingForSync(command)); }
+
+  void Serve(const Command& command, int stop_signal) {
+    sandbox_.Serve(
+        WithoutWaitingForSync(command), [this] { return Administer().ok(); }, stop_signal);
   }
 
   void StartPostgres(const std::string& primary) {
@@ -93,15 +67,16 @@ class DatabaseServer {
                "--host=127.0.0.1", "--port=" + PortNumberOf(primary), "--checkpoint=fast",
                "--no-sync", "--no-manifest", "--write-recovery-conf"});
     }
-    // The WAL writer's long delay shows which commits do not flush by themselves.
-    process_.emplace(InOwnDirectory(
-        {PostgresProgram("postgres"), "-D", "data", "-h", "127.0.0.1", "-p",
-         PortNumberOf(address()), "--unix_socket_directories=", "--wal_writer_delay=10s",
-         "--shared_buffers=16MB", "--deadlock_timeout=50ms", "--max_prepared_transactions=16"}));
+    // The WAL writer's long delay shows which commits do not flush by themselves. SIGQUIT lets the
+    // server end its children and free its shared memory.
+    Serve({PostgresProgram("postgres"), "-D", "data", "-h", "127.0.0.1", "-p",
+           PortNumberOf(address()), "--unix_socket_directories=", "--wal_writer_delay=10s",
+           "--shared_buffers=16MB", "--deadlock_timeout=50ms", "--max_prepared_transactions=16"},
+          SIGQUIT);
   }
 
   void StartMariaDb(Command flags) {
-    const std::string dir = dir_.path();
+    const std::string dir = sandbox_.path();
     const Command common = {"--no-defaults",
                             "--datadir=" + dir + "/data",
                             "--tmpdir=" + dir,
@@ -120,13 +95,12 @@ class DatabaseServer {
     flags.insert(flags.end(),
                  {"--bind-address=127.0.0.1", "--port=" + PortNumberOf(address()),
                   "--skip-name-resolve", "--socket=socket", "--character-set-server=utf8mb4"});
-    process_.emplace(InOwnDirectory(with("/usr/sbin/mariadbd", flags)));
+    Serve(with("/usr/sbin/mariadbd", flags), SIGKILL);
   }
 
   const Dialect dialect_;
-  const TempDir dir_;
-  const ReservedPort port_;
-  std::optional<Process> process_;
+  launcher::Sandbox sandbox_;
+  const std::string address_ = sandbox_.ReserveAddress();
 };
 
 const DatabaseServer& SharedServer(Dialect dialect) {
@@ -139,23 +113,6 @@ const DatabaseServer& SharedServer(Dialect dialect) {
 }
 
 }  // namespace
-
-std::string PortNumberOf(const std::string& address) {
-  return address.substr(address.rfind(':') + 1);
-}
-
-// A server that changed its user by itself would clear the signal that ends it with the test.
-Command ServerCommand(const TempDir& dir, const std::string& signal, const Command& command) {
-  constexpr uid_t kNobody = 65534;
-  Command full = {"env", "--chdir", dir.path(), "setpriv", "--pdeathsig", signal};
-  if (::geteuid() == 0) {
-    OrThrow(::chown(dir.path().c_str(), kNobody, kNobody), "chown");
-    const std::string nobody = std::to_string(kNobody);
-    full.insert(full.end(), {"--reuid", nobody, "--regid", nobody, "--clear-groups"});
-  }
-  full.insert(full.end(), command.begin(), command.end());
-  return full;
-}
 
 TestDatabase::TestDatabase(Dialect dialect) : dialect_(dialect) {
   static std::atomic<int> count = 0;
@@ -184,6 +141,8 @@ std::vector<std::string> TestDatabase::Query(const std::string& sql,
   for (const SqlResult::Row& row : result.rows) values.push_back(row.at(0).value_or("NULL"));
   return values;
 }
+
+std::string PortableUrl(const std::string& url) { return url.substr(0, url.find("&gssencmode=")); }
 
 std::string StartPostgresStandby() {
   const std::string& primary = SharedServer(Dialect::kPostgres).address();

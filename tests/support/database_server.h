@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "escrow/database.h"
+#include "tests/support/loopback.h"
 #include "tests/support/temp_dir.h"
 
 namespace escrow {
@@ -47,18 +48,13 @@ class TestDatabase {
   std::string name_;
 };
 
+// The URL without the options that only libpq knows, for other languages' drivers.
+std::string PortableUrl(const std::string& url);
+
 // A hot standby that holds what the PostgreSQL server has now. Gives its address.
 std::string StartPostgresStandby();
 
 // One more MariaDB server, with flags of its own. Gives its address.
 std::string StartMariaDbWith(const std::vector<std::string>& flags);
-
-// The PORT of "127.0.0.1:PORT".
-std::string PortNumberOf(const std::string& address);
-
-// Wraps `command` to run in `dir` and not as root, which database servers refuse. It gets `signal`,
-// such as "KILL", when the test's process ends.
-std::vector<std::string> ServerCommand(const TempDir& dir, const std::string& signal,
-                                       const std::vector<std::string>& command);
 
 }  // namespace escrow::testing

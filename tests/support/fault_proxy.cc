@@ -46,6 +46,16 @@ void FaultProxy::HoldRequests() {
   requests_ = Flow::kHold;
 }
 
+void FaultProxy::PassReplies() {
+  const std::scoped_lock lock(mutex_);
+  replies_ = Flow::kPass;
+}
+
+void FaultProxy::PassRequests() {
+  const std::scoped_lock lock(mutex_);
+  requests_ = Flow::kPass;
+}
+
 void FaultProxy::RefuseConnections() {
   const std::scoped_lock lock(mutex_);
   refusing_ = true;

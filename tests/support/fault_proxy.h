@@ -7,7 +7,6 @@
 #include <string>
 #include <thread>
 
-#include "tests/support/descriptor.h"
 #include "tests/support/loopback.h"
 
 namespace escrow::testing {
@@ -33,6 +32,9 @@ class FaultProxy {
   void DiscardReplies();
   // Keeps the clients' bytes back until `Heal`.
   void HoldRequests();
+  // Each ends the fault in one direction only.
+  void PassReplies();
+  void PassRequests();
   // Closes new connections at once, until `Heal`.
   void RefuseConnections();
   // Closes all open connections. What was held back is lost.

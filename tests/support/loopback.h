@@ -1,30 +1,13 @@
-// TCP sockets on 127.0.0.1. Addresses have the form "127.0.0.1:PORT".
 #pragma once
 
-#include <string>
-
-#include "tests/support/descriptor.h"
+#include "tools/launcher/loopback.h"
 
 namespace escrow::testing {
 
-// Keeps a port from being handed out to others. Connections to it are refused, until either
-// `Listen` is called or a server binds it by its number.
-class ReservedPort {
- public:
-  explicit ReservedPort(const std::string& address = "127.0.0.1:0");
-
-  // Lets connections in, and leaves them unanswered unless they are accepted from `fd`.
-  void Listen() const;
-
-  const std::string& address() const { return address_; }
-  int fd() const { return socket_.get(); }
-
- private:
-  Descriptor socket_;
-  std::string address_;
-};
-
-// The result is not valid if nobody listens there.
-Descriptor ConnectToLoopback(const std::string& address);
+using launcher::ConnectToLoopback;
+using launcher::Descriptor;
+using launcher::OrThrow;
+using launcher::PortNumberOf;
+using launcher::ReservedPort;
 
 }  // namespace escrow::testing

@@ -1,7 +1,5 @@
 #include "tests/support/pgbouncer.h"
 
-#include <stdexcept>
-
 #include "absl/strings/substitute.h"
 #include "escrow/database_url.h"
 
@@ -16,6 +14,7 @@ listen_addr = 127.0.0.1
 listen_port = $2
 unix_socket_dir =
 auth_type = any
+ignore_startup_parameters = extra_float_digits
 pool_mode = transaction
 default_pool_size = $3
 )";
@@ -23,16 +22,12 @@ default_pool_size = $3
 }  // namespace
 
 PgBouncer::PgBouncer(const TestDatabase& database, int server_connections)
-    : url_(database.UrlVia(port_.address())) {
-  WriteFile(dir_.path() / "pgbouncer.ini",
-            absl::Substitute(kPgBouncerIni, database.name(), PortNumberOf(database.address()),
-                             PortNumberOf(address()), server_connections));
-  process_.emplace(ServerCommand(dir_, "KILL", {"/usr/sbin/pgbouncer", "pgbouncer.ini"}));
-  const bool settled = WaitUntil([&] { return !process_->running() || OpenDatabase(url_).ok(); });
-  if (!settled || !process_->running()) {
-    throw std::runtime_error("PgBouncer did not start; tools/test.sh installs it:\n" +
-                             process_->err());
-  }
+    : url_(database.UrlVia(address_)) {
+  sandbox_.Write("pgbouncer.ini",
+                 absl::Substitute(kPgBouncerIni, database.name(), PortNumberOf(database.address()),
+                                  PortNumberOf(address()), server_connections));
+  sandbox_.Serve({"/usr/sbin/pgbouncer", "pgbouncer.ini"},
+                 [this] { return OpenDatabase(url_).ok(); });
 }
 
 }  // namespace escrow::testing

@@ -1,13 +1,10 @@
 // A real PgBouncer, from Debian's pgbouncer.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "tests/support/database_server.h"
-#include "tests/support/loopback.h"
-#include "tests/support/process.h"
-#include "tests/support/temp_dir.h"
+#include "tools/launcher/sandbox.h"
 
 namespace escrow::testing {
 
@@ -20,13 +17,12 @@ class PgBouncer {
 
   // For `OpenDatabase`.
   const std::string& url() const { return url_; }
-  const std::string& address() const { return port_.address(); }
+  const std::string& address() const { return address_; }
 
  private:
-  const TempDir dir_;
-  const ReservedPort port_;
+  launcher::Sandbox sandbox_;
+  const std::string address_ = sandbox_.ReserveAddress();
   const std::string url_;
-  std::optional<Process> process_;
 };
 
 }  // namespace escrow::testing

@@ -1,27 +1,11 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <string_view>
+#include "tools/launcher/temp_dir.h"
 
 namespace escrow::testing {
 
-// A new, empty directory that is removed with all it holds.
-class TempDir {
- public:
-  TempDir();
-  TempDir(const TempDir&) = delete;
-  TempDir& operator=(const TempDir&) = delete;
-  ~TempDir();
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
-
-// Both throw if they cannot, which fails the test.
-std::string ReadFile(const std::filesystem::path& path);
-void WriteFile(const std::filesystem::path& path, std::string_view content);
+using launcher::ReadFile;
+using launcher::TempDir;
+using launcher::WriteFile;
 
 }  // namespace escrow::testing

@@ -1,26 +1,11 @@
+// For ASSERT_TRUE(WaitUntil(...)).
 #pragma once
 
-#include <algorithm>
-#include <chrono>
-#include <thread>
+#include "tools/launcher/wait.h"
 
 namespace escrow::testing {
 
-// Long enough for a sanitizer build on a busy machine. Only a failing test waits this long.
-inline constexpr std::chrono::seconds kPatience{60};
-
-// Polls until `condition` holds, and says whether it did in time: ASSERT_TRUE(WaitUntil(...)).
-template <typename Condition>
-[[nodiscard]] bool WaitUntil(Condition condition, std::chrono::milliseconds timeout = kPatience) {
-  constexpr std::chrono::milliseconds kLongestPause{20};
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
-  std::chrono::milliseconds pause{1};
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() >= deadline) return false;
-    std::this_thread::sleep_for(pause);
-    pause = std::min(2 * pause, kLongestPause);
-  }
-  return true;
-}
+using launcher::kPatience;
+using launcher::WaitUntil;
 
 }  // namespace escrow::testing

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "storage/commit_log.h"
+#include "storage/log/commit_log.h"
 #include "tests/support/temp_dir.h"
 
 namespace escrow::storage {

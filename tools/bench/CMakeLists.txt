@@ -1,17 +1,19 @@
 escrow_library(escrow_bench_lib
-  auditor.cc batch.cc grpc_tuning.cc histogram.cc lag.cc ledger.cc report.cc rocketmq_txn.cc run.cc
-  schedule.cc txn.cc)
+  batch.cc
+  measure/grpc_tuning.cc measure/histogram.cc measure/report.cc measure/run.cc
+  txn/lag.cc txn/ledger.cc txn/remoting_link.cc txn/remoting_txn.cc txn/rocketmq_txn.cc
+  txn/schedule.cc txn/txn.cc txn/verifier.cc)
 target_link_libraries(escrow_bench_lib
   PUBLIC escrow_common escrow_sdk_common
   PRIVATE Escrow::producer Escrow::consumer absl::str_format absl::synchronization
-    escrow_rocketmq_protos Escrow::grpc)
+    escrow_remoting_frames escrow_rocketmq_protos Escrow::grpc)
 
 escrow_library(escrow_bench_scale
-  child.cc cluster.cc failover.cc local_cluster.cc
-  scale/broker_child.cc scale/load.cc scale/memory.cc scale/probe.cc scale/scale.cc scale/stage.cc
-  scale/undecided.cc scale/volume.cc)
+  cluster.cc failover.cc
+  broker/local_broker.cc broker/probe.cc
+  scale/fixture.cc scale/load.cc scale/memory.cc scale/scale.cc scale/undecided.cc scale/volume.cc)
 target_link_libraries(escrow_bench_scale
-  PUBLIC escrow_bench_lib
+  PUBLIC escrow_bench_lib escrow_launcher
   PRIVATE Escrow::producer Escrow::consumer Escrow::databases escrow_services)
 # The work is in the SDKs and the broker, and gRPC's headers take long to optimize.
 target_compile_options(escrow_bench_scale PRIVATE -Og)

@@ -5,7 +5,7 @@
 
 #include "common/status_macros.h"
 #include "escrow/producer.h"
-#include "tools/bench/run.h"
+#include "tools/bench/measure/run.h"
 
 namespace escrow::bench {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "escrow/connection_options.h"
-#include "tools/bench/report.h"
+#include "tools/bench/measure/report.h"
 
 namespace escrow::bench {
 

@@ -1,40 +1,92 @@
 #include "tools/bench/cluster.h"
 
 #include <algorithm>
+#include <array>
+#include <deque>
+#include <random>
 
+#include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "escrow/producer.h"
-#include "tools/bench/local_cluster.h"
-#include "tools/bench/run.h"
+#include "tools/bench/broker/local_broker.h"
+#include "tools/bench/broker/probe.h"
+#include "tools/bench/measure/run.h"
+#include "tools/launcher/etcd.h"
 
 namespace escrow::bench {
 namespace {
 
-absl::StatusOr<double> RateAt(const BrokerChild& broker, TxnOptions load) {
+class ThreeNodes {
+ public:
+  static constexpr std::size_t kNodes = 3;
+
+  struct Leader {
+    bool operator==(const Leader&) const = default;
+
+    std::size_t number = 0;
+    std::uint64_t epoch = 0;
+  };
+
+  explicit ThreeNodes(const ClusterOptions& options)
+      : dir_(options.directory), etcd_({.parent = options.directory}) {
+    const std::string secret_file = dir_.path() / "secret";
+    std::random_device random;
+    launcher::WriteFile(
+        secret_file, absl::StrCat("bench-", random(), "-", random(), "-", random(), "-", random()));
+    for (const launcher::ReservedPort& port : ports_) {
+      std::vector<std::string> flags = options.node_flags;
+      flags.insert(flags.end(),
+                   {"--etcd=" + etcd_.endpoints(), absl::StrCat("--node=n", nodes_.size()),
+                    "--listen=" + port.address(), "--cluster-secret-file=" + secret_file});
+      nodes_.emplace_back(options.directory, flags);
+    }
+  }
+
+  // The numbers go round.
+  LocalBroker& node(std::size_t number) { return nodes_.at(number % kNodes); }
+
+  // Only one that serves with every node in sync.
+  std::optional<Leader> FindLeader() {
+    for (std::size_t i = 0; i < kNodes && node(i).running(); ++i) {
+      if (const auto epoch = Probe(node(i).address()).EpochIfLeading(kNodes))
+        return Leader{i, *epoch};
+    }
+    return std::nullopt;
+  }
+
+  absl::StatusOr<Leader> AwaitLeader() {
+    std::optional<Leader> leader;
+    if (!launcher::WaitUntil([&] { return WasInterrupted() || (leader = FindLeader()); })) {
+      return absl::InternalError("the three nodes did not get in sync" + node(0).LogTail());
+    }
+    if (!leader) return absl::CancelledError("interrupted");
+    return *leader;
+  }
+
+ private:
+  const launcher::TempDir dir_;
+  const launcher::Etcd etcd_;
+  const std::array<launcher::ReservedPort, kNodes> ports_;
+  std::deque<LocalBroker> nodes_;
+};
+
+absl::StatusOr<double> RateAt(const LocalBroker& broker, TxnOptions load) {
   load.brokers = {broker.address()};
   const Report report = RunTxn(load);
   ESCROW_RETURN_IF_ERROR(report.status);
   return *report.Find("per_second");
 }
 
-absl::StatusOr<double> SingleRate(const std::filesystem::path& parent, const TxnOptions& load) {
-  BrokerChild broker;
-  ESCROW_RETURN_IF_ERROR(broker.Start(parent, {}));
-  return RateAt(broker, load);
-}
-
-absl::Status CompareRates(const std::filesystem::path& parent, const ClusterOptions& options,
-                          Report& report) {
-  ESCROW_ASSIGN_OR_RETURN(const double single, SingleRate(parent, options.load));
-  LocalCluster cluster;
-  ESCROW_RETURN_IF_ERROR(cluster.Start(parent, options.node_flags));
+absl::Status CompareRates(const ClusterOptions& options, Report& report) {
+  ESCROW_ASSIGN_OR_RETURN(const double single,
+                          RateAt(LocalBroker(options.directory, {}), options.load));
+  ThreeNodes cluster(options);
   report.figures.push_back({"single_per_second", single});
   for (const bool at_leader : {true, false}) {
-    ESCROW_ASSIGN_OR_RETURN(const std::size_t leader, cluster.AwaitLeader());
-    const std::uint64_t epoch = cluster.epoch();
-    ESCROW_ASSIGN_OR_RETURN(const double rate,
-                            RateAt(cluster.node(at_leader ? leader : leader + 1), options.load));
-    if (cluster.WholeLeader() != leader || cluster.epoch() != epoch) {
+    ESCROW_ASSIGN_OR_RETURN(const auto leader, cluster.AwaitLeader());
+    ESCROW_ASSIGN_OR_RETURN(
+        const double rate, RateAt(cluster.node(leader.number + (at_leader ? 0 : 1)), options.load));
+    if (cluster.FindLeader() != leader) {
       return absl::InternalError(
           "a node fell out of sync under the load, so the rate is not that of "
           "three; try --node-flag=--replica-timeout=10s");
@@ -54,33 +106,31 @@ absl::Status CommitOne(Producer& producer, const TxnOptions& load) {
 }
 
 // From the kill until a transaction that began after it is committed, by a client of the leader.
-absl::StatusOr<double> TimeOneKill(LocalCluster& cluster, const TxnOptions& load) {
-  ESCROW_ASSIGN_OR_RETURN(const std::size_t leader, cluster.AwaitLeader());
+absl::StatusOr<double> TimeOneKill(ThreeNodes& cluster, const TxnOptions& load) {
+  ESCROW_ASSIGN_OR_RETURN(const auto leader, cluster.AwaitLeader());
   ProducerOptions options{.group = load.group};
-  for (std::size_t i = 0; i < LocalCluster::kNodes; ++i) {
-    options.brokers.push_back(cluster.node(leader + i).address());
+  for (std::size_t i = 0; i < ThreeNodes::kNodes; ++i) {
+    options.brokers.push_back(cluster.node(leader.number + i).address());
   }
   ESCROW_ASSIGN_OR_RETURN(Producer producer, Producer::Connect(options));
   ESCROW_RETURN_IF_ERROR(CommitOne(producer, load));
   const Clock::time_point killed_at = Clock::now();
-  cluster.node(leader).Kill();
+  cluster.node(leader.number).Kill();
   ESCROW_RETURN_IF_ERROR(CommitOne(producer, load));
   const std::chrono::duration<double, std::milli> away = Clock::now() - killed_at;
-  ESCROW_RETURN_IF_ERROR(cluster.node(leader).StartAgain());
+  cluster.node(leader.number).Start();
   return away.count();
 }
 
 // Each new leader has a second's full load to recover.
-absl::Status TimeKills(const std::filesystem::path& parent, const ClusterOptions& options,
-                       Report& report) {
-  LocalCluster cluster;
-  ESCROW_RETURN_IF_ERROR(cluster.Start(parent, options.node_flags));
+absl::Status TimeKills(const ClusterOptions& options, Report& report) {
+  ThreeNodes cluster(options);
   TxnOptions burst = options.load;
   burst.duration = std::min(burst.duration, std::chrono::milliseconds(1000));
   std::vector<double> times;
   while (times.size() < options.kills && !WasInterrupted()) {
-    ESCROW_ASSIGN_OR_RETURN(const std::size_t leader, cluster.AwaitLeader());
-    ESCROW_RETURN_IF_ERROR(RateAt(cluster.node(leader), burst).status());
+    ESCROW_ASSIGN_OR_RETURN(const auto leader, cluster.AwaitLeader());
+    ESCROW_RETURN_IF_ERROR(RateAt(cluster.node(leader.number), burst).status());
     ESCROW_ASSIGN_OR_RETURN(const double away, TimeOneKill(cluster, options.load));
     times.push_back(away);
   }
@@ -97,13 +147,11 @@ absl::Status TimeKills(const std::filesystem::path& parent, const ClusterOptions
 
 Report RunCluster(const ClusterOptions& options) {
   CatchInterrupts();
-  std::error_code no_temp;
-  const std::filesystem::path parent = options.directory.empty()
-                                           ? std::filesystem::temp_directory_path(no_temp)
-                                           : std::filesystem::path(options.directory);
   Report report;
-  report.status = CompareRates(parent, options, report);
-  if (report.status.ok() && options.kills > 0) report.status = TimeKills(parent, options, report);
+  report.status = CatchAsStatus([&] {
+    ESCROW_RETURN_IF_ERROR(CompareRates(options, report));
+    return options.kills > 0 ? TimeKills(options, report) : absl::OkStatus();
+  });
   return report;
 }
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/bench/report.h"
-#include "tools/bench/txn.h"
+#include "tools/bench/measure/report.h"
+#include "tools/bench/txn/txn.h"
 
 namespace escrow::bench {
 

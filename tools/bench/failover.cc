@@ -1,22 +1,19 @@
 #include "tools/bench/failover.h"
 
-#include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <chrono>
 #include <csignal>
 #include <iostream>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "escrow/consumer.h"
 #include "escrow/database_url.h"
 #include "escrow/guard.h"
-#include "tools/bench/scale/broker_child.h"
+#include "tools/bench/broker/local_broker.h"
+#include "tools/bench/measure/run.h"
 
 namespace escrow::bench {
 namespace {
@@ -30,7 +27,9 @@ struct Instance {
                             Producer::Connect({.brokers = {broker}, .group = kFailoverName}));
     const GuardOptions options = {.connect = [database] { return OpenDatabase(database); },
                                   .create_table = true,
-                                  .table = "escrow_bench_guard"};
+                                  .table = "escrow_bench_guard",
+                                  // The run is about halves that reach the broker.
+                                  .prepare_timeout = std::chrono::minutes(1)};
     ESCROW_ASSIGN_OR_RETURN(Guard guard, Guard::Attach(producer, options));
     return Instance{std::move(producer), std::move(guard)};
   }
@@ -79,38 +78,28 @@ absl::Status ReceiveCommitted(Consumer& consumer, std::size_t count) {
 
 // Gives the time from the kill until the consumer has acknowledged everything.
 absl::StatusOr<std::chrono::nanoseconds> KillOne(const FailoverOptions& options,
-                                                 const BrokerChild& broker, Producer& colleague,
+                                                 const LocalBroker& broker, Producer& colleague,
                                                  Consumer& consumer) {
-  std::array<int, 2> output{};
-  if (::pipe2(output.data(), O_CLOEXEC) != 0) return absl::InternalError("cannot make a pipe");
-  const pid_t victim =
-      Spawn({"/proc/self/exe", "failover", "--victim-of", broker.address(), "--database",
-             options.database, "--transactions", absl::StrCat(options.transactions)},
-            output[1], broker.directory() / "stderr");
-  ::close(output[1]);
-  const bool ready = ReadLine(output[0]) == "ready";
-  ::close(output[0]);
-  if (victim < 0) return absl::InternalError("cannot start a process");
-  const absl::Cleanup reap = [victim] {
-    ::kill(victim, SIGKILL);
-    ::waitpid(victim, nullptr, 0);
-  };
-  if (!ready) return absl::InternalError("the producer failed" + broker.LastWords());
+  const launcher::Process victim({OwnProgram(), "failover", "--victim-of", broker.address(),
+                                  "--database", options.database, "--transactions",
+                                  absl::StrCat(options.transactions)});
+  if (!victim.WaitForOutput("ready\n", std::chrono::minutes(10))) {
+    return absl::InternalError("the producer failed:\n" + victim.err());
+  }
 
   // This waits behind the open transaction's message, so its arrival shows the rollback.
   ESCROW_RETURN_IF_ERROR(colleague.Send(Saying("committed", "key")).status());
   const auto killed_at = std::chrono::steady_clock::now();
-  ::kill(victim, SIGKILL);
+  victim.Signal(SIGKILL);
   ESCROW_RETURN_IF_ERROR(ReceiveCommitted(consumer, options.transactions + 1));
   return std::chrono::steady_clock::now() - killed_at;
 }
 
 absl::Status MeasureFailover(FailoverOptions options, Report& report) {
-  BrokerChild broker;
   // No check comes by the clock, so none can have a head start.
-  ESCROW_RETURN_IF_ERROR(
-      broker.Start(std::filesystem::temp_directory_path(), {"--check-after", "1h"}));
-  if (options.database.empty()) options.database = "sqlite:" + (broker.directory() / "db").string();
+  const LocalBroker broker({}, {"--check-after", "1h"});
+  if (options.database.empty())
+    options.database = "sqlite:" + broker.data_dir().replace_filename("db").string();
   ESCROW_ASSIGN_OR_RETURN(Instance colleague, Instance::Start(broker.address(), options.database));
   ESCROW_ASSIGN_OR_RETURN(Consumer consumer, Consumer::Connect({.brokers = {broker.address()},
                                                                 .group = kFailoverName}));
@@ -130,8 +119,9 @@ absl::Status MeasureFailover(FailoverOptions options, Report& report) {
 
 Report RunFailover(const FailoverOptions& options) {
   Report report;
-  report.status =
-      options.victim_of.empty() ? MeasureFailover(options, report) : PlayVictim(options);
+  report.status = CatchAsStatus([&] {
+    return options.victim_of.empty() ? MeasureFailover(options, report) : PlayVictim(options);
+  });
   return report;
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "tools/bench/report.h"
+#include "tools/bench/measure/report.h"
 
 namespace escrow::bench {
 

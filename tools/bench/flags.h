@@ -2,9 +2,12 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <chrono>
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common/units.h"
 
 namespace escrow::bench {
 
@@ -22,6 +25,20 @@ CLI::Option* AddQuantity(CLI::App& command, const std::string& name, Value& valu
     value = *parsed;
   };
   return command.add_option_function<std::string>(name, take, help);
+}
+
+inline void AddDuration(CLI::App& command, const std::string& name,
+                        std::chrono::milliseconds& value, const std::string& help) {
+  AddQuantity(command, name, value, ParseDuration, help)
+      ->type_name("TIME")
+      ->default_str(FormatDuration(value));
+}
+
+inline void AddSize(CLI::App& command, const std::string& name, std::uint64_t& value,
+                    const std::string& help) {
+  AddQuantity(command, name, value, ParseByteSize, help)
+      ->type_name("BYTES")
+      ->default_str(FormatByteSize(value));
 }
 
 }  // namespace escrow::bench

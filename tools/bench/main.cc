@@ -8,14 +8,15 @@
 #include "common/units.h"
 #include "escrow/errors.h"
 #include "escrow/message.h"
+#include "sdk-common/src/credentials.h"
 #include "tools/bench/batch.h"
 #include "tools/bench/cluster.h"
 #include "tools/bench/failover.h"
 #include "tools/bench/flags.h"
-#include "tools/bench/grpc_tuning.h"
-#include "tools/bench/report.h"
+#include "tools/bench/measure/grpc_tuning.h"
+#include "tools/bench/measure/report.h"
 #include "tools/bench/scale/scale.h"
-#include "tools/bench/txn.h"
+#include "tools/bench/txn/txn.h"
 
 namespace escrow::bench {
 namespace {
@@ -39,6 +40,14 @@ void AddCredentialFlags(CLI::App& command, ConnectionOptions& options) {
   add("--client-key", options.tls.key_file, "ESCROW_CLIENT_KEY", "Its private key");
 }
 
+void AddBrokerFlag(CLI::App& command, std::vector<std::string>& brokers) {
+  command.add_option("--broker", brokers, "Where the broker listens; several are tried in turn")
+      ->type_name("HOST:PORT")
+      ->delimiter(',')
+      ->envname("ESCROW_BROKER")
+      ->default_str(brokers.front());
+}
+
 void ValidateTxnFlags(const TxnOptions& options) {
   if (options.duration.count() == 0) throw CLI::ValidationError("--duration", "give at least 1ms");
   if (options.size > kMaxBodyBytes) {
@@ -47,11 +56,15 @@ void ValidateTxnFlags(const TxnOptions& options) {
   if (options.size * options.in_flight > kGiB) {
     throw CLI::ValidationError("--in-flight", "times --size is over 1GiB; lower one of them");
   }
-  if (options.protocol == "rocketmq" && options.brokers.size() > 1) {
-    throw CLI::ValidationError("--broker", "give one address with --protocol rocketmq");
+  if (options.protocol != "escrow" && options.brokers.size() > 1) {
+    throw CLI::ValidationError("--broker", "give one address with --protocol " + options.protocol);
   }
-  if (options.protocol == "rocketmq" && options.rate > 0) {
+  if (options.protocol != "escrow" && options.rate > 0) {
     throw CLI::ValidationError("--rate", "works only with --protocol escrow");
+  }
+  if (options.protocol == "remoting" && (!options.connection.access_key.empty() ||
+                                         sdk::Credentials(options.connection.tls).uses_tls())) {
+    throw CLI::ValidationError("--protocol", "the load of remoting has no TLS and no access key");
   }
   if (options.connections > options.in_flight) {
     throw CLI::ValidationError("--connections", "each needs a transaction; raise --in-flight");
@@ -60,11 +73,7 @@ void ValidateTxnFlags(const TxnOptions& options) {
 
 void AddTxnCommand(CLI::App& app, TxnOptions& options) {
   CLI::App& txn = *app.add_subcommand("txn", "Prepare and commit one message at a time, in a loop");
-  txn.add_option("--broker", options.brokers, "Where the broker listens; several are tried in turn")
-      ->type_name("HOST:PORT")
-      ->delimiter(',')
-      ->envname("ESCROW_BROKER")
-      ->default_str(options.brokers.front());
+  AddBrokerFlag(txn, options.brokers);
   txn.add_option("--topic", options.topic, "The topic to fill")->capture_default_str();
   txn.add_option("--group", options.group, "The producer and consumer group")
       ->capture_default_str();
@@ -78,14 +87,10 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
   txn.add_option("--connections", options.connections, "Producers to spread them over")
       ->check(CLI::Range(1, 256))
       ->capture_default_str();
-  AddQuantity(txn, "--size", options.size, ParseByteSize, "Of each body, such as 1024 or 64KiB")
-      ->type_name("BYTES")
-      ->default_str(FormatByteSize(options.size));
-  AddQuantity(txn, "--duration", options.duration, ParseDuration, "How long to start transactions")
-      ->type_name("TIME")
-      ->default_str(FormatDuration(options.duration));
+  AddSize(txn, "--size", options.size, "Of each body, such as 1024 or 64KiB");
+  AddDuration(txn, "--duration", options.duration, "How long to start transactions");
   txn.add_option("--protocol", options.protocol, "What the producers speak")
-      ->check(CLI::IsMember({"escrow", "rocketmq"}))
+      ->check(CLI::IsMember({"escrow", "rocketmq", "remoting"}))
       ->capture_default_str();
   txn.add_flag("--consume", options.consume,
                "Consume meanwhile, and fail unless each committed message comes exactly once");
@@ -104,13 +109,7 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
 CLI::App& AddBatchCommand(CLI::App& app, BatchOptions& options) {
   CLI::App& batch =
       *app.add_subcommand("batch", "Compare transactions of many messages with plain sends");
-  batch
-      .add_option("--broker", options.brokers,
-                  "Where the broker listens; several are tried in turn")
-      ->type_name("HOST:PORT")
-      ->delimiter(',')
-      ->envname("ESCROW_BROKER")
-      ->default_str(options.brokers.front());
+  AddBrokerFlag(batch, options.brokers);
   batch.add_option("--topic", options.topic, "The topic to fill")->capture_default_str();
   batch.add_option("--group", options.group, "The producer group")->capture_default_str();
   batch.add_option("--messages", options.messages, "In each transaction")
@@ -119,12 +118,8 @@ CLI::App& AddBatchCommand(CLI::App& app, BatchOptions& options) {
   batch.add_option("--in-flight", options.in_flight, "Transactions under way at once")
       ->check(CLI::Range(1, 256))
       ->capture_default_str();
-  AddQuantity(batch, "--size", options.size, ParseByteSize, "Of each body")
-      ->type_name("BYTES")
-      ->default_str(FormatByteSize(options.size));
-  AddQuantity(batch, "--duration", options.duration, ParseDuration, "Of each of the four phases")
-      ->type_name("TIME")
-      ->default_str(FormatDuration(options.duration));
+  AddSize(batch, "--size", options.size, "Of each body");
+  AddDuration(batch, "--duration", options.duration, "Of each of the four phases");
   AddCredentialFlags(batch, options.connection);
   batch.callback([&options] {
     const std::uint64_t messages = std::uint64_t{options.in_flight} * options.messages;
@@ -173,10 +168,7 @@ CLI::App& AddScaleCommand(CLI::App& app, ScaleOptions& options) {
   scale.add_option("--broker-flag", options.broker_flags, "Passed on: --broker-flag=--name=value")
       ->allow_extra_args(false);
   AddScaleSizes(scale, options);
-  AddQuantity(scale, "--duration", options.duration, ParseDuration,
-              "Of each timed phase; `soak` has twelve")
-      ->type_name("TIME")
-      ->default_str(FormatDuration(options.duration));
+  AddDuration(scale, "--duration", options.duration, "Of each timed phase; `soak` has twelve");
   return scale;
 }
 
@@ -209,13 +201,8 @@ CLI::App& AddClusterCommand(CLI::App& app, ClusterOptions& options) {
   cluster.add_option("--in-flight", options.load.in_flight, "Transactions under way at once")
       ->check(CLI::Range(1, 100'000))
       ->capture_default_str();
-  AddQuantity(cluster, "--size", options.load.size, ParseByteSize, "Of each body")
-      ->type_name("BYTES")
-      ->default_str(FormatByteSize(options.load.size));
-  AddQuantity(cluster, "--duration", options.load.duration, ParseDuration,
-              "Of each of the three loads")
-      ->type_name("TIME")
-      ->default_str(FormatDuration(options.load.duration));
+  AddSize(cluster, "--size", options.load.size, "Of each body");
+  AddDuration(cluster, "--duration", options.load.duration, "Of each of the three loads");
   cluster.add_option("--kills", options.kills, "How often to kill the leader")
       ->check(CLI::Range(0, 1000))
       ->capture_default_str();

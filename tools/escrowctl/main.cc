@@ -1,9 +1,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "tools/escrowctl/failure.h"
-#include "tools/escrowctl/key.h"
-#include "tools/escrowctl/nouns.h"
+#include <cstdlib>
+
+#include "tools/escrowctl/cli/failure.h"
+#include "tools/escrowctl/commands/nouns.h"
 
 namespace escrow::ctl {
 namespace {
@@ -18,8 +19,28 @@ Examples:
   escrowctl send orders 'order 17 placed'
   escrowctl receive orders --group billing
   escrowctl txn list --older-than 1m
-  escrowctl txn find order-17
+  escrowctl trace order-17
   escrowctl --broker broker.example:8081 --json group list)";
+
+void AddCredentialFlags(Command& program, ConnectionOptions& credentials) {
+  const auto add = [&](const char* flag, std::string& target, const char* placeholder,
+                       const char* variable, const char* help) {
+    program.Text(flag, target, help).Named(placeholder).FromEnvironment(variable);
+  };
+  add("--access-key", credentials.access_key, "NAME", "ESCROW_ACCESS_KEY",
+      "The access key; its secret is in $ESCROW_SECRET or a file");
+  add("--secret-file", credentials.secret_file, "FILE", "ESCROW_SECRET_FILE", "Holds that secret");
+  // No flag takes it, since every user of the machine can read a command line.
+  if (const char* secret = std::getenv("ESCROW_SECRET")) credentials.secret = secret;
+  TlsOptions& tls = credentials.tls;
+  program.Switch("--tls", tls.enabled, "Speak TLS; the next four imply it")
+      .FromEnvironment("ESCROW_TLS");
+  add("--tls-ca", tls.ca_file, "FILE", "ESCROW_TLS_CA", "Authorities to trust, not the system's");
+  add("--tls-server-name", tls.server_name, "NAME", "ESCROW_TLS_SERVER_NAME",
+      "The name to expect in the broker's certificate");
+  add("--client-cert", tls.certificate_file, "FILE", "ESCROW_CLIENT_CERT", "For mutual TLS");
+  add("--client-key", tls.key_file, "FILE", "ESCROW_CLIENT_KEY", "Its private key");
+}
 
 absl::Status RunCommandLine(int argc, const char* const* argv) {
   // One of gRPC's descriptors would take its number, and swallow the output.
@@ -36,11 +57,12 @@ absl::Status RunCommandLine(int argc, const char* const* argv) {
   program.Switch("--json", json, "Print JSON for scripts, in place of tables");
   program.Duration("--timeout", connection.timeout, "How long to wait for each reply",
                    std::chrono::milliseconds(1), std::chrono::hours(24));
-  for (const auto add_noun : {AddTxn, AddTopic, AddGroup, AddSend, AddReceive, AddRecall, AddDlq,
-                              AddProducer, AddXa, AddRelay, AddStatus, AddCluster, AddTop, AddAudit,
-                              AddConsole, AddPause, AddBackup, AddLog, AddCompletion})
+  AddCredentialFlags(program, connection.credentials);
+  for (const auto add_noun :
+       {AddTrace, AddTxn,      AddTopic, AddGroup,  AddSend,   AddReceive,    AddRecall,
+        AddDlq,   AddProducer, AddXa,    AddRelay,  AddStatus, AddCluster,    AddTop,
+        AddAudit, AddConsole,  AddPause, AddBackup, AddLog,    AddCompletion, AddKey})
     add_noun(program);
-  AddAccess(program, connection.credentials);
 
   ESCROW_ASSIGN_OR_RETURN(const Action action, program.Parse(argc, argv));
   if (!action) return absl::OkStatus();
@@ -52,7 +74,9 @@ absl::Status RunCommandLine(int argc, const char* const* argv) {
 }  // namespace escrow::ctl
 
 int main(int argc, char** argv) {
+  // gRPC's own log would repeat our errors, with the user's text unescaped.
+  ::setenv("GRPC_VERBOSITY", "NONE", /*replace=*/1);
   const absl::Status status = escrow::ctl::RunCommandLine(argc, argv);
-  if (!status.ok()) escrow::ctl::Remark(absl::StrCat("escrowctl: ", status.message()));
+  if (!status.ok()) escrow::ctl::PrintNotice(absl::StrCat("escrowctl: ", status.message()));
   return escrow::ctl::ExitCode(status);
 }

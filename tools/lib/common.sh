@@ -4,9 +4,15 @@
 ROOT=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd -P)
 # shellcheck source=tools/lib/packages.sh
 source "$ROOT/tools/lib/packages.sh"
+# shellcheck source=tools/lib/rocketmq-clients.sh
+source "$ROOT/tools/lib/rocketmq-clients.sh"
+# shellcheck source=tools/lib/toolchains.sh
+source "$ROOT/tools/lib/toolchains.sh"
 
-# --no-install sets this to false.
-may_install=true
+# --no-install sets this to false. The scripts that a script starts inherit it.
+export may_install=${may_install:-true}
+# Passed to install-packages.sh.
+install_options=()
 
 say() { printf '%s\n' "$*"; }
 
@@ -24,6 +30,12 @@ bad_usage() {
 show_help() {
   sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
   exit 0
+}
+
+# The tests set OS_RELEASE.
+is_debian_12() {
+  local release=${OS_RELEASE:-/etc/os-release}
+  grep -qsx 'ID=debian' "$release" && grep -qsx 'VERSION_ID="12"' "$release"
 }
 
 is_installed() {
@@ -55,7 +67,7 @@ require_packages() {
   fi
   say "Installing these packages with ${as_root[*]:+sudo }apt-get (--no-install only names them):"
   say "  ${missing[*]}"
-  "${as_root[@]}" bash "$ROOT/tools/lib/install-packages.sh" "${missing[@]}" ||
+  "${as_root[@]}" bash "$ROOT/tools/lib/install-packages.sh" "${install_options[@]}" "${missing[@]}" ||
     die "could not install the packages; the reason is above."
 }
 
@@ -76,15 +88,14 @@ job_count() {
   say $((fitting < 1 ? 1 : fitting < cores ? fitting : cores))
 }
 
-# Runs tools/build.sh, passing --no-install on.
-build() {
-  $may_install || set -- --no-install "$@"
-  "$ROOT/tools/build.sh" "$@"
-}
+build() { "$ROOT/tools/build.sh" "$@"; }
+
+# client_scripts NAME: prints clients/LANGUAGE/scripts/NAME.sh for each library that has one.
+client_scripts() { (cd "$ROOT" && compgen -G "clients/*/scripts/$1.sh" | sort) || true; }
 
 # Installs what the tests and linters need from npm, as pinned in package-lock.json.
 require_node_modules() {
-  hash node npm 2>/dev/null || require_packages "${NODE_PACKAGES[@]}"
+  require_node
   cmp -s "$ROOT/package-lock.json" "$ROOT/node_modules/.installed" && return
   if ! $may_install; then
     say "The tests' npm packages are missing. Install them, and then run this again:"

@@ -8,8 +8,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "broker/core/validation.h"
+#include "broker/core/base/validation.h"
 #include "common/status_macros.h"
+#include "common/toml_depth.h"
 #include "common/units.h"
 
 namespace escrow::api {
@@ -206,6 +207,11 @@ absl::StatusOr<Keyring> ReadKeys(const toml::table& file) {
 }  // namespace
 
 absl::StatusOr<Keyring> ParseKeyring(const std::string& toml) {
+  if (const std::optional<std::size_t> line = FindTooDeepKey(toml)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("line ", *line, ": a dotted name has over ", kMaxTomlKeyParts,
+                     " parts; put texts in quotes, and begin each key with [keys.NAME]"));
+  }
   try {
     return ReadKeys(toml::parse(toml));
   } catch (const toml::parse_error& error) {

@@ -1,6 +1,5 @@
 #include "broker/api/auth/signature.h"
 
-#include <openssl/crypto.h>
 #include <openssl/hmac.h>
 
 #include <algorithm>
@@ -13,7 +12,8 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
-#include "broker/core/refusal.h"
+#include "broker/core/base/refusal.h"
+#include "common/secrets.h"
 #include "common/units.h"
 
 namespace escrow::api {
@@ -50,9 +50,7 @@ bool IsSignedWith(const std::string& secret, const Claim& claim) {
   }
   const std::string right =
       absl::BytesToHexString({reinterpret_cast<const char*>(mac.data()), size});
-  const std::string given = absl::AsciiStrToLower(claim.hex_signature);
-  return given.size() == right.size() &&
-         CRYPTO_memcmp(given.data(), right.data(), right.size()) == 0;
+  return ConstantTimeEquals(absl::AsciiStrToLower(claim.hex_signature), right);
 }
 
 // The offset of the time zone that comes closest to explaining a clock that is so far ahead.
@@ -84,7 +82,7 @@ Claim Claim::OfRocketMq(absl::string_view authorization, absl::string_view date_
           .may_be_local_time = date_time.size() == kCompactSize};
 }
 
-absl::StatusOr<KeyRef> Verify(const DoorPolicy& policy, const Claim& claim, bool over_tls,
+absl::StatusOr<KeyRef> Verify(const AuthPolicy& policy, const Claim& claim, bool over_tls,
                               std::int64_t now_ms) {
   if (policy.requires_tls && !over_tls) {
     return absl::UnauthenticatedError(
@@ -99,9 +97,9 @@ absl::StatusOr<KeyRef> Verify(const DoorPolicy& policy, const Claim& claim, bool
   }
   const auto found = policy.keys->find(claim.access_key);
   KeyRef key = found != policy.keys->end() ? found->second : nullptr;
-  static const std::string kStandIn(32, 'x');
+  static const std::string kDummySecret(32, 'x');
   // The key is not named, since it may be a secret that was put in the wrong place.
-  if (!IsSignedWith(key ? key->secret : kStandIn, claim) || key == nullptr) {
+  if (!IsSignedWith(key ? key->secret : kDummySecret, claim) || key == nullptr) {
     return absl::UnauthenticatedError(
         "the access key is unknown, or its secret is wrong; compare both with the broker's access "
         "file");

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "broker/api/auth/door_policy.h"
+#include "broker/api/auth/policy.h"
 
 namespace escrow::api {
 
@@ -26,7 +26,7 @@ struct Claim {
 
 // Null if the policy asks for no key. Neither its answer nor its time tells an unknown key from a
 // wrong secret.
-absl::StatusOr<KeyRef> Verify(const DoorPolicy& policy, const Claim& claim, bool over_tls,
+absl::StatusOr<KeyRef> Verify(const AuthPolicy& policy, const Claim& claim, bool over_tls,
                               std::int64_t now_ms);
 
 }  // namespace escrow::api

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "broker/api/grpc_call.h"
+#include "broker/api/grpc/call.h"
 #include "common/units.h"
 
 namespace escrow::api {
@@ -22,8 +22,8 @@ constexpr int kMaxUnserializedReplies = 512;
 
 class StreamCall final : public GrpcCall {
  public:
-  StreamCall(const RawMethod& method, Switchboard& switchboard)
-      : GrpcCall(switchboard), method_(method) {
+  StreamCall(const RawMethod& method, SessionTable& sessions)
+      : GrpcCall(sessions), method_(method) {
     method.source->AwaitStream(method, context(), stream_, ArrivalTag());
   }
 
@@ -67,7 +67,7 @@ class StreamCall final : public GrpcCall {
     // A frame that has to wait is parsed anew afterwards. Meanwhile only its bytes are kept, which
     // count against gRPC's memory quota.
     google::protobuf::Arena arena;
-    auto& frame = *google::protobuf::Arena::CreateMessage<v1::ClientFrame>(&arena);
+    auto& frame = *v1::ClientFrame::default_instance().New(&arena);
     if (const grpc::Status parsed = ParseFrame(frame); !parsed.ok()) {
       DropFrame();
       return End(parsed);
@@ -81,7 +81,7 @@ class StreamCall final : public GrpcCall {
     // has carried that along. So if no other frame is near, the sync and its replies go first.
     owes_read_ = frame.alone();
     DropFrame();
-    owes_read_ ? switchboard().WaitForRoom(session()) : ReadFrame();
+    owes_read_ ? sessions().WaitForRoom(session()) : ReadFrame();
   }
 
   void Drain() override { End(ShuttingDownStatus()); }
@@ -98,11 +98,11 @@ class StreamCall final : public GrpcCall {
     std::size_t charged_bytes = 0;
   };
 
-  void Renew() override { new StreamCall(method_, switchboard()); }
+  void AwaitNextCall() override { new StreamCall(method_, sessions()); }
 
   void Begin() override {
     if (!admitted().ok()) return End(WithErrorTrailer(admitted()));
-    if (switchboard().is_draining()) return Drain();
+    if (sessions().is_draining()) return Drain();
     const grpc::Status counted = AdmitStream();
     counted.ok() ? ReadFrame() : End(counted);
   }
@@ -117,7 +117,7 @@ class StreamCall final : public GrpcCall {
 
   void Wait() {
     awaits_write_ = uncharged_replies_ >= kMaxUnserializedReplies;
-    if (!awaits_write_) switchboard().WaitForRoom(session());
+    if (!awaits_write_) sessions().WaitForRoom(session());
   }
 
   void Serialize() {
@@ -143,9 +143,9 @@ class StreamCall final : public GrpcCall {
     // Otherwise the stream is broken, and its end is on the way.
     if (!ok) return;
     OnWriteEnded();
-    switchboard().Sent(session(), bytes_in_flight_);
+    sessions().Sent(session(), bytes_in_flight_);
     Flush();
-    if (std::exchange(awaits_write_, false)) switchboard().WaitForRoom(session());
+    if (std::exchange(awaits_write_, false)) sessions().WaitForRoom(session());
   }
 
   // Takes no more commands, and finishes once those taken are answered.
@@ -178,8 +178,8 @@ class StreamCall final : public GrpcCall {
 
 }  // namespace
 
-void ServeStreams(const RawMethod& method, Switchboard& switchboard) {
-  new StreamCall(method, switchboard);
+void ServeStreams(const RawMethod& method, SessionTable& sessions) {
+  new StreamCall(method, sessions);
 }
 
 }  // namespace escrow::api

@@ -2,7 +2,7 @@
 
 #include <glog/logging.h>
 
-#include "broker/api/grpc_call.h"
+#include "broker/api/grpc/call.h"
 
 namespace escrow::api {
 namespace {
@@ -56,18 +56,23 @@ const FieldDescriptor& CommandFieldFor(const google::protobuf::MethodDescriptor&
 
 class UnaryCall final : public GrpcCall {
  public:
-  UnaryCall(const RawMethod& method, const FieldDescriptor& field, Switchboard& switchboard)
-      : GrpcCall(switchboard), method_(method), field_(field) {
+  UnaryCall(const RawMethod& method, const FieldDescriptor& field, SessionTable& sessions)
+      : GrpcCall(sessions), method_(method), field_(field) {
     method.source->AwaitUnary(method, context(), request_, responder_, ArrivalTag());
   }
 
   void Resume() override {
-    if (switchboard().is_draining()) return Fail(ShuttingDownStatus());
-    if (!service().HasRoom(session())) return switchboard().WaitForRoom(session());
+    if (sessions().is_draining()) return Fail(ShuttingDownStatus());
+    if (!service().HasRoom(session())) return sessions().WaitForRoom(session());
     v1::Command command;
     const grpc::Status parsed =
         ParseRequest(request_, *v1::Command::GetReflection()->MutableMessage(&command, &field_));
     if (!parsed.ok()) return Fail(parsed);
+    if (command.pull().return_on_disconnect() || command.extend().return_on_disconnect()) {
+      context().AddTrailingMetadata("escrow-error", "INVALID_ARGUMENT");
+      return Fail({grpc::StatusCode::INVALID_ARGUMENT,
+                   "return_on_disconnect would end the leases with this call; use the stream"});
+    }
     // A call that ends with its reply cannot be asked anything.
     if (command.has_register_producer()) {
       command.mutable_register_producer()->clear_max_checks_in_flight();
@@ -86,14 +91,12 @@ class UnaryCall final : public GrpcCall {
                       grpc::Status::OK, WriteTag(finished_));
   }
 
-  void Flush() override {}
-  void Drain() override {}
   void Sever(const std::string& reason) override {
     if (!is_writing()) Fail(SeveredStatus(reason));
   }
 
  private:
-  void Renew() override { new UnaryCall(method_, field_, switchboard()); }
+  void AwaitNextCall() override { new UnaryCall(method_, field_, sessions()); }
   void Begin() override { admitted().ok() ? Resume() : Fail(WithErrorTrailer(admitted())); }
   void Fail(const grpc::Status& status) { responder_.FinishWithError(status, WriteTag(finished_)); }
 
@@ -106,8 +109,8 @@ class UnaryCall final : public GrpcCall {
 
 }  // namespace
 
-void ServeUnary(const RawMethod& method, Switchboard& switchboard) {
-  new UnaryCall(method, CommandFieldFor(*method.descriptor), switchboard);
+void ServeUnary(const RawMethod& method, SessionTable& sessions) {
+  new UnaryCall(method, CommandFieldFor(*method.descriptor), sessions);
 }
 
 }  // namespace escrow::api

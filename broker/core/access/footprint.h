@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "broker/core/context.h"
+#include "broker/core/access/rights.h"
+#include "broker/core/ports.h"
+#include "broker/core/state/state.h"
 
 namespace escrow::core {
 
@@ -18,9 +20,13 @@ struct Footprint {
 };
 
 // Leaves it empty for an id of which the broker knows nothing.
-Refusal FindFootprint(Context& context, TransactionId id, Footprint& footprint);
+Refusal FindFootprint(const State& state, History& history, TransactionId id, Footprint& footprint);
 
 // What a plain send's retry key is unique within. Services that share a topic do not share these.
 std::string RetryScopeOf(const Principal& sender, const std::string& first_topic);
+
+// For a retry topic, the topics that its group reads, of whose messages it has copies. Otherwise
+// none.
+std::vector<std::string> SourcesOfRetries(const State& state, absl::string_view topic);
 
 }  // namespace escrow::core

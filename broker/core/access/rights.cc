@@ -4,7 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "broker/core/ids.h"
+#include "broker/core/base/ids.h"
 
 namespace escrow::core {
 namespace {
@@ -21,7 +21,14 @@ bool Includes(Right held, Right wanted) {
          (wanted >= v1::Grant::MONITOR && held > wanted && held <= v1::Grant::ADMINISTER);
 }
 
+bool GrantCoversGroup(const v1::Grant& grant, absl::string_view group) {
+  return (grant.right() == v1::Grant::CONSUME && IsTemporaryName(group)) ||
+         AnyMatches(grant.groups(), group);
+}
+
 bool GrantCoversTopic(const v1::Grant& grant, absl::string_view topic) {
+  if (grant.right() < v1::Grant::MONITOR && IsTemporaryName(topic)) return true;
+  if (absl::ConsumePrefix(&topic, kRetryPrefix)) return AnyMatches(grant.groups(), topic);
   return AnyMatches(grant.topics(), topic) &&
          (!absl::ConsumePrefix(&topic, kDeadLetterPrefix) || AnyMatches(grant.groups(), topic));
 }
@@ -37,7 +44,7 @@ bool Rights::Cover(Right right, Names topics, Names groups) const {
   return std::ranges::any_of(principal_->grants(), [&](const v1::Grant& grant) {
     return Includes(grant.right(), right) &&
            std::ranges::all_of(topics, [&](auto name) { return GrantCoversTopic(grant, name); }) &&
-           std::ranges::all_of(groups, [&](auto name) { return AnyMatches(grant.groups(), name); });
+           std::ranges::all_of(groups, [&](auto name) { return GrantCoversGroup(grant, name); });
   });
 }
 

@@ -21,7 +21,9 @@ class Rights {
 
   bool Owns(absl::string_view producer_group) const;
 
-  // One grant has to cover all the names. A dead-letter topic also takes the right to its group.
+  // One grant has to cover all the names. A dead-letter topic also takes the right to its group,
+  // and a retry topic only that. Temporary names are in every grant to produce or consume, since
+  // it is their owners that guard them.
   bool Cover(Right right, Names topics, Names groups) const;
   // An empty name stands for none.
   bool Cover(Right right, absl::string_view topic, absl::string_view group) const;

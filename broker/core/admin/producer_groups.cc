@@ -2,17 +2,16 @@
 
 #include <map>
 
-#include "broker/core/validation.h"
+#include "broker/core/base/validation.h"
+#include "broker/core/transactions/check_policy.h"
 
 namespace escrow::core {
 namespace {
 
-using ProducerGroups = std::map<absl::string_view, v1::ProducerGroupInfo*>;
-
-void DescribeChecks(const Context& context, v1::ProducerGroupInfo& info) {
-  const auto own = context.state.check_settings.find(info.group());
-  if (own != context.state.check_settings.end()) *info.mutable_overrides() = own->second;
-  const CheckPolicy policy = context.ChecksOf(info.group());
+void DescribeChecks(const State& state, const Config& config, v1::ProducerGroupInfo& info) {
+  const auto own = state.check_settings.find(info.group());
+  if (own != state.check_settings.end()) *info.mutable_overrides() = own->second;
+  const CheckPolicy policy = CheckPolicyOf(state, config, info.group());
   v1::CheckSettings& settings = *info.mutable_settings();
   settings.set_check_after_ms(ToMillis(policy.after));
   settings.set_check_interval_ms(ToMillis(policy.interval));
@@ -24,33 +23,11 @@ void DescribeChecks(const Context& context, v1::ProducerGroupInfo& info) {
   settings.set_rollback_grace_ms(ToMillis(policy.rollback_grace));
 }
 
-void DescribeProducerGroups(Context& context, const Checking& checking,
-                            const ProducerGroups& groups) {
-  for (const auto& [name, info] : groups) {
-    info->set_group(std::string(name));
-    const ProducerGroup* waiting = context.state.transactions.FindGroup(name);
-    info->set_undecided(waiting != nullptr ? waiting->undecided : 0);
-    info->set_checkers(
-        static_cast<std::uint32_t>(checking.checkers().MembersOf(info->group()).size()));
-    DescribeChecks(context, *info);
-  }
-  for (const auto& [id, producer] : context.state.producers) {
-    const auto group = producer.session ? groups.find(producer.group) : groups.end();
-    if (group == groups.end()) continue;
-    v1::ProducerGroupInfo& info = *group->second;
-    info.set_connected(info.connected() + 1);
-    if (info.members_size() == limits::kListedMembers) continue;
-    v1::ProducerGroupInfo::Member& member = *info.add_members();
-    member.set_producer_id(ToString(id));
-    member.set_name(context.sessions.Get(*producer.session).name);
-    member.set_answers_checks(checking.checkers().Contains(*producer.session));
-  }
-}
-
-absl::btree_set<absl::string_view> NamesOfProducerGroups(const State& state) {
+absl::btree_set<absl::string_view> NamesOfProducerGroups(const State& state,
+                                                         const Sessions& sessions) {
   absl::btree_set<absl::string_view> names;
   for (const auto& [id, producer] : state.producers) {
-    if (producer.session) names.insert(producer.group);
+    if (sessions.StreamOf(id)) names.insert(producer.group);
   }
   for (const auto& [name, group] : state.transactions.groups()) names.insert(name);
   for (const auto& [name, settings] : state.check_settings) names.insert(name);
@@ -80,34 +57,34 @@ Refusal ValidateChecks(const v1::CheckSettings& settings) {
 
 }  // namespace
 
-Refusal ListProducerGroups(Context& context, const Checking& checking,
-                           const v1::ListProducerGroupsRequest& request, Call& call) {
+Refusal ProducerGroupAdmin::ListProducerGroups(const v1::ListProducerGroupsRequest& request,
+                                               Call& call) {
   int page_size = 0;
   ESCROW_RETURN_IF_REFUSED(ParsePageSize(request.page_size(), page_size));
   v1::ListProducerGroupsResponse& response = *call.reply.mutable_list_producer_groups();
-  const absl::btree_set<absl::string_view> names = NamesOfProducerGroups(context.state);
-  ProducerGroups listed;
+  const absl::btree_set<absl::string_view> names = NamesOfProducerGroups(state_, sessions_);
+  std::map<absl::string_view, v1::ProducerGroupInfo*> listed;
   for (auto next = names.lower_bound(request.page_token()); next != names.end(); ++next) {
     if (!request.group().empty() && request.group() != *next) continue;
-    if (!context.MayList(call, "", *next)) continue;
+    if (!call.MayList("", *next)) continue;
     if (response.groups_size() == page_size) {
       response.set_next_page_token(std::string(*next));
       break;
     }
     listed[*next] = response.add_groups();
   }
-  DescribeProducerGroups(context, checking, listed);
+  DescribeProducerGroups(listed);
   return kAccepted;
 }
 
-Refusal ConfigureProducerGroup(Context& context, const Checking& checking,
-                               const v1::ConfigureProducerGroupRequest& request, Call& call) {
+Refusal ProducerGroupAdmin::ConfigureProducerGroup(const v1::ConfigureProducerGroupRequest& request,
+                                                   Call& call) {
   ESCROW_RETURN_IF_REFUSED(ValidateName("producer group", request.group()));
-  const auto& configured = context.state.check_settings;
+  const auto& configured = state_.check_settings;
   const auto before = configured.find(request.group());
-  if (before == configured.end() && configured.size() >= context.config.max_producers) {
-    return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ",
-                  context.config.max_producers, " producer groups with settings; reset some");
+  if (before == configured.end() && configured.size() >= config_.max_producers) {
+    return Refuse(v1::Error::LIMIT_REACHED, "the broker is at its limit of ", config_.max_producers,
+                  " producer groups with settings; reset some");
   }
   records::Record record;
   record.mutable_checks_configured()->set_group(request.group());
@@ -120,11 +97,33 @@ Refusal ConfigureProducerGroup(Context& context, const Checking& checking,
   settings.DiscardUnknownFields();
   if (!settings.paused()) settings.clear_paused();
   ESCROW_RETURN_IF_REFUSED(ValidateChecks(settings));
-  if (request.reset() || request.settings().ByteSizeLong() > 0) context.Write(record);
+  if (request.reset() || request.settings().ByteSizeLong() > 0) writer_.Write(record);
   DescribeProducerGroups(
-      context, checking,
       {{request.group(), call.reply.mutable_configure_producer_group()->mutable_group()}});
   return kAccepted;
+}
+
+void ProducerGroupAdmin::DescribeProducerGroups(
+    const std::map<absl::string_view, v1::ProducerGroupInfo*>& groups) {
+  for (const auto& [name, info] : groups) {
+    info->set_group(std::string(name));
+    const ProducerGroup* waiting = state_.transactions.FindGroup(name);
+    info->set_undecided(waiting != nullptr ? waiting->undecided : 0);
+    info->set_checkers(static_cast<std::uint32_t>(checkers_.MembersOf(info->group()).size()));
+    DescribeChecks(state_, config_, *info);
+  }
+  for (const auto& [id, producer] : state_.producers) {
+    const std::optional<SessionId> stream = sessions_.StreamOf(id);
+    const auto group = stream ? groups.find(producer.group) : groups.end();
+    if (group == groups.end()) continue;
+    v1::ProducerGroupInfo& info = *group->second;
+    info.set_connected(info.connected() + 1);
+    if (info.members_size() == limits::kListedMembers) continue;
+    v1::ProducerGroupInfo::Member& member = *info.add_members();
+    member.set_producer_id(ToString(id));
+    member.set_name(sessions_.Get(*stream).name);
+    member.set_answers_checks(checkers_.Contains(*stream));
+  }
 }
 
 }  // namespace escrow::core

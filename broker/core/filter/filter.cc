@@ -7,7 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "broker/core/config.h"
+#include "broker/core/base/config.h"
+#include "broker/core/filter/jms_parser.h"
+#include "broker/core/filter/jms_program.h"
 #include "broker/core/filter/sql_parser.h"
 
 namespace escrow::core {
@@ -21,14 +23,17 @@ Refusal Filter::Parse(const v1::Filter& text, std::shared_ptr<const Filter>& fil
     return refuse("is over ", FormatByteSize(limits::kFilterBytes), " long");
   }
   Filter parsed;
-  if (text.has_sql()) {
-    absl::StatusOr<sql::Program> program = sql::Parse(expression, limits::kFilterDepth);
+  const absl::string_view trimmed = absl::StripAsciiWhitespace(expression);
+  if (trimmed.empty() && !text.has_sql()) return kAccepted;
+  if (text.has_sql() || text.has_jms()) {
+    absl::StatusOr<sql::Program> program =
+        (text.has_sql() ? sql::Parse : jms::Parse)(expression, limits::kFilterDepth);
     if (!program.ok()) return refuse("is malformed: ", program.status().message());
     parsed.test_ = *std::move(program);
-    parsed.text_.set_sql(std::string(absl::StripAsciiWhitespace(expression)));
+    text.has_sql() ? parsed.text_.set_sql(std::string(trimmed))
+                   : parsed.text_.set_jms(std::string(trimmed));
   } else {
-    const absl::string_view trimmed = absl::StripAsciiWhitespace(expression);
-    if (trimmed.empty() || trimmed == "*") return kAccepted;
+    if (trimmed == "*") return kAccepted;
     Tags& tags = std::get<Tags>(parsed.test_);
     for (const absl::string_view tag : absl::StrSplit(trimmed, "||", absl::SkipWhitespace())) {
       tags.emplace_back(absl::StripAsciiWhitespace(tag));
@@ -61,10 +66,12 @@ Filter::Id Filter::IdOf(const v1::Filter& text) {
   return {hash.high64, hash.low64};
 }
 
-bool Filter::Matches(const v1::Message& message) const {
+bool Filter::Matches(const v1::StoredMessage& stored) const {
+  const v1::Message& message = stored.message();
   if (const Tags* tags = std::get_if<Tags>(&test_)) {
     return std::ranges::binary_search(*tags, message.tag());
   }
+  if (text_.has_jms()) return jms::IsTrue(std::get<sql::Program>(test_), stored);
   return sql::IsTrue(std::get<sql::Program>(test_),
                      [&](const std::string& name) -> const std::string* {
                        if (name == "TAGS" && !message.tag().empty()) return &message.tag();

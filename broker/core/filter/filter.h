@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include "broker/core/base/refusal.h"
 #include "broker/core/filter/sql_program.h"
-#include "broker/core/refusal.h"
 #include "escrow/v1/consumer.pb.h"
 
 namespace escrow::core {
@@ -26,7 +26,7 @@ class Filter {
   using Id = std::pair<std::uint64_t, std::uint64_t>;
   static Id IdOf(const v1::Filter& text);
 
-  bool Matches(const v1::Message& message) const;
+  bool Matches(const v1::StoredMessage& stored) const;
   // The memory that it takes, or a little more.
   std::size_t SpaceUsed() const;
 
@@ -39,6 +39,7 @@ class Filter {
 };
 
 inline const std::string& ExpressionOf(const v1::Filter& text) {
+  if (text.has_jms()) return text.jms();
   return text.has_sql() ? text.sql() : text.tags();
 }
 

@@ -27,13 +27,22 @@ enum class Op : std::uint8_t {
   kAnd, kOr, kEqual, kLess, kGreater,
   // This replaces three.
   kBetween,
+
+  // Only a JMS selector has the rest. These push a number of that type of Java.
+  kInt, kLong, kFloat, kDouble,
+  // This replaces the top value.
+  kLike,
+  // These replace two.
+  kNotEqual, kLessOrEqual, kGreaterOrEqual, kAdd, kSubtract, kMultiply, kDivide,
+  // This replaces three.
+  kNotBetween,
 };
 // clang-format on
 
 struct Step {
   Op op = Op::kNull;
   Number number = 0;
-  // The string, the property's name, or the choices of IN.
+  // The string, the property's name, the choices of IN, or the pattern of LIKE.
   std::vector<std::string> texts;
 };
 

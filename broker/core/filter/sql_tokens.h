@@ -1,4 +1,4 @@
-// The words of an SQL92 condition.
+// The words of an SQL92 condition, in either dialect.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,8 @@
 #include "absl/strings/string_view.h"
 
 namespace escrow::core::sql {
+
+enum class Dialect : std::uint8_t { kRocketMq, kJms };
 
 struct Token {
   // A symbol is an operator, or a keyword in upper case.
@@ -21,7 +23,7 @@ struct Token {
 };
 
 // The last token is the end.
-absl::StatusOr<std::vector<Token>> Tokenize(absl::string_view text);
+absl::StatusOr<std::vector<Token>> Tokenize(absl::string_view text, Dialect dialect);
 
 absl::Status ErrorAt(std::size_t column, absl::string_view what);
 

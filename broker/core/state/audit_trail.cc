@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "broker/core/config.h"
+#include "broker/core/base/config.h"
 
 namespace escrow::core {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "broker/core/config.h"
-#include "broker/core/xa_codes.h"
+#include "broker/core/base/config.h"
+#include "broker/core/base/xa_codes.h"
 
 namespace escrow::core {
 
@@ -21,31 +21,27 @@ v1::BranchState StateOf(const records::Branch& branch) {
   return branch.suspended().empty() ? v1::BRANCH_STATE_IDLE : v1::BRANCH_STATE_SUSPENDED;
 }
 
-void Branches::Put(const records::Branch& branch, Moment now) {
+void Branches::Put(const records::Branch& branch) {
   const std::string name = NameOf(branch.xid());
   Remove(name);
-  Entry& entry = by_name_[name] = {branch};
+  by_name_[name] = branch;
   by_transaction_[IdOf(branch.transaction())] = name;
   for (const std::uint64_t id : branch.active()) by_producer_.emplace(ProducerId{id}, name);
   for (const std::uint64_t id : branch.suspended()) by_producer_.emplace(ProducerId{id}, name);
-  if (StateOf(branch) != v1::BRANCH_STATE_ROLLBACK_ONLY) return;
-  entry.expires = now.EndOf(branch.decision().decided_at_ms(), ToMillis(limits::kRollbackOnlyKept));
-  expiries_.emplace(entry.expires, name);
 }
 
 void Branches::Remove(const std::string& name) {
   const auto removed = by_name_.extract(name);
   if (removed.empty()) return;
-  const auto& [branch, expires] = removed.mapped();
+  const records::Branch& branch = removed.mapped();
   by_transaction_.erase(IdOf(branch.transaction()));
   for (const std::uint64_t id : branch.active()) by_producer_.erase({ProducerId{id}, name});
   for (const std::uint64_t id : branch.suspended()) by_producer_.erase({ProducerId{id}, name});
-  expiries_.erase({expires, name});
 }
 
 const records::Branch* Branches::Find(const std::string& name) const {
   const auto found = by_name_.find(name);
-  return found == by_name_.end() ? nullptr : &found->second.branch;
+  return found == by_name_.end() ? nullptr : &found->second;
 }
 
 const records::Branch* Branches::Find(TransactionId transaction) const {

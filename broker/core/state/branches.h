@@ -8,8 +8,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
-#include "broker/core/moment.h"
-#include "broker/core/records.h"
+#include "broker/core/base/records.h"
 
 namespace escrow::core {
 
@@ -19,15 +18,9 @@ v1::BranchState StateOf(const records::Branch& branch);
 
 class Branches {
  public:
-  struct Entry {
-    records::Branch branch;
-    // Only one that is rollback-only is ever dropped unasked.
-    Deadline expires = kNever;
-  };
-  using ByName = absl::btree_map<std::string, Entry>;
-  using Expiries = absl::btree_set<std::pair<Deadline, std::string>>;
+  using ByName = absl::btree_map<std::string, records::Branch>;
 
-  void Put(const records::Branch& branch, Moment now);
+  void Put(const records::Branch& branch);
   void Remove(const std::string& name);
 
   // The results hold until the next change.
@@ -37,13 +30,11 @@ class Branches {
   std::vector<std::string> AssociatedWith(ProducerId producer) const;
 
   const ByName& by_name() const { return by_name_; }
-  const Expiries& expiries() const { return expiries_; }
 
  private:
   ByName by_name_;
   absl::flat_hash_map<TransactionId, std::string> by_transaction_;
   absl::btree_set<std::pair<ProducerId, std::string>> by_producer_;
-  Expiries expiries_;
 };
 
 }  // namespace escrow::core

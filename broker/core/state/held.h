@@ -1,4 +1,4 @@
-// Committed messages that are not released yet, and the lines in which ordered messages wait.
+// Committed messages that are not released yet, and the queues in which ordered messages wait.
 #pragma once
 
 #include <cstdint>
@@ -34,34 +34,35 @@ class Held {
   void Remove(std::uint64_t half_offset);
 
   HeldMessage* Find(std::uint64_t half_offset);
+  const HeldMessage* Find(std::uint64_t half_offset) const;
   // The first `limit` of the transaction's, from this part on.
   std::vector<HeldMessage> FindFrom(MessageId first, std::size_t limit) const;
   const absl::btree_map<std::uint64_t, HeldMessage>& all() const { return by_offset_; }
 
-  // A line holds the pending halves and held messages of one key on one topic, oldest first.
+  // A queue holds the pending halves and held messages of one key on one topic, oldest first.
   // These do nothing for a half that is not ordered.
-  void JoinLine(const Half& half, TransactionId transaction);
-  void LeaveLine(const Half& half);
-  std::optional<Place> FirstInLine(const Half& half) const;
+  void JoinKeyQueue(const Half& half, TransactionId transaction);
+  void LeaveKeyQueue(const Half& half);
+  std::optional<Place> FirstOfKey(const Half& half) const;
   std::optional<Place> NextAhead(const Half& half) const;
   std::size_t CountBehind(const Half& half, std::size_t limit) const;
 
-  // The wall time at which TakeDue() may next give something.
+  // The wall time from which DueAt() gives something.
   std::optional<std::int64_t> NextDue() const;
-  // A message to release now. It is not offered again.
-  const HeldMessage* TakeDue(std::int64_t now_ms);
+  // The first `limit` messages that may be released now.
+  std::vector<const HeldMessage*> DueAt(std::int64_t now_ms, std::size_t limit) const;
 
  private:
-  using LineKey = std::tuple<TopicId, OrderingKey, std::uint64_t>;
-  using Lines = absl::btree_map<LineKey, TransactionId>;
+  using QueueKey = std::tuple<TopicId, OrderingKey, std::uint64_t>;
+  using KeyQueues = absl::btree_map<QueueKey, TransactionId>;
 
-  bool IsInLineOf(Lines::const_iterator place, const Half& half) const;
+  bool IsInQueueOf(KeyQueues::const_iterator place, const Half& half) const;
 
   absl::btree_map<std::uint64_t, HeldMessage> by_offset_;
   absl::btree_map<MessageId, std::uint64_t> by_id_;
-  // Ordered messages are here, with time 0, whenever they may have become first in their line.
+  // An ordered message is here, with time 0, while it is the first of its key.
   absl::btree_set<std::pair<std::int64_t, std::uint64_t>> by_time_;
-  Lines lines_;
+  KeyQueues key_queues_;
   // Keeps each name once, however many messages point to it.
   absl::node_hash_map<std::string, std::size_t> count_by_group_;
 };

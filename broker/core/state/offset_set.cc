@@ -1,33 +1,13 @@
 #include "broker/core/state/offset_set.h"
 
 #include <glog/logging.h>
-#include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
-#include <array>
+#include <utility>
+
+#include "common/varint.h"
 
 namespace escrow::core {
-namespace {
-
-constexpr std::size_t kLongestVarint = 10;
-
-void PutVarint(std::string& bytes, std::uint64_t number) {
-  std::array<std::uint8_t, kLongestVarint> buffer{};
-  bytes.append(buffer.data(), google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(
-                                  number, buffer.data()));
-}
-
-// Moves `at` past it.
-std::uint64_t GetVarint(absl::string_view bytes, std::size_t& at) {
-  google::protobuf::io::CodedInputStream input(reinterpret_cast<const std::uint8_t*>(&bytes[at]),
-                                               static_cast<int>(bytes.size() - at));
-  std::uint64_t number = 0;
-  CHECK(input.ReadVarint64(&number));
-  at += input.CurrentPosition();
-  return number;
-}
-
-}  // namespace
 
 void OffsetSet::Append(std::uint64_t offset) {
   auto& block = blocks_.try_emplace(blocks_.end(), offset / kBlock)->second;
@@ -65,8 +45,8 @@ std::string OffsetSet::Encode() const {
   std::uint64_t end = 0;
   const auto end_run = [&] {
     if (first == end) return;
-    PutVarint(runs, first - std::exchange(encoded_until, end));
-    PutVarint(runs, end - first);
+    AppendVarint(runs, first - std::exchange(encoded_until, end));
+    AppendVarint(runs, end - first);
   };
   for (const auto& [quotient, rests] : blocks_) {
     for (const Rest rest : rests) {
@@ -85,21 +65,75 @@ std::string OffsetSet::Encode() const {
 OffsetSet OffsetSet::Decode(absl::string_view runs) {
   OffsetSet set;
   std::uint64_t offset = 0;
-  for (std::size_t at = 0; at < runs.size();) {
-    offset += GetVarint(runs, at);
-    for (std::uint64_t left = GetVarint(runs, at); left > 0; --left) set.Append(offset++);
+  while (!runs.empty()) {
+    offset += TakeVarint(runs);
+    for (std::uint64_t left = TakeVarint(runs); left > 0; --left) set.Append(offset++);
   }
   return set;
 }
 
+void RunSet::Insert(std::uint64_t offset) {
+  ++size_;
+  const auto before = runs_.extract(offset);
+  const std::uint64_t first = before ? before.mapped() : offset;
+  const auto after = runs_.upper_bound(offset);
+  if (after != runs_.end() && after->second == offset + 1) {
+    after->second = first;
+  } else {
+    runs_.emplace_hint(after, offset + 1, first);
+  }
+}
+
+void RunSet::EraseBefore(std::uint64_t end) {
+  size_ -= CountBefore(end);
+  const auto kept = runs_.erase(runs_.begin(), runs_.upper_bound(end));
+  if (kept != runs_.end()) kept->second = std::max(kept->second, end);
+}
+
+std::uint64_t RunSet::NextAbsent(std::uint64_t from) const {
+  const auto run = runs_.upper_bound(from);
+  return run != runs_.end() && run->second <= from ? run->first : from;
+}
+
+std::uint64_t RunSet::CountBefore(std::uint64_t end) const {
+  std::uint64_t count = 0;
+  for (auto run = runs_.begin(); run != runs_.end() && run->second < end; ++run) {
+    count += std::min(run->first, end) - run->second;
+  }
+  return count;
+}
+
+RunSet::Encoded RunSet::Encode() const {
+  Encoded encoded;
+  for (std::uint64_t previous_end = 0; const auto& [end, first] : runs_) {
+    encoded.Add(first - std::exchange(previous_end, end));
+    encoded.Add(end - first);
+  }
+  return encoded;
+}
+
+RunSet RunSet::Decode(const Encoded& encoded) {
+  RunSet decoded;
+  std::uint64_t end = 0;
+  for (int i = 0; i + 1 < encoded.size(); i += 2) {
+    const std::uint64_t first = end + encoded[i];
+    end = first + encoded[i + 1];
+    decoded.runs_.emplace_hint(decoded.runs_.end(), end, first);
+    decoded.size_ += end - first;
+  }
+  return decoded;
+}
+
 void OffsetQueue::Push(std::uint64_t offset) {
   CHECK_GT(offset, last_);
-  PutVarint(steps_, offset - std::exchange(last_, offset));
+  AppendVarint(steps_, offset - std::exchange(last_, offset));
 }
 
 bool OffsetQueue::Pop() {
   if (first_ == last_) return false;
-  first_ += GetVarint(steps_, popped_);
+  absl::string_view rest = absl::string_view(steps_).substr(popped_);
+  first_ += TakeVarint(rest);
+  popped_ = steps_.size() - rest.size();
   if (popped_ > steps_.size() / 2) {
     steps_.erase(0, std::exchange(popped_, 0));
     steps_.shrink_to_fit();

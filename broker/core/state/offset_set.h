@@ -8,7 +8,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/strings/string_view.h"
-#include "broker/core/records.h"
+#include "broker/core/base/records.h"
 
 namespace escrow::core {
 
@@ -39,6 +39,36 @@ class OffsetSet {
   // By quotient, the sorted remainders. None is empty.
   absl::btree_map<std::uint64_t, std::vector<Rest>> blocks_;
   std::size_t size_ = 0;
+};
+
+// Offsets that come in long runs, in any order.
+class RunSet {
+ public:
+  using Encoded = google::protobuf::RepeatedField<std::uint64_t>;
+
+  // It must not be there yet.
+  void Insert(std::uint64_t offset);
+  void EraseBefore(std::uint64_t end);
+  // The first offset from `from` on that is not there.
+  std::uint64_t NextAbsent(std::uint64_t from) const;
+  bool Contains(std::uint64_t offset) const { return NextAbsent(offset) != offset; }
+  std::uint64_t CountBefore(std::uint64_t end) const;
+
+  std::uint64_t size() const { return size_; }
+  std::size_t runs() const { return runs_.size(); }
+  // An estimate of its memory.
+  std::size_t bytes() const { return runs_.size() * kBytesPerRun; }
+
+  // As `CheckpointHead.Subscription` describes it.
+  Encoded Encode() const;
+  static RunSet Decode(const Encoded& encoded);
+
+ private:
+  static constexpr std::size_t kBytesPerRun = 24;
+
+  // From end to first. They neither touch nor overlap.
+  absl::btree_map<std::uint64_t, std::uint64_t> runs_;
+  std::uint64_t size_ = 0;
 };
 
 // Rising offsets, first in and first out. It is never empty.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "broker/core/config.h"
+#include "broker/core/base/config.h"
 
 namespace escrow::core {
 

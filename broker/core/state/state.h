@@ -1,8 +1,7 @@
-// The broker's durable state.
+// The broker's durable state. Rules see it as const, and change it by writing a record.
 #pragma once
 
-#include "broker/core/moment.h"
-#include "broker/core/records.h"
+#include "broker/core/state/attachments.h"
 #include "broker/core/state/audit_trail.h"
 #include "broker/core/state/branches.h"
 #include "broker/core/state/held.h"
@@ -22,9 +21,10 @@ struct State {
   Branches branches;
   Held held;
   Subscriptions subscriptions;
+  Attachments attachments;
   // Only what operators have set; see SettingsOf().
   absl::btree_map<std::string, v1::GroupSettings> group_settings;
-  // By producer group; see Context::ChecksOf().
+  // By producer group; see CheckPolicyOf().
   absl::btree_map<std::string, v1::CheckSettings> check_settings;
   AuditTrail audit;
   records::Paused paused;
@@ -41,21 +41,19 @@ struct State {
     return SettingsOf(subscription.group).let_expire() && !subscription.has_own_dead_letters();
   }
 
+  // A temporary topic that has lost its owner; see attachments/reaper.h.
+  bool HasEnded(const Topic& topic) const {
+    return topic.is_temporary() && attachments.OwnersOf({.topic = topic.name}).empty();
+  }
+
   bool IsDeliveryPaused(absl::string_view group) const {
     return paused.pause().delivery() || SettingsOf(group).paused();
   }
 
-  Producer* FindProducer(ProducerId id) {
+  const Producer* FindProducer(ProducerId id) const {
     const auto found = producers.find(id);
     return found == producers.end() ? nullptr : &found->second;
   }
 };
-
-// The only way that durable state changes, live and in recovery alike. It cannot fail: whoever
-// wrote the record has refused all that had to be.
-void Apply(const records::Record& record, Moment now, State& state);
-
-// Loads an empty state from the head of a checkpoint. Apply() the records after it.
-void Restore(const records::Record& head, Moment now, State& state);
 
 }  // namespace escrow::core

@@ -4,9 +4,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "broker/api/grpc_call.h"
-#include "broker/host/cluster/dialling.h"
-#include "broker/host/tls.h"
+#include "broker/api/grpc/call.h"
+#include "broker/host/cluster/channel.h"
+#include "broker/host/cluster/validation.h"
+#include "broker/host/security/tls.h"
 #include "common/status_macros.h"
 #include "etcd/etcd.pb.h"
 
@@ -62,13 +63,13 @@ absl::Status EtcdClient::Call(const std::string& method, const Message& request,
 
 absl::Status EtcdClient::CallAsUser(const std::string& method, const Message& request,
                                     Message& response) {
-  const std::chrono::milliseconds patience = lease_ / (endpoints_.size() == 1 ? 2 : 5);
+  const std::chrono::milliseconds timeout = lease_ / (endpoints_.size() == 1 ? 2 : 5);
   if (settings_.user.empty() || is_logged_in_) {
-    absl::Status status = Send(method, request, response, patience);
+    absl::Status status = Send(method, request, response, timeout);
     if (settings_.user.empty() || !AsksForLogin(status)) return status;
   }
   ESCROW_RETURN_IF_ERROR(LogIn());
-  return Send(method, request, response, patience);
+  return Send(method, request, response, timeout);
 }
 
 absl::Status EtcdClient::LogIn() {
@@ -96,10 +97,10 @@ absl::Status EtcdClient::LogIn() {
 
 // On the wire, a stream of one request and one response is the same as this unary call.
 absl::Status EtcdClient::Send(const std::string& method, const Message& request, Message& response,
-                              std::chrono::milliseconds patience) {
+                              std::chrono::milliseconds timeout) {
   if (channel_ == nullptr) ESCROW_RETURN_IF_ERROR(Connect());
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + patience);
+  context.set_deadline(std::chrono::system_clock::now() + timeout);
   // A member that is cut off from the others then fails at once.
   context.AddMetadata("hasleader", "true");
   if (!token_.empty()) context.AddMetadata("token", token_);
@@ -130,9 +131,9 @@ absl::Status EtcdClient::Connect() {
     tls.pem_cert_chain = identity.certificates;
     tls.pem_private_key = identity.key;
   }
-  channel_ = FreshChannel(endpoint.address.ToString(), endpoint.uses_tls
-                                                           ? grpc::SslCredentials(tls)
-                                                           : grpc::InsecureChannelCredentials());
+  channel_ = NewChannel(endpoint.address.ToString(), endpoint.uses_tls
+                                                         ? grpc::SslCredentials(tls)
+                                                         : grpc::InsecureChannelCredentials());
   return absl::OkStatus();
 }
 

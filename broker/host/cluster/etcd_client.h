@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "broker/host/cluster/settings.h"
+#include "broker/host/config/etcd_endpoints.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -37,7 +37,7 @@ class EtcdClient {
   absl::Status CallAsUser(const std::string& method, const Message& request, Message& response);
   absl::Status LogIn();
   absl::Status Send(const std::string& method, const Message& request, Message& response,
-                    std::chrono::milliseconds patience);
+                    std::chrono::milliseconds timeout);
   absl::Status Connect();
 
   const EtcdSettings settings_;

@@ -33,18 +33,20 @@ EtcdRegistry::EtcdRegistry(const ClusterSettings& settings, std::vector<EtcdEndp
       lease_time_(std::chrono::ceil<std::chrono::seconds>(settings.leader_lease)),
       client_(settings.etcd, std::move(endpoints), lease_time_) {}
 
-absl::StatusOr<cluster::Registry::Sight> EtcdRegistry::Run(const Errand& errand) {
-  if (errand.lease != Errand::Lease::kGiveUp && lease_ != 0) ESCROW_RETURN_IF_ERROR(RenewLease());
-  if (errand.lease == Errand::Lease::kTake && lease_ == 0) ESCROW_RETURN_IF_ERROR(GrantLease());
+absl::StatusOr<cluster::Registry::RosterSnapshot> EtcdRegistry::Run(const EtcdRequest& request) {
+  if (request.lease != EtcdRequest::Lease::kGiveUp && lease_ != 0)
+    ESCROW_RETURN_IF_ERROR(RenewLease());
+  if (request.lease == EtcdRequest::Lease::kTake && lease_ == 0)
+    ESCROW_RETURN_IF_ERROR(GrantLease());
   // A repeated proposal would be turned down by its own first try, and pass for one that was not
   // taken.
   etcd::TxnResult result;
-  ESCROW_RETURN_IF_ERROR(client_.Call("KV/Txn", TxnFor(errand), result,
-                                      errand.proposal ? Tries::kOneMember : Tries::kEveryMember));
-  if (errand.lease == Errand::Lease::kGiveUp && lease_ != 0) RevokeLease();
-  ESCROW_ASSIGN_OR_RETURN(Sight sight, SightOf(result));
-  sight.applied = errand.proposal && result.held();
-  return sight;
+  ESCROW_RETURN_IF_ERROR(client_.Call("KV/Txn", TxnFor(request), result,
+                                      request.proposal ? Tries::kOneMember : Tries::kEveryMember));
+  if (request.lease == EtcdRequest::Lease::kGiveUp && lease_ != 0) RevokeLease();
+  ESCROW_ASSIGN_OR_RETURN(RosterSnapshot snapshot, SnapshotOf(result));
+  snapshot.applied = request.proposal && result.held();
+  return snapshot;
 }
 
 absl::Status EtcdRegistry::RenewLease() {
@@ -75,16 +77,17 @@ void EtcdRegistry::RevokeLease() {
   client_.Call("Lease/LeaseRevoke", request, unused, Tries::kEveryMember).IgnoreError();
 }
 
-etcd::Txn EtcdRegistry::TxnFor(const Errand& errand) const {
+etcd::Txn EtcdRegistry::TxnFor(const EtcdRequest& request) const {
   etcd::Txn txn;
-  if (errand.proposal) {
-    AddCondition(txn, roster_key_, etcd::Txn::Condition::MODIFIED).set_modified(errand.if_revision);
-    AddPut(txn, roster_key_, errand.proposal->SerializeAsString());
+  if (request.proposal) {
+    AddCondition(txn, roster_key_, etcd::Txn::Condition::MODIFIED)
+        .set_modified(request.if_revision);
+    AddPut(txn, roster_key_, request.proposal->SerializeAsString());
     std::string text;
-    google::protobuf::TextFormat::PrintToString(*errand.proposal, &text);
+    google::protobuf::TextFormat::PrintToString(*request.proposal, &text);
     AddPut(txn, roster_key_ + ".txt", std::move(text));
   }
-  if (errand.lease == Errand::Lease::kTake) {
+  if (request.lease == EtcdRequest::Lease::kTake) {
     AddCondition(txn, leader_key_, etcd::Txn::Condition::CREATED).set_created(0);
     AddPut(txn, leader_key_, node_, lease_);
   }
@@ -95,19 +98,19 @@ etcd::Txn EtcdRegistry::TxnFor(const Errand& errand) const {
   return txn;
 }
 
-absl::StatusOr<cluster::Registry::Sight> EtcdRegistry::SightOf(
+absl::StatusOr<cluster::Registry::RosterSnapshot> EtcdRegistry::SnapshotOf(
     const etcd::TxnResult& result) const {
   const int steps = result.steps_size();
   if (steps < 2) return absl::InternalError("etcd has not answered all that it was asked");
-  Sight sight{.lease_held = !result.steps(steps - 1).found().entries().empty()};
+  RosterSnapshot snapshot{.lease_held = !result.steps(steps - 1).found().entries().empty()};
   for (const etcd::TxnResult::Entry& entry : result.steps(steps - 2).found().entries()) {
-    sight.revision = entry.modified();
-    if (!sight.roster.ParseFromString(entry.value()) || sight.roster.cluster_id() == 0) {
+    snapshot.revision = entry.modified();
+    if (!snapshot.roster.ParseFromString(entry.value()) || snapshot.roster.cluster_id() == 0) {
       return absl::FailedPreconditionError("etcd's key " + roster_key_ +
                                            " holds no roster; check --cluster");
     }
   }
-  return sight;
+  return snapshot;
 }
 
 }  // namespace escrow::host

@@ -13,14 +13,14 @@ class EtcdRegistry final : public cluster::Registry {
  public:
   EtcdRegistry(const ClusterSettings& settings, std::vector<EtcdEndpoint> endpoints);
 
-  absl::StatusOr<Sight> Run(const Errand& errand) override;
+  absl::StatusOr<RosterSnapshot> Run(const EtcdRequest& request) override;
 
  private:
   absl::Status RenewLease();
   absl::Status GrantLease();
   void RevokeLease();
-  etcd::Txn TxnFor(const Errand& errand) const;
-  absl::StatusOr<Sight> SightOf(const etcd::TxnResult& result) const;
+  etcd::Txn TxnFor(const EtcdRequest& request) const;
+  absl::StatusOr<RosterSnapshot> SnapshotOf(const etcd::TxnResult& result) const;
 
   const std::string node_;
   const std::string roster_key_;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "broker/host/cluster/dialling.h"
+#include "broker/host/cluster/channel.h"
 #include "broker/host/cluster/link_ends.h"
 
 namespace escrow::host {
@@ -15,10 +15,10 @@ constexpr std::ptrdiff_t kMaxHandshakes = 64;
 }  // namespace
 
 GrpcLinks::GrpcLinks(const Settings& settings, std::string secret, const Access& access)
-    : creed_{.cluster = settings.cluster.name,
-             .secret = std::move(secret),
-             .asks_for_keys = !settings.access.access_file.empty(),
-             .asks_for_certificates = !settings.access.tls_client_ca.empty()},
+    : credentials_{.cluster = settings.cluster.name,
+                   .secret = std::move(secret),
+                   .asks_for_keys = !settings.access.access_file.empty(),
+                   .asks_for_certificates = !settings.access.tls_client_ca.empty()},
       access_(access) {}
 
 void GrpcLinks::Serve(grpc::ServerCompletionQueue& queue, cluster::Node& node) {
@@ -29,23 +29,26 @@ void GrpcLinks::Serve(grpc::ServerCompletionQueue& queue, cluster::Node& node) {
 
 void GrpcLinks::AwaitNext() {
   const cluster::LinkId id{++last_id_};
-  links_[id] = AwaitLink(id, *node_, creed_, access_, method_, [this] {
+  links_[id] = AwaitLink(id, *node_, credentials_, access_, method_, [this] {
     AwaitNext();
-    const auto is_unproven = [](const auto& each) { return !each.second->is_proven(); };
-    return !is_stopped_ && std::ranges::count_if(links_, is_unproven) <= kMaxHandshakes;
+    const auto is_unauthenticated = [](const auto& each) {
+      return !each.second->is_authenticated();
+    };
+    return !is_stopped_ && std::ranges::count_if(links_, is_unauthenticated) <= kMaxHandshakes;
   });
 }
 
 cluster::LinkId GrpcLinks::Dial(const std::string& address) {
   const cluster::LinkId id{++last_id_};
   if (!is_stopped_)
-    links_[id] = DialLink(id, *node_, creed_, FreshChannel(address, Credentials()), *method_.queue);
+    links_[id] =
+        DialLink(id, *node_, credentials_, NewChannel(address, TlsCredentials()), *method_.queue);
   return id;
 }
 
 // The other end's certificate is vouched for by the handshake, so it needs neither an authority
 // nor the name under which it is dialled.
-std::shared_ptr<grpc::ChannelCredentials> GrpcLinks::Credentials() {
+std::shared_ptr<grpc::ChannelCredentials> GrpcLinks::TlsCredentials() {
   const TlsIdentity identity = *access_.link_tls();
   namespace tls = grpc::experimental;
   tls::TlsChannelCredentialsOptions options;
@@ -61,9 +64,9 @@ std::shared_ptr<grpc::ChannelCredentials> GrpcLinks::Credentials() {
   return tls::TlsCredentials(options);
 }
 
-void GrpcLinks::Send(cluster::LinkId link, peers::Note note) {
+void GrpcLinks::Send(cluster::LinkId link, peers::PeerMessage message) {
   if (const auto found = links_.find(link); found != links_.end())
-    found->second->Send(std::move(note));
+    found->second->Send(std::move(message));
 }
 
 void GrpcLinks::Close(cluster::LinkId link) {
@@ -76,12 +79,12 @@ void GrpcLinks::Tick(core::Deadline now) {
 }
 
 bool GrpcLinks::Flush() {
-  bool wants_turn = false;
+  bool needs_poll = false;
   for (const auto& [id, link] : links_) {
     link->Flush();
-    wants_turn |= link->WantsTurn();
+    needs_poll |= link->NeedsPoll();
   }
-  return wants_turn;
+  return needs_poll;
 }
 
 void GrpcLinks::Stop() {

@@ -4,10 +4,10 @@
 #include <map>
 #include <memory>
 
-#include "broker/api/raw_service.h"
-#include "broker/host/access.h"
+#include "broker/api/grpc/raw_service.h"
 #include "broker/host/cluster/link.h"
-#include "broker/host/flags.h"
+#include "broker/host/config/settings.h"
+#include "broker/host/security/access.h"
 #include "escrow/v1/link.grpc.pb.h"
 
 namespace escrow::host {
@@ -22,13 +22,13 @@ class GrpcLinks final : public cluster::Links {
   void Serve(grpc::ServerCompletionQueue& queue, cluster::Node& node);
 
   cluster::LinkId Dial(const std::string& address) override;
-  void Send(cluster::LinkId link, peers::Note note) override;
+  void Send(cluster::LinkId link, peers::PeerMessage message) override;
   void Close(cluster::LinkId link) override;
 
   // Before each of the node's steps.
   void Tick(core::Deadline now);
-  // After each: writes what has been sent. True if notes wait behind a write that may have ended,
-  // which the loop should look for before it blocks on the disk.
+  // After each: writes what has been sent. True if messages wait behind a write that may have
+  // ended, which the loop should look for before it blocks on the disk.
   bool Flush();
 
   // Closes all links, and takes no more. They are idle some time after the server has shut down.
@@ -37,9 +37,9 @@ class GrpcLinks final : public cluster::Links {
 
  private:
   void AwaitNext();
-  std::shared_ptr<grpc::ChannelCredentials> Credentials();
+  std::shared_ptr<grpc::ChannelCredentials> TlsCredentials();
 
-  const Creed creed_;
+  const ClusterCredentials credentials_;
   const Access& access_;
   api::RawService<peers::Peer> service_;
   api::RawMethod method_;

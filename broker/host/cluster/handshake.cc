@@ -1,12 +1,12 @@
 #include "broker/host/cluster/handshake.h"
 
 #include <glog/logging.h>
-#include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 
 #include "absl/strings/str_cat.h"
-#include "broker/host/tls.h"
+#include "broker/host/security/tls.h"
+#include "common/secrets.h"
 #include "common/status_macros.h"
 
 namespace escrow::host {
@@ -34,8 +34,8 @@ absl::Status CheckAlike(bool callers, bool own, absl::string_view flag) {
 
 peers::Hello Handshake::Open() {
   peers::Hello opening = NewChallenge();
-  opening.set_asks_for_keys(creed_.asks_for_keys);
-  opening.set_asks_for_certificates(creed_.asks_for_certificates);
+  opening.set_asks_for_keys(credentials_.asks_for_keys);
+  opening.set_asks_for_certificates(credentials_.asks_for_certificates);
   Record(opening);
   opening.set_proof(Proof("open"));
   return opening;
@@ -46,9 +46,9 @@ absl::StatusOr<peers::Hello> Handshake::Answer(const peers::Hello& opening,
   Record(opening);
   ESCROW_RETURN_IF_ERROR(Check(opening, "open"));
   ESCROW_RETURN_IF_ERROR(
-      CheckAlike(opening.asks_for_keys(), creed_.asks_for_keys, "--access-file"));
-  ESCROW_RETURN_IF_ERROR(
-      CheckAlike(opening.asks_for_certificates(), creed_.asks_for_certificates, "--tls-client-ca"));
+      CheckAlike(opening.asks_for_keys(), credentials_.asks_for_keys, "--access-file"));
+  ESCROW_RETURN_IF_ERROR(CheckAlike(opening.asks_for_certificates(),
+                                    credentials_.asks_for_certificates, "--tls-client-ca"));
   peers::Hello answer = NewChallenge();
   Record(answer);
   transcript_ += FingerprintOf(certificate);
@@ -79,21 +79,18 @@ void Handshake::Record(const peers::Hello& hello) {
 }
 
 std::string Handshake::Proof(absl::string_view step) const {
-  std::string text = absl::StrCat("escrow link\n", step, "\n", creed_.cluster, "\n", transcript_);
+  std::string text =
+      absl::StrCat("escrow link\n", step, "\n", credentials_.cluster, "\n", transcript_);
   std::string proof(EVP_MAX_MD_SIZE, '\0');
   unsigned int size = 0;
-  CHECK(HMAC(EVP_sha256(), creed_.secret.data(), static_cast<int>(creed_.secret.size()),
+  CHECK(HMAC(EVP_sha256(), credentials_.secret.data(), static_cast<int>(credentials_.secret.size()),
              BytesOf(text), text.size(), BytesOf(proof), &size) != nullptr);
   proof.resize(size);
   return proof;
 }
 
 absl::Status Handshake::Check(const peers::Hello& hello, absl::string_view step) const {
-  const std::string proof = Proof(step);
-  if (hello.proof().size() == proof.size() &&
-      CRYPTO_memcmp(hello.proof().data(), proof.data(), proof.size()) == 0) {
-    return absl::OkStatus();
-  }
+  if (ConstantTimeEquals(hello.proof(), Proof(step))) return absl::OkStatus();
   return absl::UnauthenticatedError(
       "the two nodes differ in --cluster or in the secret of --cluster-secret-file");
 }

@@ -11,7 +11,7 @@ namespace escrow::host {
 namespace peers = v1::peers;
 
 // What all nodes of a cluster must have alike.
-struct Creed {
+struct ClusterCredentials {
   std::string cluster;
   std::string secret;
   // A node that asks less of its clients would be a way around the others.
@@ -24,7 +24,7 @@ struct Creed {
 // and the certificate that the callee shows: so nobody can stand between them, whoever signed it.
 class Handshake {
  public:
-  explicit Handshake(const Creed& creed) : creed_(creed) {}
+  explicit Handshake(const ClusterCredentials& credentials) : credentials_(credentials) {}
 
   // In this order, by caller and callee in turn. `certificate` is in PEM, and empty without TLS.
   peers::Hello Open();
@@ -38,7 +38,7 @@ class Handshake {
   std::string Proof(absl::string_view step) const;
   absl::Status Check(const peers::Hello& hello, absl::string_view step) const;
 
-  const Creed& creed_;
+  const ClusterCredentials& credentials_;
   std::string transcript_;
 };
 

@@ -1,7 +1,7 @@
 #include "broker/host/cluster/link.h"
 
-#include "broker/api/grpc_call.h"
-#include "broker/host/clock.h"
+#include "broker/api/grpc/call.h"
+#include "broker/host/os/clock.h"
 #include "common/status_macros.h"
 
 namespace escrow::host {
@@ -27,7 +27,7 @@ void* Link::Tag(api::Completion& completion) {
 
 void* Link::WriteTag() {
   is_writing_ = true;
-  has_had_turn_ = false;
+  has_asked_for_poll_ = false;
   return Tag(written_);
 }
 
@@ -40,12 +40,12 @@ void Link::Begin() {
 void Link::Flush() {
   if (is_writing_ || !may_write_) return;
   if (hello_) {
-    peers::Parcel parcel;
-    *parcel.mutable_hello() = *std::exchange(hello_, std::nullopt);
-    StartWrite(api::ToBuffer(parcel), WriteTag());
-  } else if (is_proven_ && !packer_.is_empty()) {
-    StartWrite(api::ToBuffer(packer_.NextParcel()), WriteTag());
-  } else if (is_proven_ && is_closing_) {
+    peers::Chunk chunk;
+    *chunk.mutable_hello() = *std::exchange(hello_, std::nullopt);
+    StartWrite(api::ToBuffer(chunk), WriteTag());
+  } else if (is_authenticated_ && !chunker_.is_empty()) {
+    StartWrite(api::ToBuffer(chunker_.NextChunk()), WriteTag());
+  } else if (is_authenticated_ && is_closing_) {
     may_write_ = false;
     StartLastWrite(WriteTag());
   }
@@ -58,29 +58,31 @@ void Link::OnWritten(bool ok) {
   Flush();
 }
 
-bool Link::WantsTurn() {
-  return is_writing_ && is_proven_ && !packer_.is_empty() && !std::exchange(has_had_turn_, true);
+bool Link::NeedsPoll() {
+  return is_writing_ && is_authenticated_ && !chunker_.is_empty() &&
+         !std::exchange(has_asked_for_poll_, true);
 }
 
 void Link::OnRead(bool ok) {
   if (!ok) return OnInputEnded();
-  peers::Parcel parcel;
-  if (const absl::Status taken = Take(parcel); !taken.ok())
-    return Break(std::string(taken.message()));
+  peers::Chunk chunk;
+  if (const absl::Status taken = Take(chunk); !taken.ok())
+    return Abort(std::string(taken.message()));
   StartRead(incoming_, Tag(read_));
-  for (peers::Note& note : *parcel.mutable_notes()) {
-    if (is_reported_) node_.OnNote(id_, note);
+  for (peers::PeerMessage& message : *chunk.mutable_messages()) {
+    if (is_reported_) node_.OnMessage(id_, message);
   }
 }
 
-absl::Status Link::Take(peers::Parcel& parcel) {
-  const bool fits = is_proven_ || incoming_.Length() <= kLargestHello;
-  if (!fits || !api::ParseBuffer(incoming_, parcel) || (is_proven_ && !unpacker_.Unpack(parcel))) {
+absl::Status Link::Take(peers::Chunk& chunk) {
+  const bool fits = is_authenticated_ || incoming_.Length() <= kLargestHello;
+  if (!fits || !api::ParseBuffer(incoming_, chunk) ||
+      (is_authenticated_ && !assembler_.Assemble(chunk))) {
     return absl::InvalidArgumentError("it has sent what cannot be read");
   }
-  if (is_proven_) return absl::OkStatus();
-  ESCROW_RETURN_IF_ERROR(OnHello(parcel.hello()));
-  is_proven_ = true;
+  if (is_authenticated_) return absl::OkStatus();
+  ESCROW_RETURN_IF_ERROR(OnHello(chunk.hello()));
+  is_authenticated_ = true;
   give_up_at_ = core::kNever;
   return absl::OkStatus();
 }
@@ -88,16 +90,16 @@ absl::Status Link::Take(peers::Parcel& parcel) {
 void Link::Close() {
   is_reported_ = false;
   if (!has_begun_ || std::exchange(is_closing_, true)) return;
-  if (!is_proven_) return Break("");
+  if (!is_authenticated_) return Abort("");
   give_up_at_ = Now().steady + kLinkClosingTime;
   Flush();
 }
 
 void Link::Tick(core::Deadline now) {
-  if (now >= give_up_at_) Break("it has not answered for " + FormatDuration(kLinkHandshakeTime));
+  if (now >= give_up_at_) Abort("it has not answered for " + FormatDuration(kLinkHandshakeTime));
 }
 
-void Link::Break(const std::string& reason) {
+void Link::Abort(const std::string& reason) {
   may_write_ = false;
   is_closing_ = true;
   give_up_at_ = core::kNever;

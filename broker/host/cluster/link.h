@@ -5,10 +5,10 @@
 
 #include <optional>
 
-#include "broker/api/completion.h"
+#include "broker/api/grpc/completion.h"
 #include "broker/cluster/node.h"
 #include "broker/host/cluster/handshake.h"
-#include "broker/host/cluster/parcels.h"
+#include "broker/host/cluster/message_chunker.h"
 
 namespace escrow::host {
 
@@ -19,7 +19,7 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  void Send(peers::Note note) { packer_.Add(std::move(note)); }
+  void Send(peers::PeerMessage message) { chunker_.Add(std::move(message)); }
   // Writes what has gathered, unless a write is under way.
   void Flush();
   // Delivers what has been sent, if that is quick, and reports no more.
@@ -27,22 +27,22 @@ class Link {
   // Ends a handshake or a closing that takes too long.
   void Tick(core::Deadline now);
 
-  // True once for each write that has notes waiting behind it.
-  bool WantsTurn();
-  bool is_proven() const { return is_proven_; }
+  // True once for each write that has messages waiting behind it.
+  bool NeedsPoll();
+  bool is_authenticated() const { return is_authenticated_; }
   // gRPC has returned all its tags, so it can be destroyed.
   bool is_over() const { return tags_out_ == 0; }
 
  protected:
-  Link(cluster::LinkId id, cluster::Node& node, const Creed& creed)
-      : id_(id), node_(node), handshake_(creed) {}
+  Link(cluster::LinkId id, cluster::Node& node, const ClusterCredentials& credentials)
+      : id_(id), node_(node), handshake_(credentials) {}
 
   virtual void StartRead(grpc::ByteBuffer& buffer, void* tag) = 0;
   virtual void StartWrite(const grpc::ByteBuffer& buffer, void* tag) = 0;
   // Tells the other end that nothing more will be written.
   virtual void StartLastWrite(void* tag) = 0;
   virtual void Cancel() = 0;
-  // Judges the other end's first parcel.
+  // Judges the other end's first chunk.
   virtual absl::Status OnHello(const peers::Hello& hello) = 0;
   virtual void OnInputEnded() = 0;
 
@@ -61,27 +61,27 @@ class Link {
  private:
   void OnRead(bool ok);
   void OnWritten(bool ok);
-  absl::Status Take(peers::Parcel& parcel);
-  void Break(const std::string& reason);
+  absl::Status Take(peers::Chunk& chunk);
+  void Abort(const std::string& reason);
 
   const cluster::LinkId id_;
   cluster::Node& node_;
   Handshake handshake_;
   std::optional<peers::Hello> hello_;
-  Packer packer_;
-  Unpacker unpacker_;
+  MessageChunker chunker_;
+  MessageAssembler assembler_;
   grpc::ByteBuffer incoming_;
   api::Completion read_ = Handler([this](bool ok) { OnRead(ok); });
   api::Completion written_ = Handler([this](bool ok) { OnWritten(ok); });
   core::Deadline give_up_at_ = core::kNever;
   int tags_out_ = 0;
   bool has_begun_ = false;
-  bool is_proven_ = false;
+  bool is_authenticated_ = false;
   bool is_reported_ = true;
   bool is_closing_ = false;
   bool may_write_ = true;
   bool is_writing_ = false;
-  bool has_had_turn_ = false;
+  bool has_asked_for_poll_ = false;
 };
 
 }  // namespace escrow::host

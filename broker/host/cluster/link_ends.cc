@@ -5,7 +5,7 @@
 #include <grpcpp/generic/generic_stub.h>
 
 #include "broker/api/connection_use.h"
-#include "broker/host/cluster/dialling.h"
+#include "broker/host/cluster/channel.h"
 #include "common/status_macros.h"
 
 namespace escrow::host {
@@ -22,11 +22,11 @@ std::string PropertyOf(const std::shared_ptr<const grpc::AuthContext>& connectio
   return values.empty() ? "" : std::string(values.front().data(), values.front().size());
 }
 
-class CallerEnd final : public Link {
+class OutboundLink final : public Link {
  public:
-  CallerEnd(cluster::LinkId id, cluster::Node& node, const Creed& creed,
-            std::shared_ptr<grpc::Channel> channel, grpc::CompletionQueue& queue)
-      : Link(id, node, creed) {
+  OutboundLink(cluster::LinkId id, cluster::Node& node, const ClusterCredentials& credentials,
+               std::shared_ptr<grpc::Channel> channel, grpc::CompletionQueue& queue)
+      : Link(id, node, credentials) {
     context_.AddMetadata(kHelloHeader, handshake().Open().SerializeAsString());
     stream_ = grpc::GenericStub(std::move(channel)).PrepareCall(&context_, kLinkMethod, &queue);
     stream_->StartCall(WriteTag());
@@ -62,11 +62,11 @@ class CallerEnd final : public Link {
   api::Completion finished_ = Handler([this](bool /*ok*/) { Report(Reason()); });
 };
 
-class CalleeEnd final : public Link {
+class InboundLink final : public Link {
  public:
-  CalleeEnd(cluster::LinkId id, cluster::Node& node, const Creed& creed, const Access& access,
-            const api::RawMethod& method, std::function<bool()> on_arrival)
-      : Link(id, node, creed), access_(access), on_arrival_(std::move(on_arrival)) {
+  InboundLink(cluster::LinkId id, cluster::Node& node, const ClusterCredentials& credentials,
+              const Access& access, const api::RawMethod& method, std::function<bool()> on_arrival)
+      : Link(id, node, credentials), access_(access), on_arrival_(std::move(on_arrival)) {
     method.source->AwaitStream(method, context_, stream_, Tag(arrived_));
   }
 
@@ -129,16 +129,18 @@ class CalleeEnd final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> DialLink(cluster::LinkId id, cluster::Node& node, const Creed& creed,
+std::unique_ptr<Link> DialLink(cluster::LinkId id, cluster::Node& node,
+                               const ClusterCredentials& credentials,
                                std::shared_ptr<grpc::Channel> channel,
                                grpc::CompletionQueue& queue) {
-  return std::make_unique<CallerEnd>(id, node, creed, std::move(channel), queue);
+  return std::make_unique<OutboundLink>(id, node, credentials, std::move(channel), queue);
 }
 
-std::unique_ptr<Link> AwaitLink(cluster::LinkId id, cluster::Node& node, const Creed& creed,
-                                const Access& access, const api::RawMethod& method,
-                                std::function<bool()> on_arrival) {
-  return std::make_unique<CalleeEnd>(id, node, creed, access, method, std::move(on_arrival));
+std::unique_ptr<Link> AwaitLink(cluster::LinkId id, cluster::Node& node,
+                                const ClusterCredentials& credentials, const Access& access,
+                                const api::RawMethod& method, std::function<bool()> on_arrival) {
+  return std::make_unique<InboundLink>(id, node, credentials, access, method,
+                                       std::move(on_arrival));
 }
 
 }  // namespace escrow::host

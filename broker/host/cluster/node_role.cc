@@ -2,9 +2,10 @@
 
 #include <glog/logging.h>
 
-#include "broker/host/clock.h"
 #include "broker/host/cluster/etcd_registry.h"
 #include "broker/host/cluster/grpc_links.h"
+#include "broker/host/cluster/validation.h"
+#include "broker/host/os/clock.h"
 #include "common/status_macros.h"
 
 namespace escrow::host {
@@ -17,9 +18,9 @@ class NodeRole final : public Role {
       : registry_(settings.cluster, std::move(endpoints)),
         links_(settings, std::move(secret), access) {}
 
-  absl::Status Open(const runtime::Surroundings& surroundings, const cluster::Options& options) {
+  absl::Status Open(const runtime::Environment& environment, const cluster::Options& options) {
     ESCROW_ASSIGN_OR_RETURN(node_,
-                            cluster::Node::Open(surroundings, registry_, links_, options, Now()));
+                            cluster::Node::Open(environment, registry_, links_, options, Now()));
     return absl::OkStatus();
   }
 
@@ -33,7 +34,7 @@ class NodeRole final : public Role {
     node_->Step();
     return links_.Flush();
   }
-  bool IsAtRest() const override {
+  bool IsIdle() const override {
     return node_->runtime() == nullptr || node_->runtime()->IsSettled();
   }
 
@@ -54,7 +55,7 @@ class NodeRole final : public Role {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Role>> OpenNode(const runtime::Surroundings& surroundings,
+absl::StatusOr<std::unique_ptr<Role>> OpenNode(const runtime::Environment& environment,
                                                const Settings& settings, const Access& access,
                                                const std::string& listening_at) {
   const ClusterSettings& own = settings.cluster;
@@ -69,7 +70,7 @@ absl::StatusOr<std::unique_ptr<Role>> OpenNode(const runtime::Surroundings& surr
       .replica_timeout = own.replica_timeout,
       .refound = own.refound};
   auto role = std::make_unique<NodeRole>(settings, access, std::move(endpoints), std::move(secret));
-  ESCROW_RETURN_IF_ERROR(role->Open(surroundings, options));
+  ESCROW_RETURN_IF_ERROR(role->Open(environment, options));
   LOG(INFO) << "This is node " << own.node << " of the cluster " << own.name << ", at "
             << options.address;
   return role;

@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "common/spelling.h"
 #include "common/status_macros.h"
+#include "common/toml_depth.h"
 #include "common/units.h"
 #include "storage/file_system.h"
 
@@ -91,6 +92,11 @@ absl::StatusOr<toml::table> ParseConfig(const std::string& path) {
   if (text.size() > kMaxConfigBytes) {
     return absl::InvalidArgumentError(path + " is over 1 MiB; is it the configuration?");
   }
+  if (const std::optional<std::size_t> line = FindTooDeepKey(text)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, ":", *line, ": a dotted name has over ", kMaxTomlKeyParts,
+                     " parts; each key is the name of a flag, and text goes in quotes"));
+  }
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
@@ -120,7 +126,8 @@ absl::Status TakeFile(const Names& names, const std::string& path, GivenByName& 
                           : add(node))) {
       return fault(name, " takes text in quotes, a whole number, or true or false");
     }
-    given.try_emplace(name, std::move(found));
+    // An empty list gives nothing, unlike a switch without a value.
+    if (!found.values.empty()) given.try_emplace(name, std::move(found));
   }
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "broker/host/monitor/monitor.h"
+#include "broker/host/security/access.h"
 #include "common/address.h"
 
 namespace escrow::host {
@@ -13,7 +14,8 @@ namespace escrow::host {
 // Serves /metrics, /healthz and /readyz on threads of its own.
 class MonitorPort {
  public:
-  static absl::StatusOr<std::unique_ptr<MonitorPort>> Open(Address address, Monitor& monitor);
+  static absl::StatusOr<std::unique_ptr<MonitorPort>> Open(Address address, Monitor& monitor,
+                                                           const Access& access);
 
   MonitorPort(const MonitorPort&) = delete;
   MonitorPort& operator=(const MonitorPort&) = delete;

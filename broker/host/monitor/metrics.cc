@@ -4,11 +4,12 @@
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "broker/core/config.h"
+#include "broker/core/base/config.h"
 #include "common/status_macros.h"
 
 namespace escrow::host {
@@ -81,6 +82,8 @@ void AddCounters(const v1::Counters& counters, Page& page) {
   page.Counter("messages_delivered", "Deliveries to consumer groups").Sample(counters.delivered());
   page.Counter("messages_acked", "Messages acknowledged").Sample(counters.acked());
   page.Counter("messages_dead_lettered", "Messages given up on").Sample(counters.dead_lettered());
+  page.Counter("messages_expired", "Messages whose time to live ended, once for each group")
+      .Sample(counters.ttl_expired());
 }
 
 absl::Status AddStatus(Monitor& monitor, Page& page) {
@@ -177,22 +180,42 @@ absl::Status AddBranches(Monitor& monitor, Page& page) {
 absl::Status AddLag(Monitor& monitor, Page& page) {
   std::vector<std::pair<std::uint64_t, Labels>> lags;
   std::vector<std::pair<std::uint64_t, Labels>> dead_letters;
+  std::vector<std::pair<std::uint64_t, Labels>> ages;
+  std::set<std::string> paused;
+  std::vector<std::pair<std::uint64_t, Labels>> expired;
   v1::Command command;
   command.mutable_list_groups()->set_page_size(core::limits::kPageSize);
   std::string& token = *command.mutable_list_groups()->mutable_page_token();
   do {
     ESCROW_ASSIGN_OR_RETURN(const v1::Reply reply, monitor.Ask(command));
     for (const v1::GroupInfo& group : reply.list_groups().groups()) {
+      // Their random names would each leave a series behind.
+      if (core::IsTemporaryName(group.group())) continue;
+      if (group.ttl_expired() > 0) {
+        expired.push_back(
+            {group.ttl_expired(), {{"group", group.group()}, {"topic", group.topic()}}});
+      }
       if (group.topic() == absl::StrCat(core::kDeadLetterPrefix, group.group())) {
         dead_letters.push_back({group.lag(), {{"group", group.group()}}});
       } else {
         lags.push_back({group.lag(), {{"group", group.group()}, {"topic", group.topic()}}});
+        const double age =
+            AgeInSeconds(group.oldest_unacked_at_ms(), reply.list_groups().listed_at_ms());
+        ages.emplace_back(static_cast<std::uint64_t>(age), lags.back().second);
+        if (group.settings().paused() && paused.size() < kMaxSeries) paused.insert(group.group());
       }
     }
     token = reply.list_groups().next_page_token();
   } while (!token.empty());
   page.Gauge("consumer_lag", "Messages that a group has not acknowledged").Largest(std::move(lags));
+  page.Gauge("consumer_oldest_unacked_age_seconds",
+             "For how long a group has been owed its oldest unacknowledged message")
+      .Largest(std::move(ages));
+  page.Gauge("consumer_paused", "1 for each group whose delivery is paused");
+  for (const std::string& group : paused) page.Sample(1, {{"group", group}});
   page.Gauge("dead_letters", "Dead letters that a group has").Largest(std::move(dead_letters));
+  page.Counter("consumer_expired", "Messages whose time to live ended while a group was owed them")
+      .Largest(std::move(expired));
   return absl::OkStatus();
 }
 
@@ -204,8 +227,8 @@ void AddLatencies(Monitor& monitor, Page& page) {
               "From taking a request to its reply, long polls aside");
   for (const auto& [kind, histogram] : monitor.requests()) {
     if (histogram.Collect().histogram.sample_count == 0) continue;
-    page.Samples(histogram,
-                 {{"request", v1::Command::descriptor()->FindFieldByNumber(kind)->name()}});
+    const std::string name(v1::Command::descriptor()->FindFieldByNumber(kind)->name());
+    page.Samples(histogram, {{"request", name}});
   }
 }
 
@@ -255,11 +278,15 @@ bool AddNode(Monitor& monitor, Page& page) {
 
 }  // namespace
 
-std::string RenderMetrics(Monitor& monitor) {
+std::string RenderMetrics(Monitor& monitor, const std::vector<v1::CertificateInfo>& certificates) {
   Page page;
   const bool ready = monitor.is_of_node() ? AddNode(monitor, page) : AddBrokerWide(monitor, page);
   page.Gauge("ready", "1 while the broker serves").Sample(ready);
   page.Gauge("build_info", "The broker's version").Sample(1, {{"version", ESCROW_VERSION}});
+  page.Gauge("certificate_expiry_timestamp_seconds", "When a configured certificate ends");
+  for (const v1::CertificateInfo& certificate : certificates) {
+    page.Sample(certificate.expires_at_ms() / 1000, {{"use", certificate.use()}});
+  }
   AddLatencies(monitor, page);
   return page.Render();
 }

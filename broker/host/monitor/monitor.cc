@@ -20,14 +20,14 @@ absl::Status NotServing() {
 using Answer = std::promise<absl::StatusOr<v1::Reply>>;
 
 // A session of one command, from within the process. It deletes itself.
-class Inquiry final : public api::Endpoint {
+class InternalCall final : public api::Endpoint {
  public:
-  static void Start(EventLoop& loop, api::Switchboard& switchboard, v1::Command& command,
+  static void Start(EventLoop& loop, api::SessionTable& sessions, v1::Command& command,
                     Answer answer) {
-    if (switchboard.is_draining()) return answer.set_value(NotServing());
-    auto* inquiry = new Inquiry(loop, switchboard, std::move(answer));
-    inquiry->session_ = switchboard.Open(*inquiry, "monitor", /*key=*/nullptr);
-    switchboard.service().Execute(inquiry->session_, command);
+    if (sessions.is_draining()) return answer.set_value(NotServing());
+    auto* call = new InternalCall(loop, sessions, std::move(answer));
+    call->session_ = sessions.Open(*call, "monitor", /*key=*/nullptr);
+    sessions.service().Execute(call->session_, command);
   }
 
   void Receive(api::Effect&& effect) override {
@@ -36,26 +36,22 @@ class Inquiry final : public api::Endpoint {
                       : End(std::move(reply));
   }
   void Sever(const std::string& reason) override { End(absl::UnavailableError(reason)); }
-  void Flush() override {}
-  void Resume() override {}
-  void Drain() override {}
-  void DropIfStalled() override {}
 
  private:
-  Inquiry(EventLoop& loop, api::Switchboard& switchboard, Answer answer)
-      : loop_(loop), switchboard_(switchboard), answer_(std::move(answer)) {}
+  InternalCall(EventLoop& loop, api::SessionTable& sessions, Answer answer)
+      : loop_(loop), sessions_(sessions), answer_(std::move(answer)) {}
 
   void End(absl::StatusOr<v1::Reply> result) {
     if (std::exchange(has_ended_, true)) return;
     answer_.set_value(std::move(result));
     loop_.Post([this] {
-      switchboard_.Close(session_);
+      sessions_.Close(session_);
       delete this;
     });
   }
 
   EventLoop& loop_;
-  api::Switchboard& switchboard_;
+  api::SessionTable& sessions_;
   Answer answer_;
   api::SessionId session_{};
   bool has_ended_ = false;
@@ -77,10 +73,10 @@ Monitor::Monitor(bool of_node) : of_node_(of_node), syncs_(LatencyBuckets()) {
   }
 }
 
-void Monitor::Attach(EventLoop& loop, api::Switchboard& switchboard) {
+void Monitor::Attach(EventLoop& loop, api::SessionTable& sessions) {
   const std::lock_guard lock(mutex_);
   loop_ = &loop;
-  switchboard_ = &switchboard;
+  sessions_ = &sessions;
 }
 
 void Monitor::Detach() {
@@ -94,9 +90,9 @@ absl::StatusOr<v1::Reply> Monitor::Ask(v1::Command command) {
   {
     const std::lock_guard lock(mutex_);
     if (loop_ == nullptr) return NotServing();
-    loop_->Post([&loop = *loop_, &switchboard = *switchboard_, command = std::move(command),
+    loop_->Post([&loop = *loop_, &sessions = *sessions_, command = std::move(command),
                  answer = std::move(answer)]() mutable {
-      Inquiry::Start(loop, switchboard, command, std::move(answer));
+      InternalCall::Start(loop, sessions, command, std::move(answer));
     });
   }
   if (reply.wait_for(kAnswerTime) == std::future_status::ready) return reply.get();

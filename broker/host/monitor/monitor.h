@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "absl/status/statusor.h"
-#include "broker/api/switchboard.h"
-#include "broker/host/event_loop.h"
+#include "broker/api/session_table.h"
+#include "broker/host/loop/event_loop.h"
 
 namespace escrow::host {
 
@@ -17,7 +17,7 @@ class Monitor {
   explicit Monitor(bool of_node);
 
   // Between these the broker is ready. They are for the loop's thread.
-  void Attach(EventLoop& loop, api::Switchboard& switchboard);
+  void Attach(EventLoop& loop, api::SessionTable& sessions);
   void Detach();
 
   // Has the broker execute the command, with every right; a refusal is an error. Not for the loop's
@@ -42,7 +42,7 @@ class Monitor {
 
   std::mutex mutex_;
   EventLoop* loop_ = nullptr;
-  api::Switchboard* switchboard_ = nullptr;
+  api::SessionTable* sessions_ = nullptr;
 };
 
 }  // namespace escrow::host

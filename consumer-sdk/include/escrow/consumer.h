@@ -30,7 +30,7 @@ struct ConsumerOptions {
   // HOST:PORT addresses, tried in turn.
   std::vector<std::string> brokers;
   // The consumers of one group compete for a topic's messages; each group gets them all.
-  // `Read` needs none.
+  // `Read` needs none, and nor do temporary subscriptions.
   std::string group;
   ConnectionOptions connection;
 };
@@ -47,6 +47,8 @@ struct PullOptions {
   // Where the group starts if it has not read the topic before.
   Start start;
   Filter filter;
+  // The leases end as soon as the connection does; see `SubscribeOptions`.
+  bool return_on_disconnect = false;
 };
 
 // Both lists are empty if the wait ran out.
@@ -60,6 +62,8 @@ struct ReadOptions {
   // As in `PullOptions`.
   std::uint32_t max_messages = 32;
   std::uint32_t max_bytes = std::uint32_t{1} << 20;
+  // With a filter, those two bound what is looked at. So a page may be empty though more follows.
+  Filter filter;
 };
 
 struct Page {
@@ -78,6 +82,10 @@ class Consumer {
   // Tries each address once. From then on the consumer reconnects by itself.
   static absl::StatusOr<Consumer> Connect(ConsumerOptions options);
 
+  // The same, but it also succeeds while no broker answers. So does `Subscribe` then, and the
+  // subscription begins when one does.
+  static absl::StatusOr<Consumer> Start(ConsumerOptions options);
+
   // A consumer that has been moved from may only be assigned to or destroyed.
   Consumer(Consumer&& other) noexcept;
   Consumer& operator=(Consumer&& other) noexcept;
@@ -86,7 +94,8 @@ class Consumer {
   // Closes with the default time-out.
   ~Consumer();
 
-  // Feeds the topic's messages to `handler`. Once this returns OK, the broker knows the group.
+  // Feeds the topic's messages to `handler`. Once this returns OK, the broker knows the group,
+  // unless the consumer is from `Start` and the broker is away.
   absl::StatusOr<Subscription> Subscribe(const std::string& topic, SubscribeOptions options,
                                          Handler handler);
 
@@ -101,13 +110,16 @@ class Consumer {
   absl::Status Ack(std::span<const Receipt> receipts);
 
   // Gives messages back, to come again after `delay` (up to 12 hours) or the group's back-off.
-  absl::Status Nack(const Receipt& receipt, std::optional<std::chrono::milliseconds> delay = {});
+  // `escrowctl trace` and `dlq list` show the first 512 bytes of `reason`.
+  absl::Status Nack(const Receipt& receipt, std::optional<std::chrono::milliseconds> delay = {},
+                    const std::string& reason = "");
   absl::Status Nack(std::span<const Receipt> receipts,
-                    std::optional<std::chrono::milliseconds> delay = {});
+                    std::optional<std::chrono::milliseconds> delay = {},
+                    const std::string& reason = "");
 
   // Moves messages to the group's dead-letter topic, as their last failed attempt would.
-  absl::Status Reject(const Receipt& receipt);
-  absl::Status Reject(std::span<const Receipt> receipts);
+  absl::Status Reject(const Receipt& receipt, const std::string& reason = "");
+  absl::Status Reject(std::span<const Receipt> receipts, const std::string& reason = "");
 
   // Makes leases end `lease` from now.
   absl::Status Extend(const Receipt& receipt, std::chrono::milliseconds lease);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "escrow/message.h"
+#include "escrow/trace_context.h"
 
 namespace escrow {
 
@@ -22,6 +23,8 @@ class Delivery {
     std::uint32_t attempt = 0;
     Receipt receipt;
     std::optional<Placement> dead_letter_of;
+    std::uint32_t delivery_count = 0;
+    std::optional<std::chrono::system_clock::time_point> expires_at;
   };
 
   // For the SDK, and for tests of handlers.
@@ -36,10 +39,26 @@ class Delivery {
   const std::vector<std::string>& keys() const { return message().keys; }
   const std::map<std::string, std::string>& properties() const { return message().properties; }
 
+  // The sender's trace. Empty if it had none.
+  TraceContext trace_context() const {
+    const auto parent = properties().find(TraceContext::kParent);
+    if (parent == properties().end())
+      return {message().origin ? message().origin->trace_context : ""};
+    const auto state = properties().find(TraceContext::kState);
+    return {parent->second, state == properties().end() ? "" : state->second};
+  }
+
   std::uint64_t offset() const { return fields_.offset; }
   std::chrono::system_clock::time_point released_at() const { return fields_.released_at; }
   // Counts this group's deliveries of the message from 1. 0 in a replay.
   std::uint32_t attempt() const { return fields_.attempt; }
+  // The same, without the deliveries that a consumer had fetched ahead and gave back unhandled.
+  // So 1 means that no handler of the group has seen the message.
+  std::uint32_t delivery_count() const { return fields_.delivery_count; }
+  // That of its message, unless it is a dead letter or has been redriven: those do not expire.
+  std::optional<std::chrono::system_clock::time_point> expires_at() const {
+    return fields_.expires_at;
+  }
   // Empty in a replay.
   const Receipt& receipt() const { return fields_.receipt; }
   // On a dead-letter topic: where the message was when its group gave up on it.
@@ -62,16 +81,21 @@ struct DamagedMessage {
 // Which messages a consumer wants. One that does not match waits for another consumer if a recent
 // filter of the group wants it, and is otherwise skipped. At most 8 KiB.
 struct Filter {
-  enum class Kind : std::uint8_t { kTags, kSql };
+  enum class Kind : std::uint8_t { kTags, kSql, kJms };
 
   // Such as "red || blue".
   static Filter Tags(std::string tags) { return {Kind::kTags, std::move(tags)}; }
   // Over the properties and TAGS, such as "region = 'eu' AND total > 100".
   static Filter Sql(std::string condition) { return {Kind::kSql, std::move(condition)}; }
+  // A message selector of JMS, such as "JMSType = 'order' AND region LIKE 'eu-%'".
+  static Filter Jms(std::string selector) { return {Kind::kJms, std::move(selector)}; }
 
   Kind kind = Kind::kTags;
   // No tags match everything.
   std::string expression;
+  // Nothing is skipped: what does not match stays for the group's other consumers, as on a JMS
+  // queue.
+  bool leave_unmatched = false;
 };
 
 // A place in a topic.

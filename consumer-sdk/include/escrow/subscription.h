@@ -7,6 +7,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "escrow/connection_options.h"
@@ -24,21 +26,28 @@ struct Disposition {
 
   Kind kind = Kind::kRetry;
   std::optional<std::chrono::milliseconds> delay;
+  // Why the handler failed. `escrowctl trace` and `dlq list` show its first 512 bytes.
+  std::string reason;
 };
 
 // The message is done with, and never returns to this group.
 inline Disposition Ack() { return {.kind = Disposition::Kind::kAck}; }
 
 // Deliver it again after the group's back-off. After its last attempt it becomes a dead letter.
-inline Disposition Retry() { return {}; }
+inline Disposition Retry(std::string reason = "") { return {.reason = std::move(reason)}; }
 
 // Deliver it again after `delay`, which is held to between 0 and 12 hours.
-inline Disposition Retry(std::chrono::milliseconds delay) { return {.delay = delay}; }
+inline Disposition Retry(std::chrono::milliseconds delay, std::string reason = "") {
+  return {.delay = delay, .reason = std::move(reason)};
+}
 
 // No retry can help: make it a dead letter now.
-inline Disposition Reject() { return {.kind = Disposition::Kind::kReject}; }
+inline Disposition Reject(std::string reason = "") {
+  return {.kind = Disposition::Kind::kReject, .reason = std::move(reason)};
+}
 
-// Runs on the subscription's own threads, and may block. An exception counts as `Retry()`.
+// Runs on the subscription's own threads, and may block. An exception counts as `Retry()`, with its
+// text as the reason.
 using Handler = std::function<Disposition(const Delivery&)>;
 
 struct SubscribeOptions {
@@ -61,7 +70,23 @@ struct SubscribeOptions {
   // Without one, the message is reported to `on_error` and retried.
   std::function<Disposition(const DamagedMessage&)> on_damaged;
   Filter filter;
+  // The group ends, with all that it is owed, when its last subscription does. For a consumer
+  // without a group, the subscription gets one of its own. A group that exists and lasts stays as
+  // it is.
+  bool temporary = false;
+  // No other consumer may read the topic with this group. If one is attached, `Subscribe` fails
+  // with `kInUse`.
+  bool exclusive = false;
+  // For how long those two, and a temporary topic, outlast a lost connection: 1 ms to 1 hour.
+  std::chrono::milliseconds linger = std::chrono::seconds(10);
+  // If the connection ends, its messages go to other consumers at once, and not when their leases
+  // run out. They may then be handled twice at the same time, if only the network has failed.
+  bool return_on_disconnect = false;
 };
+
+// A name that no topic has had. `Subscribe` makes that topic, which ends with the subscription and
+// which only that one reads. Any producer that knows the name may send to it.
+std::string NewTemporaryTopicName();
 
 // Messages flow until this, or its consumer, is closed or destroyed.
 class Subscription {
@@ -78,6 +103,10 @@ class Subscription {
   // the broker `timeout` to confirm their acks. Fails if it does not; those messages may be
   // delivered again. No callback runs afterwards. Thread-safe.
   absl::Status Close(std::chrono::milliseconds timeout = kDefaultCloseTimeout);
+
+  // OK, unless a temporary or exclusive subscription has ended, because it was away for longer than
+  // its `linger` and its group or topic is gone or another's. `on_error` is told as well.
+  absl::Status status() const;
 
  private:
   friend class Consumer;

@@ -62,7 +62,7 @@ class TransactedSession {
   // For messages that a rollback has kept leased: `Ack` takes them into the present transaction,
   // and `Nack` gives up to 4,096 back at once, to come again after the group's back-off.
   absl::Status Ack(std::span<const Receipt> receipts);
-  absl::Status Nack(std::span<const Receipt> receipts);
+  absl::Status Nack(std::span<const Receipt> receipts, const std::string& reason = "");
 
   // `kInvalidArgument` if no transaction has begun. After `kOutcomeUnknown` the transaction stays,
   // and this or `Rollback` finds out. Any other error means a rollback.

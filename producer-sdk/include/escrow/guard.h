@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -34,9 +35,9 @@ struct GuardOptions {
   // Opens the guard's own connections, which answer check-backs. It is called on any thread, and
   // must lead to the primary of the database that the work uses.
   Connector connect;
-  // Makes the table if it is missing.
+  // Makes the guard's table and its outbox if they are missing.
   bool create_table = false;
-  // A-Z a-z 0-9 _ and `.`.
+  // A-Z a-z 0-9 _ and `.`. The outbox has this name with "_outbox" added.
   std::string table = "escrow_guard";
   // Opened when first needed. 1 to 64.
   std::uint32_t max_connections = 4;
@@ -52,6 +53,25 @@ struct GuardOptions {
   // Refuses a database whose commits a power cut could undo. Turn it off if the storage is durable
   // by other means, or the data does not matter.
   bool check_durability = true;
+  // How long a transaction waits for the broker before its messages go into the outbox instead.
+  // 1 ms to 1 hour.
+  std::chrono::milliseconds prepare_timeout = std::chrono::seconds(1);
+  // A transaction that would take the outbox beyond either is not done, as `kOutboxFull`.
+  std::uint64_t max_outbox_messages = 1'000'000;
+  std::uint64_t max_outbox_bytes = std::uint64_t{1} << 30;
+  // Hears, on any thread, that the outbox is missing or that something is stuck in it. Without it,
+  // the text goes to standard error.
+  std::function<void(const std::string&)> on_warning;
+};
+
+// What waits in the outbox, for all instances together.
+struct OutboxBacklog {
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+  // Those that the broker has refused. The table's column `refusal` says why.
+  std::uint64_t refused = 0;
+  // When the oldest was written.
+  std::optional<std::chrono::system_clock::time_point> oldest;
 };
 
 // The guard's part in a transaction that the caller ends. See `Guard::Join`.
@@ -66,10 +86,12 @@ class Joined {
   std::string database_id_;
   std::chrono::system_clock::time_point began_at_;
   bool prepared_ = false;
+  bool in_outbox_ = false;
 };
 
 // Thread-safe: share one across the process. While it exists, its producer answers the check-backs
-// of every instance of the service. A producer may have a guard for each of several databases.
+// of every instance of the service, and it sends what any of them has left in the outbox. A
+// producer may have a guard for each of several databases.
 class Guard {
  public:
   // Does SQL on the connection given to `Run` or `Join`, and sends up to 1,024 messages of 8 MiB
@@ -92,8 +114,9 @@ class Guard {
   Outcome Run(const DatabaseRef& db, const Work& work, const RunOptions& options = {});
 
   // Runs `work` once, in the transaction that is open on `db`, and leaves its messages with the
-  // broker as halves. After an error, roll back. Otherwise end the transaction either way, and call
-  // `Settle`; without that call, the check-back does the same a few seconds later.
+  // broker as halves, or in the outbox. After an error, roll back. Otherwise end the transaction
+  // either way, and call `Settle`; without that call, the check-back does the same a few seconds
+  // later.
   absl::StatusOr<Joined> Join(const DatabaseRef& db, const Work& work);
 
   // Finds out from the database how the transaction ended, and tells the broker.
@@ -102,6 +125,9 @@ class Guard {
   // Does at once what `auto_prune` does over time: deletes the ids that are older than the horizon
   // and that the broker no longer waits on. Counts them.
   absl::StatusOr<std::uint64_t> Prune();
+
+  // Asks the database. A guard without an outbox has no backlog.
+  absl::StatusOr<OutboxBacklog> Backlog();
 
  private:
   explicit Guard(std::unique_ptr<sdk::GuardCore> core);

@@ -188,6 +188,10 @@ class Producer {
   // Tries each address once. From then on the producer reconnects by itself.
   static absl::StatusOr<Producer> Connect(ProducerOptions options);
 
+  // The same, but it also succeeds while no broker answers. Until one does, a guard's transactions
+  // go into its outbox, and other sends fail. Bad options and refused credentials are still errors.
+  static absl::StatusOr<Producer> Start(ProducerOptions options);
+
   // A producer that has been moved from may only be assigned to or destroyed.
   Producer(Producer&& other) noexcept;
   Producer& operator=(Producer&& other) noexcept;

@@ -4,8 +4,8 @@
 
 #include "common/status_macros.h"
 #include "producer-sdk/src/guard/guard_core.h"
-#include "sdk-common/src/blocking.h"
 #include "sdk-common/src/failure.h"
+#include "sdk-common/src/session/blocking.h"
 #include "sdk-common/src/sql/sql_transaction.h"
 #include "sdk-common/src/validate.h"
 
@@ -25,6 +25,8 @@ absl::Status ValidateGuardOptions(const GuardOptions& options) {
       sdk::ValidateCount("max_connections", options.max_connections, 1, kMaxConnections));
   ESCROW_RETURN_IF_ERROR(sdk::ValidateDuration("lock_timeout", options.lock_timeout,
                                                milliseconds(1), std::chrono::minutes(1)));
+  ESCROW_RETURN_IF_ERROR(sdk::ValidateDuration("prepare_timeout", options.prepare_timeout,
+                                               milliseconds(1), std::chrono::hours(1)));
   return sdk::ValidateDuration("release_wait", options.release_wait, {}, std::chrono::hours(1));
 }
 
@@ -61,5 +63,7 @@ absl::StatusOr<Joined> Guard::Join(const DatabaseRef& db, const Work& work) {
 Outcome Guard::Settle(const Joined& joined) { return core_->Settle(joined); }
 
 absl::StatusOr<std::uint64_t> Guard::Prune() { return core_->Prune(); }
+
+absl::StatusOr<OutboxBacklog> Guard::Backlog() { return core_->Backlog(); }
 
 }  // namespace escrow

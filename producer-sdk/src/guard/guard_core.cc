@@ -7,10 +7,11 @@
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "producer-sdk/src/guard/decided_ids.h"
-#include "sdk-common/src/blocking.h"
 #include "sdk-common/src/failure.h"
+#include "sdk-common/src/session/blocking.h"
 #include "sdk-common/src/sql/sql_transaction.h"
 #include "sdk-common/src/validate.h"
+#include "sdk-common/src/wire.h"
 
 namespace escrow::sdk {
 namespace {
@@ -19,9 +20,13 @@ namespace {
 // that touch the same row reach the broker in the database's order.
 class GatheredSends final : public Transaction {
  public:
-  explicit GatheredSends(std::string id) : id_(std::move(id)) {}
+  GatheredSends(const ProducerCore& producer, const std::string& id, const std::string& database_id)
+      : producer_(producer) {
+    request_.set_id(id);
+    request_.set_guard(database_id);
+  }
 
-  const std::string& id() const override { return id_; }
+  const std::string& id() const override { return request_.id(); }
 
   absl::Status Send(Message message) override {
     if (status_.ok()) status_ = Add(std::move(message));
@@ -29,19 +34,21 @@ class GatheredSends final : public Transaction {
   }
 
   const absl::Status& status() const { return status_; }
-  std::vector<Message>& messages() { return messages_; }
+  const v1::PrepareRequest& request() const { return request_; }
+  std::size_t bytes() const { return bytes_; }
 
  private:
   absl::Status Add(Message message) {
+    producer_.AddTraceContext({&message, 1});
     ESCROW_ASSIGN_OR_RETURN(const std::size_t bytes, ValidateMessages({&message, 1}));
     bytes_ += bytes;
-    ESCROW_RETURN_IF_ERROR(ValidateBatchSize(messages_.size() + 1, bytes_));
-    messages_.push_back(std::move(message));
+    ESCROW_RETURN_IF_ERROR(ValidateBatchSize(request_.messages_size() + 1, bytes_));
+    MoveToWire(std::move(message), *request_.add_messages());
     return absl::OkStatus();
   }
 
-  std::string id_;
-  std::vector<Message> messages_;
+  const ProducerCore& producer_;
+  v1::PrepareRequest request_;
   std::size_t bytes_ = 0;
   absl::Status status_;
 };
@@ -52,25 +59,27 @@ GuardCore::GuardCore(std::shared_ptr<ProducerCore> producer, const GuardOptions&
     : producer_(std::move(producer)),
       table_(std::make_shared<GuardTable>(options)),
       release_wait_(options.release_wait),
-      auto_prune_(options.auto_prune) {}
+      auto_prune_(options.auto_prune),
+      outbox_(*producer_, table_, options) {}
 
 GuardCore::~GuardCore() {
   if (attached_) producer_->RemoveGuard(table_->database_id());
+  drainer_.reset();
   pruner_.reset();
   table_->Close();
 }
 
 absl::Status GuardCore::Attach(bool create_table) {
   ESCROW_RETURN_IF_ERROR(table_->Open(create_table));
+  ESCROW_RETURN_IF_ERROR(outbox_.Open(create_table));
   // In SQLite another thread would take the one lock, and could fail the application's statements.
   if (auto_prune_ && table_->dialect() != Dialect::kSqlite) {
     pruner_.emplace([this] { return PruneNextPage(); });
   }
-  const auto answer = [table = table_](const Check& check) {
-    return table->Judge(check.id, check.prepared_at);
-  };
+  const auto answer = [table = table_](const Check& check) { return table->Answer(check); };
   ESCROW_RETURN_IF_ERROR(producer_->AddGuard(table_->database_id(), answer));
   attached_ = true;
+  drainer_.emplace(*producer_, *table_, outbox_);
   return absl::OkStatus();
 }
 
@@ -101,7 +110,7 @@ absl::StatusOr<Joined> GuardCore::Join(Database& db, const Guard::Work& work) {
   }
   Joined transaction = NewTransaction();
   absl::Status staged = CallWork([&] { return Stage(db, work, transaction); });
-  if (!transaction.prepared_) Abandon(transaction.id_);
+  if (!transaction.prepared_ && !transaction.in_outbox_) Abandon(transaction.id_);
   if (!staged.ok()) return staged;
   return transaction;
 }
@@ -121,6 +130,12 @@ absl::StatusOr<std::uint64_t> GuardCore::Prune() {
   return table_->Prune([this](const GuardTable::Ids& ids) {
     return FindDecidedIds(*producer_, ids, std::chrono::days(1));
   });
+}
+
+absl::StatusOr<OutboxBacklog> GuardCore::Backlog() {
+  if (!table_->has_outbox()) return OutboxBacklog();
+  ESCROW_ASSIGN_OR_RETURN(const OutboxTable::Count count, outbox_.Count());
+  return count.backlog;
 }
 
 // The first transaction has a turn, so that short-lived processes prune too.
@@ -150,21 +165,15 @@ Joined GuardCore::NewTransaction() {
 }
 
 absl::Status GuardCore::Stage(Database& db, const Guard::Work& work, Joined& transaction) {
-  GatheredSends sends(transaction.id_);
+  GatheredSends sends(*producer_, transaction.id_, transaction.database_id_);
   ESCROW_RETURN_IF_ERROR(table_->Enter(db, sends.id()));
   ESCROW_RETURN_IF_ERROR(work(sends));
   ESCROW_RETURN_IF_ERROR(sends.status());
-  ESCROW_RETURN_IF_ERROR(table_->Verify(db, sends.id()));
-  if (sends.messages().empty()) return absl::OkStatus();
-
-  auto prepared = Await<absl::Status>([&](auto done) {
-    return producer_->PrepareGuarded(sends.id(), table_->database_id(), sends.messages(), done);
-  });
-  transaction.prepared_ = prepared.ok();
-  if (!IsOutcomeUnknown(prepared)) return prepared;
-  // Whether the halves arrived makes no difference, since the database will not commit.
-  return Failure(ErrorKind::kUnavailable,
-                 "the broker did not confirm the messages in time; it is safe to try again");
+  ESCROW_ASSIGN_OR_RETURN(const Outbox::Route route,
+                          outbox_.HandOver(db, sends.request(), sends.bytes()));
+  transaction.prepared_ = route == Outbox::Route::kBroker;
+  transaction.in_outbox_ = route == Outbox::Route::kOutbox;
+  return absl::OkStatus();
 }
 
 Outcome GuardCore::AskDatabase(const Joined& transaction, absl::string_view occasion) {
@@ -181,7 +190,12 @@ Outcome GuardCore::AskDatabase(const Joined& transaction, absl::string_view occa
 
 Outcome GuardCore::TellBroker(const Joined& transaction, Outcome outcome) {
   outcome.id = transaction.id_;
-  if (!transaction.prepared_ || outcome.kind == Outcome::Kind::kNotDone) {
+  if (transaction.in_outbox_ && outcome.kind != Outcome::Kind::kNotDone) {
+    outcome.in_outbox = true;
+    outcome.release = Failure(ErrorKind::kUnavailable,
+                              "the messages wait in the outbox, and need no further call");
+    drainer_->Wake();
+  } else if (!transaction.prepared_ || outcome.kind == Outcome::Kind::kNotDone) {
     Abandon(transaction.id_);
   } else if (outcome.committed()) {
     absl::StatusOr<Decided> released = Release(transaction.id_);
@@ -206,8 +220,6 @@ absl::StatusOr<Decided> GuardCore::Release(const std::string& id) {
 // Also for an id that was never sent: the broker keeps track of only so many gaps in a sequence,
 // and would then refuse the ids of slow transactions. If this is lost, the check-back makes it
 // good.
-void GuardCore::Abandon(const std::string& id) {
-  producer_->Decide(id, /*commit=*/false, nullptr).IgnoreError();
-}
+void GuardCore::Abandon(const std::string& id) { producer_->DecideUnawaited(id, /*commit=*/false); }
 
 }  // namespace escrow::sdk

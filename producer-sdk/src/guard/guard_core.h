@@ -1,6 +1,8 @@
 // The order of a guarded transaction:
 //
 //   BEGIN; insert the id; the user's SQL; verify the id; Prepare; COMMIT; Commit at the broker
+//
+// If the broker is away, a write to the outbox takes the place of both calls.
 #pragma once
 
 #include <atomic>
@@ -13,6 +15,8 @@
 #include "escrow/guard.h"
 #include "producer-sdk/src/guard/background_pruner.h"
 #include "producer-sdk/src/guard/guard_table.h"
+#include "producer-sdk/src/guard/outbox.h"
+#include "producer-sdk/src/guard/outbox_drainer.h"
 #include "producer-sdk/src/producer_core.h"
 
 namespace escrow::sdk {
@@ -32,6 +36,7 @@ class GuardCore {
   absl::StatusOr<Joined> Join(Database& db, const Guard::Work& work);
   Outcome Settle(const Joined& joined);
   absl::StatusOr<std::uint64_t> Prune();
+  absl::StatusOr<OutboxBacklog> Backlog();
 
  private:
   Joined NewTransaction();
@@ -50,7 +55,9 @@ class GuardCore {
   const std::chrono::milliseconds release_wait_;
   const bool auto_prune_;
   std::atomic<std::uint64_t> transactions_ = 0;
+  Outbox outbox_;
   std::optional<BackgroundPruner> pruner_;
+  std::optional<OutboxDrainer> drainer_;
   bool attached_ = false;
 };
 

@@ -34,6 +34,7 @@ absl::Status RefuseMySqlReplica(Database& db) {
 
 GuardTable::GuardTable(const GuardOptions& options)
     : table_(options.table, options.check_durability),
+      outbox_(options.table, options.check_durability),
       horizon_(options.horizon),
       pool_(options.connect, options.max_connections, options.lock_timeout) {}
 
@@ -86,8 +87,9 @@ absl::Status GuardTable::Enter(Database& db, const std::string& id) const {
   return absl::AbortedError(absl::StrCat("the id ", id, " is in ", table_.name(), " already"));
 }
 
-absl::Status GuardTable::Verify(Database& db, const std::string& id) const {
-  ESCROW_ASSIGN_OR_RETURN(const Ids missing, VerifyKey(db, table_, id, {NoteOf(database_id_)}));
+absl::Status GuardTable::Verify(Database& db, const std::string& id, KeyTable::Rider& rider) const {
+  ESCROW_ASSIGN_OR_RETURN(const Ids missing,
+                          VerifyKey(db, table_, id, {NoteOf(database_id_)}, &rider));
   if (missing.empty()) return absl::OkStatus();
   return Failure(ErrorKind::kInvalidArgument,
                  "the connection leads to another database than the guard's `connect`, or the "
@@ -103,12 +105,13 @@ bool GuardTable::WasCommitted(Database& db, const std::string& id) const {
 
 // A probe that finds the id commits, which puts the id on disk. Any other rolls back. It need leave
 // nothing behind, since an id is inserted once, and that was before anyone could ask about it.
-Verdict GuardTable::Judge(const std::string& id, std::chrono::system_clock::time_point entered_by) {
+Verdict GuardTable::Judge(const std::string& id, std::chrono::system_clock::time_point entered_by,
+                          bool is_prepared) {
   Verdict verdict;
   const absl::Status status = pool_.Use([&](Database& db) {
     bool undone = false;
     const Outcome probed = TransactOnce(db, Isolation::kReadCommitted, [&]() -> absl::Status {
-      ESCROW_ASSIGN_OR_RETURN(verdict, Probe(db, id, entered_by));
+      ESCROW_ASSIGN_OR_RETURN(verdict, Probe(db, id, entered_by, is_prepared));
       undone = verdict.kind != Verdict::Kind::kCommit;
       return undone ? absl::CancelledError() : absl::OkStatus();
     });
@@ -123,9 +126,15 @@ Verdict GuardTable::Judge(const std::string& id, std::chrono::system_clock::time
 }
 
 absl::StatusOr<Verdict> GuardTable::Probe(Database& db, const std::string& id,
-                                          std::chrono::system_clock::time_point entered_by) const {
+                                          std::chrono::system_clock::time_point entered_by,
+                                          bool is_prepared) const {
   ESCROW_RETURN_IF_ERROR(RefuseMySqlReplica(db));
   ESCROW_ASSIGN_OR_RETURN(const bool inserted, table_.Insert(db, id));
+  // Its id may have been pruned while it waited there.
+  std::uint64_t outbox_rows = 0;
+  if (is_prepared && has_outbox_) {
+    ESCROW_ASSIGN_OR_RETURN(outbox_rows, outbox_.Delete(db, {id}));
+  }
   // After the insert, since pruning commits its note together with its deletions.
   const std::string sql =
       absl::StrCat("SELECT at_ms, ", table_.durability().SettingsFault(db.dialect()),
@@ -133,15 +142,69 @@ absl::StatusOr<Verdict> GuardTable::Probe(Database& db, const std::string& id,
   ESCROW_ASSIGN_OR_RETURN(const SqlResult notes, table_.Execute(db, sql, {NoteOf(database_id_)}));
   std::int64_t pruned_ms = 0;
   if (notes.rows.size() != 2 || !absl::SimpleAtoi(notes.rows[1][0].value_or(""), &pruned_ms)) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("wrong database: `connect` no longer leads to ", database_id_));
+    return WrongDatabase();
   }
-  if (!inserted) {
+  if (!inserted || outbox_rows > 0) {
     ESCROW_RETURN_IF_ERROR(Durability::StatusOf(notes.rows[1][1]));
     return Commit();
   }
   if (UnixMillis(entered_by) >= std::max(pruned_ms, HorizonMillis())) return Rollback();
   return Unknown("it is older than the guard's horizon, so its id may have been pruned");
+}
+
+absl::Status GuardTable::WrongDatabase() const {
+  return absl::FailedPreconditionError(
+      absl::StrCat("wrong database: `connect` no longer leads to ", database_id_));
+}
+
+absl::Status GuardTable::CreateOutbox() {
+  return Read([&](Database& db) {
+    ESCROW_RETURN_IF_ERROR(RefuseMySqlReplica(db));
+    ESCROW_RETURN_IF_ERROR(db.Rollback());
+    return outbox_.Create(db);
+  });
+}
+
+absl::Status GuardTable::FindOutbox() {
+  if (!outbox_.has_legal_name()) {
+    return absl::NotFoundError(
+        absl::StrCat("the name ", outbox_.name(), " is over 63 characters; shorten `table`"));
+  }
+  ESCROW_RETURN_IF_ERROR(Read([&](Database& db) { return outbox_.Check(db); }));
+  has_outbox_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<OutboxTable::Count> GuardTable::CountOutbox() {
+  OutboxTable::Count count;
+  ESCROW_RETURN_IF_ERROR(Read([&](Database& db) -> absl::Status {
+    ESCROW_ASSIGN_OR_RETURN(count, outbox_.CountRows(db));
+    return absl::OkStatus();
+  }));
+  return count;
+}
+
+absl::StatusOr<OutboxTable::Payloads> GuardTable::ReadFromOutbox(const Ids& ids) {
+  OutboxTable::Payloads payloads;
+  ESCROW_RETURN_IF_ERROR(ReadCommitted([&](Database& db) -> absl::Status {
+    ESCROW_ASSIGN_OR_RETURN(payloads, outbox_.ReadMessages(db, ids, NoteOf(database_id_)));
+    if (payloads.size() == ids.size()) return absl::OkStatus();
+    ESCROW_ASSIGN_OR_RETURN(const auto note, table_.Select(db, "id = ?", {NoteOf(database_id_)}));
+    return note.empty() ? WrongDatabase() : absl::OkStatus();
+  }));
+  return payloads;
+}
+
+// From here on a check goes by the ids, which may have been pruned while the messages waited.
+absl::StatusOr<std::uint64_t> GuardTable::TakeOutOfOutbox(const Ids& ids) {
+  std::uint64_t rows = 0;
+  ESCROW_RETURN_IF_ERROR(Write(RunOptions().max_attempts, [&](Database& db) -> absl::Status {
+    ESCROW_RETURN_IF_ERROR(table_.Renew(db, ids));
+    ESCROW_ASSIGN_OR_RETURN(rows, outbox_.Delete(db, ids));
+    ESCROW_ASSIGN_OR_RETURN(const Ids missing, table_.Missing(db, {NoteOf(database_id_)}));
+    return missing.empty() ? absl::OkStatus() : WrongDatabase();
+  }));
+  return rows;
 }
 
 absl::StatusOr<std::uint64_t> GuardTable::Prune(const FindDecided& find_decided) {
@@ -202,6 +265,20 @@ absl::Status GuardTable::NotePruned(Database& db, std::int64_t before_ms) const 
       .Execute(db, "UPDATE $0 SET at_ms = ? WHERE id = '#pruned' AND at_ms < ?",
                {doubtful_ms, doubtful_ms})
       .status();
+}
+
+absl::Status GuardTable::Read(const ConnectionPool::Job& job) {
+  return pool_.Use([&](Database& db) {
+    ESCROW_RETURN_IF_ERROR(job(db));
+    // A connection without autocommit has begun a transaction.
+    return db.InTransaction() ? db.Rollback() : absl::OkStatus();
+  });
+}
+
+// Only MySQL can be set to read what is not committed.
+absl::Status GuardTable::ReadCommitted(const ConnectionPool::Job& job) {
+  if (dialect_ != Dialect::kMySql) return Read(job);
+  return pool_.Use([&](Database& db) { return Transact(db, [&] { return job(db); }); });
 }
 
 absl::Status GuardTable::Write(std::uint32_t max_attempts, const ConnectionPool::Job& job) {

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
+
+#include "escrow/trace_context.h"
 
 namespace escrow {
 
@@ -40,6 +43,9 @@ struct ConnectionOptions {
   std::string secret;
   std::string secret_file;
   TlsOptions tls;
+  // Gives the calling thread's trace, for each message that is sent without a `traceparent`. It
+  // must not throw. Handlers find the result in `Delivery::trace_context`.
+  std::function<TraceContext()> trace_context;
 };
 
 }  // namespace escrow

@@ -46,6 +46,7 @@ struct SqlResult {
 //   kFailedPrecondition  another constraint, or a transaction that had failed before
 //   kDeadlineExceeded    a lock time-out
 //   kNotFound            no such table
+//   kPermissionDenied    no right to the table
 //   kUnavailable         no connection
 //   kUnknown             anything else
 class Database {

@@ -58,6 +58,10 @@ enum class ErrorKind : std::uint8_t {
   kUnauthenticated,
   // The access key lacks the right.
   kPermissionDenied,
+  // The broker could not take a guarded transaction, and the guard's outbox is at its limit.
+  kOutboxFull,
+  // The group has an exclusive consumer, or is otherwise closed to this one.
+  kInUse,
 };
 
 // Who decided a transaction, how and when.

@@ -66,6 +66,11 @@ struct Message {
   std::optional<Event> event;
   // In a transaction: it is released by a rollback, whoever decides that, and dropped by a commit.
   bool on_rollback = false;
+  // From this time on, by the broker's clock, no group is given the message.
+  std::optional<std::chrono::system_clock::time_point> expires_at;
+  // Sets `expires_at` to this long after the call that sends it, unless that is set and earlier. It
+  // must be above 0.
+  std::optional<std::chrono::milliseconds> time_to_live;
 };
 
 // A message with what the broker knows of its origin.

@@ -42,6 +42,8 @@ struct [[nodiscard]] Outcome {
   std::vector<Placement> placements;
   // The inbox had committed this message before, so the work did not run.
   bool repeated = false;
+  // The messages went into the guard's outbox, from where any instance sends them.
+  bool in_outbox = false;
 };
 
 }  // namespace escrow

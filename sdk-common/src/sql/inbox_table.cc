@@ -93,16 +93,16 @@ absl::StatusOr<std::uint64_t> InboxTable::Forget(Database& db,
                                                  const std::vector<KeyTable::Row>& old,
                                                  std::int64_t cutoff_ms,
                                                  std::uint32_t max_attempts) const {
-  KeyTable::Keys doomed;
+  KeyTable::Keys expired;
   std::map<std::string, std::int64_t> notes;
   for (const auto& [key, at_ms] : old) {
-    if (!IsTccTry(key)) doomed.push_back(key);
+    if (!IsTccTry(key)) expired.push_back(key);
     if (IsTccKey(key)) continue;
     // The tenth allows for a consumer's clock that was behind the broker's.
     std::int64_t& noted_ms = notes[PrunedNoteOf(key)];
     noted_ms = std::max(noted_ms, at_ms + (horizon_ms_ / 10));
   }
-  if (doomed.empty()) return 0;
+  if (expired.empty()) return 0;
 
   // In a transaction of their own, so that a handler that misses a key has the note in its
   // snapshot.
@@ -114,7 +114,7 @@ absl::StatusOr<std::uint64_t> InboxTable::Forget(Database& db,
 
   KeyTable::Keys deleted;
   const auto remove = [&]() -> absl::Status {
-    ESCROW_ASSIGN_OR_RETURN(deleted, DeleteOld(db, keys_, doomed, cutoff_ms));
+    ESCROW_ASSIGN_OR_RETURN(deleted, DeleteOld(db, keys_, expired, cutoff_ms));
     std::ranges::transform(deleted, deleted.begin(), PrunedTogetherWith);
     return keys_.Delete(db, deleted).status();
   };

@@ -32,14 +32,14 @@ std::string Repeated(absl::string_view text, std::size_t count, absl::string_vie
   return absl::StrJoin(std::vector(count, text), separator);
 }
 
-std::string IdIsOneOf(std::size_t count) {
-  return absl::StrCat("id IN (", Repeated("?", count, ", "), ")");
-}
-
 }  // namespace
 
 std::int64_t UnixMillis(std::chrono::system_clock::time_point time) {
   return std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
+}
+
+std::string IsOneOf(absl::string_view column, std::size_t count) {
+  return absl::StrCat(column, " IN (", Repeated("?", count, ", "), ")");
 }
 
 absl::Status KeyTable::ValidateName(const std::string& name) {
@@ -55,13 +55,14 @@ absl::Status KeyTable::ValidateHorizon(std::chrono::milliseconds horizon) {
   return ValidateDuration("horizon", horizon, std::chrono::seconds(1), std::chrono::days(36'500));
 }
 
-absl::Status KeyTable::Create(Database& db) const {
+absl::Status KeyTable::Create(Database& db) const { return Create(db, DefinitionIn(db.dialect())); }
+
+absl::Status KeyTable::Create(Database& db, absl::string_view definition) const {
   if (db.InTransaction()) {
     return Failure(ErrorKind::kInvalidArgument,
                    "the connection is in a transaction; make the table before it begins");
   }
-  const std::string sql =
-      absl::StrCat("CREATE TABLE IF NOT EXISTS $0 ", DefinitionIn(db.dialect()));
+  const std::string sql = absl::StrCat("CREATE TABLE IF NOT EXISTS $0 ", definition);
   // PostgreSQL fails one of two that make the table at the same moment.
   if (!Execute(db, sql).ok()) ESCROW_RETURN_IF_ERROR(Execute(db, sql).status());
   return CheckDurability(db);
@@ -108,26 +109,34 @@ absl::StatusOr<bool> KeyTable::Insert(Database& db, const std::string& key,
   return false;
 }
 
-absl::StatusOr<KeyTable::Keys> KeyTable::Missing(Database& db, const Keys& keys) const {
+absl::StatusOr<KeyTable::Keys> KeyTable::Missing(Database& db, const Keys& keys,
+                                                 Rider* rider) const {
   const bool is_postgres = db.dialect() == Dialect::kPostgres;
   // Under SERIALIZABLE a SELECT would lock PostgreSQL's index pages, and so fail unrelated
   // transactions. With IN, MySQL may scan a small table.
   const std::string look_up =
       is_postgres
-          ? absl::StrCat("WITH missing AS (INSERT INTO $0 (id, at_ms) VALUES ",
-                         Repeated("(?, 0)", keys.size(), ", "),
-                         " ON CONFLICT (id) DO NOTHING RETURNING id) SELECT id, NULL FROM missing")
-          : Repeated("SELECT id, NULL FROM $0 WHERE id = ?", keys.size(), " UNION ALL ");
+          ? absl::StrCat(
+                "WITH missing AS (INSERT INTO $0 (id, at_ms) VALUES ",
+                Repeated("(?, 0)", keys.size(), ", "),
+                " ON CONFLICT (id) DO NOTHING RETURNING id) SELECT id, NULL, NULL FROM missing")
+          : Repeated("SELECT id, NULL, NULL FROM $0 WHERE id = ?", keys.size(), " UNION ALL ");
+  const bool has_rider = rider != nullptr && !rider->sql.empty();
+  Keys parameters = keys;
+  if (has_rider)
+    parameters.insert(parameters.end(), rider->parameters.begin(), rider->parameters.end());
   ESCROW_ASSIGN_OR_RETURN(const SqlResult result,
                           Execute(db,
                                   absl::StrCat(look_up, " UNION ALL SELECT NULL, ",
-                                               durability_.SettingsFault(db.dialect())),
-                                  keys));
+                                               durability_.SettingsFault(db.dialect()), ", ",
+                                               has_rider ? rider->sql : "NULL"),
+                                  parameters));
   Keys listed;
   absl::Status durable;
   for (const SqlResult::Row& row : result.rows) {
     if (row.at(0)) listed.push_back(*row[0]);
     durable.Update(Durability::StatusOf(row.at(1)));
+    if (has_rider && row.at(2)) rider->value = *row[2];
   }
   if (is_postgres) ESCROW_RETURN_IF_ERROR(Delete(db, listed).status());
   ESCROW_RETURN_IF_ERROR(durable);
@@ -156,7 +165,19 @@ absl::StatusOr<std::vector<KeyTable::Row>> KeyTable::TryLock(Database& db, const
   if (keys.empty()) return std::vector<Row>();
   // SQLite's transaction has the whole file locked.
   const char* lock = db.dialect() == Dialect::kSqlite ? "" : " FOR UPDATE SKIP LOCKED";
-  return Select(db, IdIsOneOf(keys.size()) + lock, keys);
+  return Select(db, IsOneOf("id", keys.size()) + lock, keys);
+}
+
+absl::Status KeyTable::Renew(Database& db, const Keys& keys) const {
+  const std::int64_t now_ms = UnixMillis(std::chrono::system_clock::now());
+  const char* if_taken = db.dialect() == Dialect::kMySql ? " ON DUPLICATE KEY UPDATE"
+                                                         : " ON CONFLICT (id) DO UPDATE SET";
+  const std::string rows = Repeated(absl::StrCat("(?, ", now_ms, ")"), keys.size(), ", ");
+  return Execute(db,
+                 absl::StrCat("INSERT INTO $0 (id, at_ms) VALUES ", rows, if_taken,
+                              " at_ms = ", now_ms),
+                 keys)
+      .status();
 }
 
 absl::StatusOr<std::uint64_t> KeyTable::Delete(Database& db, const Keys& keys) const {
@@ -168,7 +189,7 @@ absl::StatusOr<std::uint64_t> KeyTable::Delete(Database& db, const Keys& keys) c
     const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(batch));
     ESCROW_ASSIGN_OR_RETURN(
         const SqlResult deleted,
-        Execute(db, "DELETE FROM $0 WHERE " + IdIsOneOf(batch), Keys(first, next)));
+        Execute(db, "DELETE FROM $0 WHERE " + IsOneOf("id", batch), Keys(first, next)));
     count += deleted.changed;
   }
   return count;

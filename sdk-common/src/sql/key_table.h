@@ -15,6 +15,9 @@ namespace escrow::sdk {
 
 std::int64_t UnixMillis(std::chrono::system_clock::time_point time);
 
+// Such as "id IN (?, ?)".
+std::string IsOneOf(absl::string_view column, std::size_t count);
+
 class KeyTable {
  public:
   using Keys = std::vector<std::string>;
@@ -22,6 +25,15 @@ class KeyTable {
   struct Row {
     std::string key;
     std::int64_t at_ms = 0;
+  };
+
+  // An expression that rides on a statement, to spare a round trip.
+  struct Rider {
+    // Empty for none.
+    std::string sql;
+    std::vector<std::string> parameters;
+    // Its result.
+    std::string value;
   };
 
   // Keys that begin with this are the table's own notes.
@@ -38,6 +50,8 @@ class KeyTable {
 
   // Unless it exists. Then `CheckDurability`.
   absl::Status Create(Database& db) const;
+  // The same, for a table with more columns than `id`.
+  absl::Status Create(Database& db, absl::string_view definition) const;
 
   // Fails if a power cut could undo a COMMIT to this table. See durability.h.
   absl::Status CheckDurability(Database& db) const;
@@ -51,7 +65,7 @@ class KeyTable {
 
   // Those of the keys that the open transaction does not see. Also makes its COMMIT durable, or
   // fails.
-  absl::StatusOr<Keys> Missing(Database& db, const Keys& keys) const;
+  absl::StatusOr<Keys> Missing(Database& db, const Keys& keys, Rider* rider = nullptr) const;
 
   // `where` is all that follows WHERE.
   absl::StatusOr<std::vector<Row>> Select(Database& db, absl::string_view where,
@@ -59,6 +73,9 @@ class KeyTable {
 
   // Locks those of the keys that exist and that nobody else has locked.
   absl::StatusOr<std::vector<Row>> TryLock(Database& db, const Keys& keys) const;
+
+  // Gives the keys the present time, and inserts those that are missing.
+  absl::Status Renew(Database& db, const Keys& keys) const;
 
   // Counts those that existed.
   absl::StatusOr<std::uint64_t> Delete(Database& db, const Keys& keys) const;

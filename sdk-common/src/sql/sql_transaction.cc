@@ -100,7 +100,8 @@ absl::Status Transact(Database& db, const SqlWork& work, std::uint32_t max_attem
 }
 
 absl::StatusOr<KeyTable::Keys> VerifyKey(Database& db, const KeyTable& table,
-                                         const std::string& key, KeyTable::Keys others) {
+                                         const std::string& key, KeyTable::Keys others,
+                                         KeyTable::Rider* rider) {
   if (!db.InTransaction()) {
     ESCROW_RETURN_IF_ERROR(db.Execute("SELECT 1").status());
     // Only in MySQL could later statements not commit by themselves. See its `Begin`.
@@ -109,7 +110,7 @@ absl::StatusOr<KeyTable::Keys> VerifyKey(Database& db, const KeyTable& table,
     return committed.empty() ? RolledBackDuringWork() : EndedByWork();
   }
   others.push_back(key);
-  ESCROW_ASSIGN_OR_RETURN(KeyTable::Keys missing, table.Missing(db, others));
+  ESCROW_ASSIGN_OR_RETURN(KeyTable::Keys missing, table.Missing(db, others, rider));
   if (std::erase(missing, key) > 0) return RolledBackDuringWork();
   return missing;
 }

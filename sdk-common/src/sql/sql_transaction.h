@@ -33,7 +33,8 @@ absl::Status Transact(Database& db, const SqlWork& work,
 // To be the last statement before COMMIT: fails unless the transaction that inserted `key` is still
 // the open one, and its COMMIT will be durable. Gives those of `others` that the table lacks.
 absl::StatusOr<KeyTable::Keys> VerifyKey(Database& db, const KeyTable& table,
-                                         const std::string& key, KeyTable::Keys others = {});
+                                         const std::string& key, KeyTable::Keys others = {},
+                                         KeyTable::Rider* rider = nullptr);
 
 // The error for a user's work that has committed or rolled back by itself.
 absl::Status EndedByWork();

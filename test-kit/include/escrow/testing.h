@@ -19,7 +19,7 @@
 
 namespace escrow::testing {
 
-class Exchange;
+class InProcessNetwork;
 
 enum class Call : std::uint8_t { kSend, kPrepare, kDecide, kAck };
 
@@ -68,7 +68,7 @@ class InProcessBroker {
   std::vector<StoredMessage> Messages(const std::string& topic) const;
 
  private:
-  std::shared_ptr<Exchange> exchange_;
+  std::shared_ptr<InProcessNetwork> network_;
 };
 
 }  // namespace escrow::testing

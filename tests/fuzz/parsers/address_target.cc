@@ -14,9 +14,7 @@ namespace escrow::fuzz {
 void FuzzAddress(absl::string_view input) {
   const std::optional<Address> address = Address::Parse(input);
   if (!address) {
-    // The SDK leaves what is between brackets for gRPC to judge.
-    CHECK(input.find('[') != absl::string_view::npos ||
-          !sdk::ValidateConnection(std::array{std::string(input)}, {}).ok());
+    CHECK(!sdk::ValidateConnection(std::array{std::string(input)}, {}).ok());
     return;
   }
   CHECK(!address->host.empty());

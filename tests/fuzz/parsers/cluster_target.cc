@@ -20,7 +20,9 @@ void CheckIdentityFile(absl::string_view content) {
            absl::OkStatus());
   absl::StatusOr<cluster::Identity> identity = cluster::Identity::Load(disk, options);
   if (!identity.ok()) {
-    CHECK(absl::IsFailedPrecondition(identity.status())) << identity.status();
+    CHECK(absl::IsFailedPrecondition(identity.status()) ||
+          absl::IsInvalidArgument(identity.status()))
+        << identity.status();
     return;
   }
   CHECK_NE(identity->cluster_id(), 0U) << "a damaged file passes for a new node's";

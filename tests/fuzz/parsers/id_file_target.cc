@@ -8,17 +8,16 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "broker/core/ids.h"
+#include "broker/core/base/ids.h"
 #include "tests/fuzz/parsers/targets.h"
-#include "tools/escrowctl/txn/id_file.h"
+#include "tools/escrowctl/lists/id_file.h"
 
 namespace escrow::fuzz {
 
 void FuzzIdFile(absl::string_view input) {
   const std::string text(input);
   // Quotes can join pieces of an id, and hold whole lines.
-  const bool is_plain = !absl::StrContains(text, '"') && !text.starts_with("\xFF\xFE") &&
-                        !text.starts_with("\xFE\xFF");
+  const bool is_plain = !absl::StrContains(text, '"');
   for (const std::string column : {"", "2", "id"}) {
     const absl::StatusOr<ctl::IdFile> file = ctl::ParseIdFile(text, column);
     if (!file.ok()) continue;

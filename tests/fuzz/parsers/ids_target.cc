@@ -2,8 +2,8 @@
 // has only one spelling.
 #include <glog/logging.h>
 
-#include "broker/api/rocketmq/vocabulary.h"
-#include "broker/core/ids.h"
+#include "broker/api/rocketmq/grpc/conversions.h"
+#include "broker/core/base/ids.h"
 #include "tests/fuzz/parsers/targets.h"
 
 namespace escrow::fuzz {
@@ -18,7 +18,7 @@ void FuzzIds(absl::string_view input) {
     CHECK(message == core::MessageId{.transaction = *id});
   }
 
-  const auto handle = api::rocketmq::Handle::Parse(input);
+  const auto handle = api::rocketmq::ReceiptHandle::Parse(input);
   CHECK_EQ(handle.ToString(), input);
   if (const auto receipt = core::Receipt::Parse(handle.receipt)) {
     const auto again = core::Receipt::Parse(receipt->ToString());

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/substitute.h"
-#include "broker/core/ids.h"
+#include "broker/core/base/ids.h"
 #include "common/utf8.h"
 #include "tests/fuzz/inline_broker.h"
 #include "tests/fuzz/parsers/targets.h"
@@ -52,6 +52,7 @@ v1::Reply AskForPage(const FieldDescriptor* call, const std::string& token) {
   if (field("page_size") != nullptr)
     request->GetReflection()->SetUInt32(request, field("page_size"), 1);
   if (command.has_find_transactions()) command.mutable_find_transactions()->set_key("k");
+  if (command.has_trace()) command.mutable_trace()->set_key_or_id("k");
   return Ask(command);
 }
 

@@ -8,7 +8,7 @@
 
 #include "broker/core/state/offset_set.h"
 #include "storage/coding.h"
-#include "storage/index_layer.h"
+#include "storage/index/index_layer.h"
 #include "tests/fuzz/parsers/targets.h"
 
 namespace escrow::fuzz {
@@ -57,7 +57,7 @@ void CheckIndexRows(absl::string_view value) {
 std::set<std::uint64_t> OffsetsIn(absl::string_view gaps) {
   std::set<std::uint64_t> offsets;
   for (std::uint64_t next = 0; !gaps.empty(); ++next) {
-    offsets.insert(next += storage::TakeVarint(gaps) % (std::uint64_t{1} << 40));
+    offsets.insert(next += TakeVarint(gaps) % (std::uint64_t{1} << 40));
   }
   return offsets;
 }
@@ -105,7 +105,7 @@ std::vector<std::string> RowsSeeds() {
   const storage::IndexLayer layer{
       .runs = {{kPage,
                 {{.number = 768, .extent = {LogPosition{4096}, 100}, .numbered_at_ms = 1000},
-                 {.number = 769, .extent = {LogPosition{1 << 21}, 7}, .notes = {1, 2}}}}},
+                 {.number = 769, .extent = {LogPosition{1 << 21}, 7}, .extras = {1, 2}}}}},
       .keys = {{"key", {LogPosition{9}, 1}}},
       .mark = {.log_id = 7, .covered = LogPosition{1 << 22}}};
   std::vector<std::string> seeds = {std::string("\0\0\0\xfc\x7f\0\0\x05", 8)};

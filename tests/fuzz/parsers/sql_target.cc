@@ -6,8 +6,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "sdk-common/src/sql/mysql_url.h"
-#include "sdk-common/src/sql/statement.h"
+#include "sdk-common/src/drivers/mysql_url.h"
+#include "sdk-common/src/drivers/statement.h"
 #include "tests/fuzz/parsers/targets.h"
 
 namespace escrow::fuzz {

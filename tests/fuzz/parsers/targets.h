@@ -15,8 +15,17 @@ std::vector<std::string> AccessSeeds();
 void FuzzAddress(absl::string_view input);
 std::vector<std::string> AddressSeeds();
 
+void FuzzChunks(absl::string_view input);
+std::vector<std::string> ChunksSeeds();
+
 void FuzzCluster(absl::string_view input);
 std::vector<std::string> ClusterSeeds();
+
+void FuzzConfig(absl::string_view input);
+std::vector<std::string> ConfigSeeds();
+
+void FuzzEtcdEndpoints(absl::string_view input);
+std::vector<std::string> EtcdEndpointsSeeds();
 
 void FuzzEvents(absl::string_view input);
 std::vector<std::string> EventsSeeds();
@@ -36,8 +45,8 @@ std::vector<std::string> JsonSeeds();
 void FuzzPages(absl::string_view input);
 std::vector<std::string> PagesSeeds();
 
-void FuzzParcels(absl::string_view input);
-std::vector<std::string> ParcelsSeeds();
+void FuzzRemoting(absl::string_view input);
+std::vector<std::string> RemotingSeeds();
 
 void FuzzRows(absl::string_view input);
 std::vector<std::string> RowsSeeds();
@@ -57,14 +66,17 @@ std::vector<std::string> XaArgumentsSeeds();
 inline constexpr std::array kParserTargets{
     Target{"access", FuzzAccess, AccessSeeds},
     Target{"address", FuzzAddress, AddressSeeds},
+    Target{"chunks", FuzzChunks, ChunksSeeds},
     Target{"cluster", FuzzCluster, ClusterSeeds},
+    Target{"config", FuzzConfig, ConfigSeeds},
+    Target{"etcd_endpoints", FuzzEtcdEndpoints, EtcdEndpointsSeeds},
     Target{"events", FuzzEvents, EventsSeeds},
     Target{"http", FuzzHttp, HttpSeeds},
     Target{"id_file", FuzzIdFile, IdFileSeeds},
     Target{"ids", FuzzIds, IdsSeeds},
     Target{"json", FuzzJson, JsonSeeds},
     Target{"pages", FuzzPages, PagesSeeds},
-    Target{"parcels", FuzzParcels, ParcelsSeeds},
+    Target{"remoting", FuzzRemoting, RemotingSeeds},
     Target{"rows", FuzzRows, RowsSeeds},
     Target{"sql", FuzzSql, SqlSeeds},
     Target{"text", FuzzText, TextSeeds},

@@ -6,9 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "common/utf8.h"
-#include "sdk-common/src/text.h"
 #include "tests/fuzz/parsers/targets.h"
-#include "tools/escrowctl/text.h"
+#include "tools/escrowctl/cli/text.h"
 
 namespace escrow::fuzz {
 namespace {
@@ -28,7 +27,7 @@ void FuzzText(absl::string_view input) {
   CHECK_EQ(ctl::Printable(line), line);
 
   const std::size_t half = text.size() / 2;
-  const std::string cut = sdk::ToUtf8(text, half);
+  const std::string cut = TruncateUtf8(text, half);
   CHECK(ProtobufTakes(cut) && cut.size() <= half);
   if (!IsUtf8(text)) return;
   CHECK(text.starts_with(cut) && half - cut.size() < 4);

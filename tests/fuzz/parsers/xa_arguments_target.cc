@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "consumer-sdk/src/xa_switch/arguments.h"
+#include "consumer-sdk/src/xa/arguments.h"
 #include "tests/fuzz/parsers/targets.h"
 
 namespace escrow::fuzz {

@@ -5,6 +5,7 @@
 namespace escrow::sim {
 
 void Consumer::Pull() {
+  if (group_ == kAbsentGroup && !world().stormy) return;
   v1::Command command;
   v1::PullRequest& pull = *command.mutable_pull();
   pull.set_group(group_);
@@ -29,6 +30,9 @@ void Consumer::ChooseFilter(v1::PullRequest& pull) {
   }
   pull.set_ad_hoc(world().stormy && random().Percent(10));
   pull.mutable_filter()->set_tags(pull.ad_hoc() ? random().Among(kFilters) : filter_);
+  if (!world().stormy || !random().Percent(25)) return;
+  pull.mutable_filter()->set_jms(random().Among(kSelectors).text);
+  pull.set_leave_unmatched(random().Percent(30));
 }
 
 bool Consumer::CrashesOn(const v1::PullResponse& response) {
@@ -64,6 +68,7 @@ void Consumer::Handle(const v1::PullResponse& response) {
 void Consumer::Nack(const std::string& receipt) {
   v1::Command command;
   command.mutable_nack()->add_receipts(receipt);
+  command.mutable_nack()->set_reason(receipt);
   command.mutable_nack()->set_delay_ms(random().OneOf({0, 500, 6000}));
   command.mutable_nack()->set_untried(random().Percent(20));
   Call(std::move(command));
@@ -72,6 +77,7 @@ void Consumer::Nack(const std::string& receipt) {
 void Consumer::Reject(const std::string& receipt) {
   v1::Command command;
   command.mutable_nack()->add_receipts(receipt);
+  command.mutable_nack()->set_reason(receipt);
   command.mutable_nack()->set_dead_letter(true);
   Call(std::move(command));
 }

@@ -81,6 +81,7 @@ void GroupOperator::RedriveNowAndThen() {
 void GroupOperator::Redrive() {
   if (world_.scenario.buries) Redrive(kConsumerGroups.front());
   if (world_.scenario.filters) Redrive(kConsumerGroups.back());
+  if (world_.scenario.queue_consumers > 0) Redrive(kQueueGroup);
 }
 
 void GroupOperator::Redrive(const std::string& group) {

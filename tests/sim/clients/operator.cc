@@ -45,6 +45,8 @@ std::string Operator::SomeTransaction() {
 }
 
 void Operator::Inspect() {
+  for (int i = 0; i < 3; ++i)
+    Post(absl::Substitute("trace { key_or_id: '$0' }", SomeTransaction()));
   Post(absl::Substitute("get_transaction { id: '$0' }", SomeTransaction()));
   Post(
       random().OneOf({"list_transactions { page_size: 1000 }", "list_groups {}", "get_status {}"}));
@@ -59,6 +61,8 @@ void Operator::Force() {
   const std::string id = SomeTransaction();
   Post(absl::Substitute("force_decision { id: '$0' outcome: $1 operator_name: 'operator' }", id,
                         random().OneOf({"OUTCOME_COMMIT", "OUTCOME_ROLLBACK"})));
+  Post(absl::Substitute("dismiss_conflict { id: '$0' }",
+                        random().Percent(50) ? id : SomeTransaction()));
 }
 
 void Operator::ForceBranch() {

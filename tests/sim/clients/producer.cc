@@ -7,8 +7,13 @@ namespace escrow::sim {
 void Producer::OnStart() {
   static constexpr std::array kOperations{&Producer::SendPlain,        &Producer::SendWithRetryKey,
                                           &Producer::BeginTransaction, &Producer::BeginTransaction,
-                                          &Producer::BeginTransaction, &Producer::BeginTransaction};
-  if (!world().stormy) return;
+                                          &Producer::BeginTransaction, &Producer::BeginTransaction,
+                                          &Producer::CommitToOutbox};
+  DrainOutbox();
+  if (!world().stormy) {
+    if (!databases_.outbox.empty()) After(1s, [this] { OnStart(); });
+    return;
+  }
   if (!id_.empty()) database_.empty() ? SendPlain() : (this->*random().Among(kOperations))();
   const bool in_burst = random().Percent(25);
   After(in_burst ? 0ms : random().UpTo(world().scenario.between_sends), [this] { OnStart(); });
@@ -18,6 +23,7 @@ void Producer::OnDeath() {
   for (const std::string& id : std::exchange(open_, {})) databases_.rows[id] = v1::OUTCOME_ROLLBACK;
   id_.clear();
   client_ = 0;
+  is_draining_ = false;
 }
 
 std::optional<v1::Command> Producer::Greeting() {
@@ -56,6 +62,7 @@ void Producer::OnCheck(const v1::Check& check) {
   } else if (databases_.unreachable.contains(group_)) {
     answer.set_detail("the database is down");
   } else {
+    TakeFromOutbox(check.id());
     answer.set_outcome(databases_.rows[check.id()]);
   }
   Call(std::move(command));
@@ -116,6 +123,61 @@ void Producer::BeginTransaction() {
   if (Lapses()) Finish(id, v1::OUTCOME_ROLLBACK);
 }
 
+// As a guard does that gives up waiting for its prepare, or has never reached the broker.
+void Producer::CommitToOutbox() {
+  if (is_keyless()) return BeginTransaction();
+  const bool is_registered = random().Percent(60);
+  v1::Command command;
+  v1::PrepareRequest& prepare = *command.mutable_prepare();
+  prepare.set_id(is_registered ? NextId()
+                               : absl::StrCat(absl::Hex(random().Next(), absl::kZeroPad16), "-1"));
+  prepare.set_group(group_);
+  prepare.set_guard(database_);
+  Compose(prepare.id(), *prepare.mutable_messages());
+  databases_.rows[prepare.id()] = v1::OUTCOME_COMMIT;
+  databases_.outbox.push_back(prepare);
+  if (is_registered && random().Percent(50)) Call(std::move(command));
+}
+
+void Producer::DrainOutbox() {
+  if (is_keyless() || databases_.outbox.empty() || std::exchange(is_draining_, true)) return;
+  v1::Command command;
+  command.mutable_find_undecided();
+  Call(std::move(command), [this](const v1::Reply& reply) {
+    is_draining_ = false;
+    SendFromOutbox(reply.find_undecided().op_offset());
+  });
+}
+
+void Producer::SendFromOutbox(std::uint64_t op_offset) {
+  std::string previous;
+  for (const v1::PrepareRequest& waiting : databases_.outbox) {
+    if (waiting.group() != group_ || waiting.guard() != database_) continue;
+    v1::Command command;
+    auto& from_outbox = *(*command.mutable_prepare() = waiting).mutable_from_outbox();
+    from_outbox.set_op_offset(op_offset);
+    if (!previous.empty()) from_outbox.add_follows(previous);
+    previous = waiting.id();
+    Call(std::move(command), [this, id = waiting.id()](const v1::Reply& reply) {
+      // An operator deletes the rows if the broker has decided by itself, as it may be set to, or
+      // if its log is too small for what it owes even after the storm.
+      const v1::Error::Code code = reply.error().code();
+      if (code == v1::Error::CONFLICT || code == v1::Error::STALE_ID ||
+          (code == v1::Error::STORAGE_FULL && !world().stormy)) {
+        TakeFromOutbox(id);
+      }
+      if (reply.has_error() || Lapses()) return;
+      TakeFromOutbox(id);
+      if (!Lapses()) Decide(id, v1::OUTCOME_COMMIT);
+    });
+  }
+}
+
+void Producer::TakeFromOutbox(const std::string& id) {
+  const auto is_it = [&](const v1::PrepareRequest& waiting) { return waiting.id() == id; };
+  if (std::erase_if(databases_.outbox, is_it) > 0) databases_.ids.push_back(id);
+}
+
 void Producer::Finish(const std::string& id, v1::Outcome outcome) {
   if (open_.erase(id) == 0) return;
   databases_.rows[id] = outcome;
@@ -148,8 +210,15 @@ void Producer::Decorate(v1::Message& message) {
   if (scenario.filters) message.set_tag(random().OneOf({kWantedTag, "other", "noise"}));
   if (random().Percent(scenario.ordering_keys))
     message.set_ordering_key(random().OneOf({"a", "b", "c"}));
+  if (scenario.queue_consumers > 0 && random().Percent(50))
+    message.set_queue(random().Between(0, 11));
   if (random().Percent(scenario.delays)) {
     message.set_deliver_at_ms(world().moment().wall_ms + random().UpTo(6s).count());
+  }
+  if (random().Percent(scenario.expiries)) {
+    const auto time_to_live = random().OneOf<Millis>({30ms, 500ms, 4s, 100'000h});
+    message.set_expires_at_ms(world().moment().wall_ms + time_to_live.count());
+    if (time_to_live < 1h && message.topic() == kTopics.back()) message.set_topic(kFleetingTopic);
   }
   if (random().Percent(scenario.events)) {
     message.mutable_event()->set_source("simulation");

@@ -38,6 +38,10 @@ class Producer final : public Client {
   void SendPlain();
   void SendWithRetryKey();
   void BeginTransaction();
+  void CommitToOutbox();
+  void DrainOutbox();
+  void SendFromOutbox(std::uint64_t op_offset);
+  void TakeFromOutbox(const std::string& id);
   void Finish(const std::string& id, v1::Outcome outcome);
   void Decide(const std::string& id, v1::Outcome outcome, bool answers_check = false);
 
@@ -54,6 +58,7 @@ class Producer final : public Client {
   bool attaches_late_ = false;
   std::string id_;
   std::uint64_t sequence_ = 0;
+  bool is_draining_ = false;
   // Its open database transactions.
   std::set<std::string> open_;
 };

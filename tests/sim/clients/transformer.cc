@@ -3,17 +3,25 @@
 namespace escrow::sim {
 
 void Transformer::OnStart() {
-  if (!world().stormy) return;
+  if (world().stormy) Gather({});
+}
+
+void Transformer::Gather(const v1::StageRequest& request) {
   v1::Command command;
   v1::PullRequest& pull = *command.mutable_pull();
   pull.set_group(kConsumerGroups.front());
   pull.set_topic(kTopics.front());
   pull.set_max_messages(3);
-  pull.set_wait_ms(1000);
+  pull.set_wait_ms(request.receipts().empty() ? 1000 : 20);
+  *pull.mutable_behind() = request.receipts();
   pull.set_lease_ms(random().OneOf({50, 1000}));
-  Call(std::move(command), [this](const v1::Reply& reply) {
+  Call(std::move(command), [=, this](const v1::Reply& reply) {
     if (!Survives(reply)) return;
-    reply.pull().deliveries().empty() || id_.empty() ? Rest() : Begin(reply.pull());
+    v1::StageRequest more = request;
+    for (const v1::Delivery& delivery : reply.pull().deliveries())
+      more.add_receipts(delivery.receipt());
+    if (more.receipts().empty() || id_.empty()) return Rest();
+    !reply.pull().deliveries().empty() && random().Percent(40) ? Gather(more) : Begin(more);
   });
 }
 
@@ -31,11 +39,9 @@ void Transformer::OnGreeted(const v1::Reply& reply) {
   if (std::exchange(id_, id) != id) sequence_ = 0;
 }
 
-void Transformer::Begin(const v1::PullResponse& pulled) {
-  v1::StageRequest request;
+void Transformer::Begin(v1::StageRequest request) {
   request.set_id(absl::StrCat(id_, "-", ++sequence_));
   databases_.ids.push_back(request.id());
-  for (const v1::Delivery& delivery : pulled.deliveries()) request.add_receipts(delivery.receipt());
   After(random().UpTo(Lapses() ? 2s : 10ms), [=, this] { Stage(request); });
 }
 

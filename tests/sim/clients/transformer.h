@@ -19,7 +19,9 @@ class Transformer final : public Client {
   std::optional<v1::Command> Greeting() override;
   void OnGreeted(const v1::Reply& reply) override;
 
-  void Begin(const v1::PullResponse& pulled);
+  // Pulls behind the messages that it has, which the request lists.
+  void Gather(const v1::StageRequest& request);
+  void Begin(v1::StageRequest request);
   void Stage(v1::StageRequest request);
   void Continue(const v1::StageRequest& staged);
   void RollBack(const std::string& id);

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "storage/log_walk.h"
+#include "storage/offline/log_walk.h"
 
 namespace escrow::sim {
 
 Cluster::Cluster(World& world, Model& model) : world_(world), model_(model) {
   for (int rank = 0; rank < world.scenario.nodes; ++rank) {
-    NodeHost& node = nodes_.emplace_back(world, model, rank, etcd_, wires_);
+    NodeHost& node = nodes_.emplace_back(world, model, rank, etcd_, peer_network_);
     node.on_served = [this, &node](bool is_first) {
       if (is_first) OnLead(node);
       RequireCommitsOnAllInSync();
@@ -50,7 +50,7 @@ Millis Cluster::SomeTime() {
 
 void Cluster::Harm() {
   NoteWhoHasCaughtUp();
-  for (NodeHost& node : nodes_) RequireOneForerunnerPerBatch(node);
+  for (NodeHost& node : nodes_) RequireOnePredecessorPerBatch(node);
   if (world_.random.Percent(30)) SomeNode().TakeBackup();
   switch (world_.random.Between(0, 11)) {
     case 0:
@@ -66,7 +66,7 @@ void Cluster::Harm() {
     case 4:
       return Partition();
     case 5:
-      return wires_.BreakALink();
+      return peer_network_.BreakALink();
     case 6:
       return CutOffEtcd();
     case 7:
@@ -91,8 +91,8 @@ void Cluster::Partition() {
     if (other.rank() == node || world_.random.Percent(25)) continue;
     world_.Trace("node ", node, mute ? " cannot speak to" : "", deaf ? " cannot hear" : "",
                  " node ", other.name(), " for ", duration.count());
-    if (deaf) wires_.Block(other.rank(), node, duration);
-    if (mute) wires_.Block(node, other.rank(), duration);
+    if (deaf) peer_network_.Block(other.rank(), node, duration);
+    if (mute) peer_network_.Block(node, other.rank(), duration);
   }
   if (world_.random.Percent(50)) etcd_.CutOff(node, duration);
   MayEndLease();
@@ -139,11 +139,12 @@ void Cluster::Remove() {
 void Cluster::LoseADisk() {
   NodeHost& victim = SomeNode();
   const auto keeps_all = [&](const NodeHost& node) {
-    return &node != &victim && !bereft_.contains(node.name()) && etcd_.IsSurelyInSync(node.name());
+    return &node != &victim && !lost_disks_.contains(node.name()) &&
+           etcd_.IsSurelyInSync(node.name());
   };
   if (std::ranges::none_of(nodes_, keeps_all)) return;
-  bereft_.insert(victim.name());
-  if (bereft_.size() > 1) world_.Count("two disks lost at once");
+  lost_disks_.insert(victim.name());
+  if (lost_disks_.size() > 1) world_.Count("two disks lost at once");
   const bool wipes = world_.random.Percent(40);
   world_.Count(wipes ? "wiped disk" : "older disk");
   world_.Trace("node ", victim.name(), " loses its disk");
@@ -167,21 +168,21 @@ void Cluster::RequireCommitsOnAllInSync() {
 }
 
 // By induction, two logs that share a batch then share all before it.
-void Cluster::RequireOneForerunnerPerBatch(NodeHost& node) {
+void Cluster::RequireOnePredecessorPerBatch(NodeHost& node) {
   std::optional<BatchName> last;
   const auto check = [&](const storage::Boundary& batch, const storage::Item& /*item*/) {
     const BatchName name(batch.epoch, batch.position);
-    const std::optional<BatchName> forerunner = std::exchange(last, name);
-    if (forerunner && forerunner != name &&
-        forerunners_.try_emplace(name, *forerunner).first->second != forerunner) {
+    const std::optional<BatchName> predecessor = std::exchange(last, name);
+    if (predecessor && predecessor != name &&
+        predecessors_.try_emplace(name, *predecessor).first->second != predecessor) {
       world_.Fail(absl::StrCat("the log of node ", node.name(), " has forked before ",
                                ToInteger(batch.position)));
     }
     return absl::OkStatus();
   };
-  storage::LogSurvey survey;
+  storage::WalkResult walk;
   // It may have no log just now.
-  storage::WalkLog(node.disk(), {.directory = world_.scenario.broker.log.directory}, survey, check)
+  storage::WalkLog(node.disk(), {.directory = world_.scenario.broker.log.directory}, walk, check)
       .IgnoreError();
 }
 
@@ -192,7 +193,7 @@ void Cluster::NoteWhoHasCaughtUp() {
     // The leader's own view of it may be of the disk that is gone.
     const bool has_all = &node == last_leader_ || (node.acked().epoch() == last_epoch_ &&
                                                    node.acked().end() >= ToInteger(*committed));
-    if (has_all) bereft_.erase(node.name());
+    if (has_all) lost_disks_.erase(node.name());
   }
 }
 
@@ -222,12 +223,12 @@ std::string Cluster::FindDifference() {
   };
   std::set<LogPosition> ends;
   for (NodeHost& node : nodes_) {
-    storage::LogSurvey survey;
+    storage::WalkResult walk;
     const absl::Status walked = storage::WalkLog(
-        node.disk(), {.directory = world_.scenario.broker.log.directory}, survey, compare);
-    if (!walked.ok() || !survey.damage.empty())
+        node.disk(), {.directory = world_.scenario.broker.log.directory}, walk, compare);
+    if (!walked.ok() || !walk.damage.empty())
       return absl::StrCat("the log of node ", node.name(), " is damaged: ", walked.message());
-    ends.insert(survey.end.position);
+    ends.insert(walk.end.position);
   }
   return ends.size() == 1 ? "" : "the logs end in different places";
 }

@@ -35,7 +35,7 @@ class Cluster {
   // Nothing unless the leader that etcd names is serving.
   std::optional<LogPosition> Committed() const;
   void RequireCommitsOnAllInSync();
-  void RequireOneForerunnerPerBatch(NodeHost& node);
+  void RequireOnePredecessorPerBatch(NodeHost& node);
 
   Millis SomeTime();
   void Partition();
@@ -50,14 +50,14 @@ class Cluster {
   World& world_;
   Model& model_;
   Etcd etcd_{world_};
-  Wires wires_{world_};
+  PeerNetwork peer_network_{world_};
   std::deque<NodeHost> nodes_;
   const NodeHost* last_leader_ = nullptr;
 
   std::uint64_t last_epoch_ = 0;
   // The nodes that have lost a disk, and may not have copied all that was on it yet.
-  std::set<std::string> bereft_;
-  std::map<BatchName, BatchName> forerunners_;
+  std::set<std::string> lost_disks_;
+  std::map<BatchName, BatchName> predecessors_;
 };
 
 }  // namespace escrow::sim

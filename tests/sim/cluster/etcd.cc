@@ -17,40 +17,42 @@ bool HasInSync(const Roster& roster, const std::string& name) {
 
 }  // namespace
 
-absl::StatusOr<Etcd::Sight> Etcd::Run(int node, std::uint64_t process, const Errand& errand) {
+absl::StatusOr<Etcd::RosterSnapshot> Etcd::Run(int node, std::uint64_t process,
+                                               const EtcdRequest& request) {
   absl::Status failure = absl::UnavailableError("no answer");
-  if (!world_.stormy) return Apply(process, errand);
+  if (!world_.stormy) return Apply(process, request);
   if (world_.now() < cut_off_until_[node]) return failure;
-  const std::uint32_t chance = world_.scenario.failing_errands;
-  if (!world_.random.Percent(errand.proposal ? chance : chance / 5)) return Apply(process, errand);
+  const std::uint32_t chance = world_.scenario.failing_etcd_requests;
+  if (!world_.random.Percent(request.proposal ? chance : chance / 5))
+    return Apply(process, request);
   if (world_.random.Percent(50)) {
-    ApplyLate(process, errand);
-  } else if (world_.random.Percent(50) && Apply(process, errand).applied) {
+    ApplyLate(process, request);
+  } else if (world_.random.Percent(50) && Apply(process, request).applied) {
     world_.Count("proposal taken, and its answer lost");
   }
   return failure;
 }
 
-void Etcd::ApplyLate(std::uint64_t process, const Errand& errand) {
-  if (errand.proposal) late_proposals_.emplace(errand.if_revision, *errand.proposal);
+void Etcd::ApplyLate(std::uint64_t process, const EtcdRequest& request) {
+  if (request.proposal) late_proposals_.emplace(request.if_revision, *request.proposal);
   const auto longest = world_.random.OneOf<Millis>({500ms, 2s, 8s});
   world_.After(world_.random.UpTo(longest), [=, this] {
-    if (Apply(process, errand).applied) world_.Count("proposal taken late");
+    if (Apply(process, request).applied) world_.Count("proposal taken late");
   });
 }
 
-Etcd::Sight Etcd::Apply(std::uint64_t process, const Errand& errand) {
+Etcd::RosterSnapshot Etcd::Apply(std::uint64_t process, const EtcdRequest& request) {
   if (lease_ && lease_->until <= world_.now()) {
     world_.Count("lease that ran out");
     lease_.reset();
   }
-  const bool takes = errand.lease == Errand::Lease::kTake;
-  const bool applied = errand.proposal && errand.if_revision == revision_ && !(takes && lease_);
-  if (applied) Write(*errand.proposal);
+  const bool takes = request.lease == EtcdRequest::Lease::kTake;
+  const bool applied = request.proposal && request.if_revision == revision_ && !(takes && lease_);
+  if (applied) Write(*request.proposal);
   if (applied && takes) lease_ = Lease{.process = process};
   if (lease_ && lease_->process == process) {
     lease_->until = world_.now() + kLeaseTime;
-    if (errand.lease == Errand::Lease::kGiveUp) lease_.reset();
+    if (request.lease == EtcdRequest::Lease::kGiveUp) lease_.reset();
   }
   return {.revision = revision_,
           .roster = roster_,

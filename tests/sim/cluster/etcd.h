@@ -12,13 +12,13 @@ namespace escrow::sim {
 
 class Etcd {
  public:
-  using Errand = cluster::Registry::Errand;
-  using Sight = cluster::Registry::Sight;
+  using EtcdRequest = cluster::Registry::EtcdRequest;
+  using RosterSnapshot = cluster::Registry::RosterSnapshot;
 
   explicit Etcd(World& world) : world_(world) {}
 
-  // `process` is the owner of any lease that the errand takes.
-  absl::StatusOr<Sight> Run(int node, std::uint64_t process, const Errand& errand);
+  // `process` is the owner of any lease that the request takes.
+  absl::StatusOr<RosterSnapshot> Run(int node, std::uint64_t process, const EtcdRequest& request);
   void CutOff(int node, Millis duration) { cut_off_until_[node] = world_.now() + duration; }
 
   // As when the clock of etcd jumps.
@@ -34,8 +34,8 @@ class Etcd {
     Millis until{};
   };
 
-  Sight Apply(std::uint64_t process, const Errand& errand);
-  void ApplyLate(std::uint64_t process, const Errand& errand);
+  RosterSnapshot Apply(std::uint64_t process, const EtcdRequest& request);
+  void ApplyLate(std::uint64_t process, const EtcdRequest& request);
   void Write(const cluster::peers::Roster& roster);
 
   World& world_;

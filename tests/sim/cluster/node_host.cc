@@ -11,19 +11,19 @@ constexpr const char* kDataDirectory = "node";
 
 }  // namespace
 
-NodeHost::NodeHost(World& world, Model& model, int rank, Etcd& etcd, Wires& wires)
+NodeHost::NodeHost(World& world, Model& model, int rank, Etcd& etcd, PeerNetwork& peer_network)
     : Host(world, model, rank),
       etcd_(etcd),
-      wires_(wires),
+      peer_network_(peer_network),
       clock_rate_(world.random.OneOf({100, 60, world.scenario.fastest_clock})) {
-  wires.Plug(*this);
+  peer_network.Plug(*this);
 }
 
-absl::StatusOr<std::unique_ptr<runtime::Engine>> NodeHost::Launch(
-    runtime::Surroundings surroundings, const runtime::Options& options) {
+absl::StatusOr<std::unique_ptr<runtime::Engine>> NodeHost::Launch(runtime::Environment environment,
+                                                                  const runtime::Options& options) {
   world().Trace("node ", name(), " starts");
   process_id_ = options.log.seed;
-  return cluster::Node::Open(surroundings, *this, *this,
+  return cluster::Node::Open(environment, *this, *this,
                              {.runtime = options,
                               .directory = kDataDirectory,
                               .name = name(),
@@ -53,46 +53,46 @@ void NodeHost::OnStepped() {
 Millis NodeHost::OnExit() {
   Random& random = world().random;
   world().Trace("node ", name(), " has ended");
-  wires_.CloseAll(rank());
+  peer_network_.CloseAll(rank());
   closed_.clear();
   acked_.Clear();
   leads_ = false;
   return random.UpTo(world().stormy ? random.OneOf<Millis>({200ms, 200ms, 2s, 6s}) : 200ms);
 }
 
-absl::StatusOr<NodeHost::Sight> NodeHost::Run(const Errand& errand) {
-  absl::StatusOr<Sight> sight = etcd_.Run(rank(), process_id_, errand);
-  if (!sight.ok()) hold_up_ = world().random.UpTo(1s);
-  return sight;
+absl::StatusOr<NodeHost::RosterSnapshot> NodeHost::Run(const EtcdRequest& request) {
+  absl::StatusOr<RosterSnapshot> snapshot = etcd_.Run(rank(), process_id_, request);
+  if (!snapshot.ok()) hold_up_ = world().random.UpTo(1s);
+  return snapshot;
 }
 
 LinkId NodeHost::Dial(const std::string& address) {
-  return wires_.Dial(rank(), std::stoi(address));
+  return peer_network_.Dial(rank(), std::stoi(address));
 }
 
 // A process that is killed says no last words from its destructors.
-void NodeHost::Send(LinkId link, Note note) {
+void NodeHost::Send(LinkId link, PeerMessage message) {
   if (engine() == nullptr) return;
-  if (note.has_ack()) {
+  if (message.has_ack()) {
     acked_.set_epoch(greeted_in_.at(link));
-    acked_.set_end(note.ack().durable());
+    acked_.set_end(message.ack().durable());
     LogPosition& most = most_acked_[acked_.epoch()];
     most = std::max(most, LogPosition{acked_.end()});
   }
-  wires_.Send(rank(), link, std::move(note));
+  peer_network_.Send(rank(), link, std::move(message));
 }
 
 void NodeHost::Close(LinkId link) {
   closed_.insert(link);
-  if (engine() != nullptr) wires_.Close(rank(), link);
+  if (engine() != nullptr) peer_network_.Close(rank(), link);
 }
 
-void NodeHost::Receive(LinkId link, std::optional<Note> note) {
+void NodeHost::Receive(LinkId link, std::optional<PeerMessage> message) {
   if (engine() == nullptr) return;
-  if (note && note->has_greeting()) greeted_in_[link] = note->greeting().epoch();
-  Later(0ms, [this, link, note = std::move(note)]() mutable {
+  if (message && message->has_greeting()) greeted_in_[link] = message->greeting().epoch();
+  Later(0ms, [this, link, message = std::move(message)]() mutable {
     if (closed_.contains(link)) return;
-    note ? node()->OnNote(link, *note) : node()->OnLinkClosed(link, "the link has closed");
+    message ? node()->OnMessage(link, *message) : node()->OnLinkClosed(link, "the link has closed");
   });
 }
 

@@ -8,7 +8,7 @@
 
 #include "broker/cluster/node.h"
 #include "tests/sim/cluster/etcd.h"
-#include "tests/sim/cluster/wires.h"
+#include "tests/sim/cluster/peer_network.h"
 #include "tests/sim/host.h"
 
 namespace escrow::sim {
@@ -16,9 +16,9 @@ namespace escrow::sim {
 class NodeHost final : public Host,
                        private cluster::Registry,
                        private cluster::Links,
-                       private Wires::Socket {
+                       private PeerNetwork::Socket {
  public:
-  NodeHost(World& world, Model& model, int rank, Etcd& etcd, Wires& wires);
+  NodeHost(World& world, Model& model, int rank, Etcd& etcd, PeerNetwork& peer_network);
 
   // As a snapshot of the volume would.
   void TakeBackup();
@@ -49,7 +49,7 @@ class NodeHost final : public Host,
     std::map<std::string, std::string> index;
   };
 
-  absl::StatusOr<std::unique_ptr<runtime::Engine>> Launch(runtime::Surroundings surroundings,
+  absl::StatusOr<std::unique_ptr<runtime::Engine>> Launch(runtime::Environment environment,
                                                           const runtime::Options& options) override;
   core::Moment moment() const override;
   Millis TimeFor(Millis span) const override { return ((span * 100) / clock_rate_) + 1ms; }
@@ -57,17 +57,17 @@ class NodeHost final : public Host,
   Millis OnExit() override;
   Millis TakeHoldUp() override { return std::exchange(hold_up_, 0ms); }
 
-  absl::StatusOr<Sight> Run(const Errand& errand) override;
+  absl::StatusOr<RosterSnapshot> Run(const EtcdRequest& request) override;
   LinkId Dial(const std::string& address) override;
-  void Send(LinkId link, Note note) override;
+  void Send(LinkId link, PeerMessage message) override;
   void Close(LinkId link) override;
   bool is_listening() const override { return engine() != nullptr; }
-  void Receive(LinkId link, std::optional<Note> note) override;
+  void Receive(LinkId link, std::optional<PeerMessage> message) override;
 
   void ReplaceDisk(const Image& image);
 
   Etcd& etcd_;
-  Wires& wires_;
+  PeerNetwork& peer_network_;
   // Of the steady clock, in percent.
   const int clock_rate_;
   Millis wall_offset_{};

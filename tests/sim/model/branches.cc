@@ -157,7 +157,7 @@ bool Branches::MayRefuseForce(const ForceBranchRequest& request, const v1::Error
       return !forgets && error.decision().outcome() !=
                              OutcomeIf(request.action() == ForceBranchRequest::COMMIT);
     case v1::Error::INCOMPLETE:
-      if (forgets) return branch.heuristic > asked && branch.doomed > asked;
+      if (forgets) return branch.heuristic > asked && branch.rollback_only > asked;
       return request.action() == ForceBranchRequest::COMMIT && branch.prepared > asked;
     default:
       return false;
@@ -343,8 +343,9 @@ void Branches::IsEnded(const Branch& branch) {
 
 void Branches::WasPrepared(Branch& branch) {
   const Work& work = WorkOf(branch);
-  world_.Require(work.prepare_asked != kNotYet && work.operations > 0 && branch.doomed == kNotYet,
-                 "XA: ", branch.name, " is wrongly called prepared");
+  world_.Require(
+      work.prepare_asked != kNotYet && work.operations > 0 && branch.rollback_only == kNotYet,
+      "XA: ", branch.name, " is wrongly called prepared");
   IsEnded(branch);
   if (branch.prepared == kNotYet && !branch.rollback_asked) ledger_.OnPromised(branch.transaction);
   Reveal(branch.prepared);
@@ -354,7 +355,7 @@ void Branches::IsDoomed(Branch& branch) {
   world_.Require(branch.prepared == kNotYet, "XA: ", branch.name,
                  " was prepared, and then given up");
   ledger_.OnOutcome(branch.transaction, v1::OUTCOME_ROLLBACK);
-  Reveal(branch.doomed);
+  Reveal(branch.rollback_only);
 }
 
 void Branches::IsHeuristic(Branch& branch, v1::Outcome outcome) {

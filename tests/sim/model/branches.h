@@ -58,7 +58,7 @@ class Branches {
     // What the broker has revealed, and when it first did.
     Stamp started = kNotYet;
     Stamp prepared = kNotYet;
-    Stamp doomed = kNotYet;
+    Stamp rollback_only = kNotYet;
     Stamp heuristic = kNotYet;
     Stamp contested = kNotYet;
     Stamp gone = kNotYet;

@@ -7,6 +7,9 @@
 namespace escrow::sim {
 
 bool Wants(const std::string& filter, const std::string& tag) {
+  for (const Selector& selector : kSelectors) {
+    if (filter == selector.text) return tag == selector.tags;
+  }
   return absl::StartsWith(filter, "*") || (!tag.empty() && absl::StrContains(filter, tag));
 }
 

@@ -10,7 +10,7 @@
 
 namespace escrow::sim {
 
-// For the filters of the simulation, which are tags.
+// For the filters of the simulation: tags, or one of `kSelectors`.
 bool Wants(const std::string& filter, const std::string& tag);
 
 class Claims {

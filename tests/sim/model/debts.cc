@@ -1,6 +1,7 @@
 // What Groups requires once the storm is over.
 #include <algorithm>
 
+#include "tests/sim/model/expiry.h"
 #include "tests/sim/model/groups.h"
 
 namespace escrow::sim {
@@ -104,6 +105,8 @@ std::string Groups::FindDebt(Debts debts) const {
     }
     if (lenient_.contains(group)) continue;
     for (const auto& [name, part] : Unfinished(group, topic, reader, debts)) {
+      const v1::Message& message = ledger_.works().at(name).messages.at(part);
+      if (MayHaveExpired(world_, message.expires_at_ms())) continue;
       return absl::StrCat("part ", part, " of ", name, " is owed to ", group, " on ", topic);
     }
   }
@@ -114,8 +117,9 @@ void Groups::RequireLossesCounted(const v1::ListGroupsResponse& response) {
   for (const v1::GroupInfo& info : response.groups()) {
     const Reader& reader = readers_[{info.group(), info.topic()}];
     const auto missed = Unfinished(info.group(), info.topic(), reader, Debts::kAll);
-    world_.Require(missed.size() <= info.expired(), "promises 4 and 6: ", info.group(), " missed ",
-                   missed.size(), " messages of ", info.topic(), ", and ", info.expired(),
+    const std::uint64_t counted = info.expired() + info.ttl_expired();
+    world_.Require(missed.size() <= counted, "promises 4 and 6: ", info.group(), " missed ",
+                   missed.size(), " messages of ", info.topic(), ", and ", counted,
                    " are counted as expired");
   }
 }
@@ -154,7 +158,13 @@ void Groups::RequireBlamedAlone(const Reader& reader, const Round& round) {
   };
   if (letters.empty() || round.is_redriven || reader.moves > 0 || !is_unanswered(&round)) return;
   // It may have been left alone by the others' expiry.
-  if (lenient_.contains(kConsumerGroups.front())) return;
+  const auto may_have_expired = [&](const Round* other) {
+    return other != &round && MayHaveExpired(world_, other->expires_at_ms);
+  };
+  if (lenient_.contains(kConsumerGroups.front()) ||
+      std::ranges::any_of(round.last_batch, may_have_expired)) {
+    return;
+  }
   // A crash or a failover can hide a later delivery.
   const auto restart = starts_.upper_bound(round.asked);
   if (world_.scenario.is_cluster() ||

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "broker/core/moment.h"
+#include "broker/core/base/time.h"
 #include "escrow/v1/broker.pb.h"
 
 namespace escrow::sim {

@@ -3,8 +3,18 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
+#include "tests/sim/model/expiry.h"
 
 namespace escrow::sim {
+namespace {
+
+void CountFiltered(World& world, const v1::PullRequest& request) {
+  world.Count(request.ad_hoc() ? "look by hand" : "filtered delivery");
+  if (!request.filter().has_jms()) return;
+  world.Count(request.leave_unmatched() ? "selector that leaves the rest" : "selector");
+}
+
+}  // namespace
 
 bool Round::MayBeAcked() const {
   return acked_attempt > 0 || std::ranges::any_of(holders, [](const auto& holder) {
@@ -37,7 +47,10 @@ void Groups::OnCommand(const v1::Command& command) {
     round->acked_attempt = std::max(round->acked_attempt, attempt);
   }
   for (const std::string& text : command.nack().receipts()) {
-    if (receipts_.contains(text)) receipts_.at(text).round->was_nacked = true;
+    if (!receipts_.contains(text)) continue;
+    const auto [round, attempt] = receipts_.at(text);
+    round->was_nacked = true;
+    if (command.nack().untried()) round->untried.insert(attempt);
   }
   if (command.has_redrive()) OnRedriveAsked(command.redrive());
   if (const auto& seek = command.seek_group(); command.has_seek_group()) {
@@ -86,23 +99,29 @@ void Groups::OnPulled(const Execution& execution, const v1::PullResponse& respon
   world_.Require(response.damaged().empty(), "promise 6: a pull found a message damaged");
   if (request.topic() == kScratchTopic) return;
   Reader& reader = readers_[{request.group(), request.topic()}];
-  const std::string filter = request.has_filter() ? request.filter().tags() : "*";
+  const std::string filter =
+      request.has_filter() ? request.filter().tags() + request.filter().jms() : "*";
   reader.claims.OnSubscribed(execution.stamp, now_);
   // A node's clock may run fast. The default is longer than any run pulls for.
   const Millis memory = world_.scenario.broker.core.filter_memory;
   if (memory < 1h && world_.scenario.filters && request.group() == kConsumerGroups.back()) {
     reader.claims.ForgetUnusedSince(world_.clock_travel() - (memory / 2));
   }
-  if (!request.ad_hoc())
-    reader.claims.OnFilterUsed(filter, execution.stamp, execution.travel, now_);
+  if (!request.ad_hoc()) {
+    reader.claims.OnFilterUsed(request.leave_unmatched() ? "*" : filter, execution.stamp,
+                               execution.travel, now_);
+  }
 
   std::vector<Round*> batch;
   for (const v1::Delivery& delivery : response.deliveries()) {
     Round& round = OnDelivered(execution, reader, delivery);
-    if (filter != "*") world_.Count(request.ad_hoc() ? "look by hand" : "filtered delivery");
+    if (filter != "*") CountFiltered(world_, request);
     world_.Require(Wants(filter, round.tag), round.part.first,
                    " passed a filter that it does not match");
-    if (!lenient_.contains(request.group())) RequireOneAtATime(reader, round);
+    const bool follows = Follows(request, round);
+    round.has_followed |= follows;
+    if (follows) world_.Count("delivery behind a held message");
+    if (!follows && !lenient_.contains(request.group())) RequireOneAtATime(reader, round);
     if (delivery.attempt() == *round.attempts.rbegin()) batch.push_back(&round);
   }
   for (Round* round : batch) {
@@ -127,6 +146,13 @@ Round& Groups::OnDelivered(const Execution& execution, Reader& reader,
             .asked = execution.stamp});
   Round& round = place->second;
   receipts_[delivery.receipt()] = {&round, delivery.attempt()};
+  const v1::Message& message = delivery.stored().message();
+  if (!round.is_redriven) {
+    round.expires_at_ms = message.expires_at_ms();
+    RequireUnexpired(world_, execution, message);
+  } else if (MayHaveExpired(world_, message.expires_at_ms())) {
+    world_.Count("redriven after its expiry");
+  }
   world_.Count(delivery.attempt() == 1 ? "delivery" : "redelivery");
   if (is_new) {
     if (round.is_redriven) world_.Count("redriven delivery");
@@ -144,16 +170,33 @@ Round& Groups::OnDelivered(const Execution& execution, Reader& reader,
   world_.Require(round.attempts.insert(delivery.attempt()).second, "promise 1: ", request.group(),
                  " got attempt ", delivery.attempt(), " of ", work.name, " twice");
   // An ack of a message that has expired or is a dead letter is confirmed whatever its attempt.
-  const bool predates_ack = round.acked > execution.stamp &&
-                            (MayBury(request.group()) || lenient_.contains(request.group()) ||
-                             delivery.attempt() <= round.acked_attempt);
+  const bool predates_ack =
+      round.acked > execution.stamp &&
+      (MayBury(request.group()) || lenient_.contains(request.group()) ||
+       MayHaveExpired(world_, round.expires_at_ms) || delivery.attempt() <= round.acked_attempt);
   world_.Require(round.acked == kNotYet || predates_ack, "promise 7: ", work.name, " returned to ",
                  request.group(), " after its ack");
   return round;
 }
 
+bool Groups::Follows(const v1::PullRequest& request, const Round& round) const {
+  return !round.ordering_key.empty() && !round.is_redriven &&
+         std::ranges::any_of(request.behind(), [&](const std::string& receipt) {
+           const Round& held = *receipts_.at(receipt).round;
+           return held.ordering_key == round.ordering_key && held.generation == round.generation &&
+                  held.offset < round.offset;
+         });
+}
+
 void Groups::RequireOneAtATime(Reader& reader, Round& own) {
   if (own.ordering_key.empty()) return;
+  const auto may_be_over = [&](const Round& round) {
+    // What no handler has tried is skipped once no filter wants it, and leaves no dead letter.
+    const bool may_be_skipped = world_.scenario.filters && !round.is_redriven &&
+                                round.untried == round.attempts &&
+                                !reader.claims.Cover(round.tag, round.asked);
+    return round.MayBeAcked() || MayHaveExpired(world_, round.expires_at_ms) || may_be_skipped;
+  };
   for (auto& [name, other] : reader.rounds) {
     if (&other == &own || other.ordering_key != own.ordering_key ||
         other.generation != own.generation) {
@@ -161,11 +204,12 @@ void Groups::RequireOneAtATime(Reader& reader, Round& own) {
     }
     world_.Count(own.is_redriven ? "ordered delivery after a redrive" : "ordered delivery");
     if (!own.is_redriven && !other.is_redriven) {
+      if (other.has_followed && other.offset > own.offset) continue;
       Round& earlier = other.offset < own.offset ? other : own;
-      earlier.must_have_died |= !earlier.MayBeAcked();
+      earlier.must_have_died |= !may_be_over(earlier);
     } else if (other.last_delivered < own.asked) {
       // Replies overtake each other, so only the order of pulls tells which was first.
-      other.must_have_died |= !other.MayBeAcked();
+      other.must_have_died |= !may_be_over(other);
     } else if (other.last_delivered == 0) {
       world_.Fail(absl::StrCat(own.part.first, " and ", other.part.first,
                                " have one ordering key, and went out together"));
@@ -232,6 +276,9 @@ void Groups::OnListed(const v1::ListGroupsResponse& response) {
   for (const v1::GroupInfo& info : response.groups()) {
     if (info.unclaimed() > 0 && info.filters_size() > 1) world_.Count("wait for another filter");
     if (info.skipped() > 0) world_.Count("group with skipped messages");
+    const auto reader = readers_.find({info.group(), info.topic()});
+    RequireRightlyExpired(world_, ledger_, info,
+                          reader != readers_.end() ? reader->second.moves : 0);
     if (info.expired() == 0) continue;
     world_.Count("group with expired messages");
     world_.Require(lenient_.contains(info.group()) && info.topic() != "%DLQ%" + info.group(),

@@ -32,6 +32,9 @@ class Groups {
   void OnRedriven(const v1::RedriveRequest& request, const v1::RedriveResponse& response);
   void OnListed(const v1::ListGroupsResponse& response);
 
+  // This is in traces.cc.
+  void OnTraced(const Execution& execution, const v1::TraceResponse& response);
+
   // The rest is in debts.cc.
 
   // Names a committed message that a group is owed and has not acknowledged. Empty if there is
@@ -50,6 +53,8 @@ class Groups {
 
   void OnRedriveAsked(const v1::RedriveRequest& request);
   Round& OnDelivered(const Execution& execution, Reader& reader, const v1::Delivery& delivery);
+  // Whether the pull names a receipt of an earlier message with its ordering key.
+  bool Follows(const v1::PullRequest& request, const Round& round) const;
   void RequireOneAtATime(Reader& reader, Round& own);
   bool MayBury(const std::string& group) const;
 
@@ -58,6 +63,10 @@ class Groups {
                                const Reader& reader, Debts debts) const;
   void RequireStagedAcksFinal(const Round& round);
   void RequireBlamedAlone(const Reader& reader, const Round& round);
+
+  void RequireTrueState(const Execution& execution, const Work& work, std::uint32_t part,
+                        const v1::MessageTrace& message);
+  void RequireTrueFates(const Execution& execution, const Part& part, const v1::GroupTrace& trace);
 
   World& world_;
   Ledger& ledger_;

@@ -215,11 +215,25 @@ void Ledger::OnDecision(const std::string& id, const v1::Decision& decision) {
                  "promise 3: who decided ", id, ", or when, has changed");
 }
 
-void Ledger::OnConflict(const std::string& id, v1::Outcome refused, const v1::Decision& decision) {
+void Ledger::OnConflict(const std::string& id, v1::Outcome refused, const v1::Decision& decision,
+                        bool by_operator) {
   world_.Require(refused != decision.outcome(), "promise 3: repeating the decision of ", id,
                  " was refused");
   Work& work = Named(id);
-  work.conflicted = std::min(work.conflicted, now_);
+  Stamp& noted = by_operator ? work.overtaken : work.conflicted;
+  noted = std::min(noted, now_);
+}
+
+void Ledger::OnDismissed(const std::string& id) {
+  world_.Count("dismissed conflict");
+  Work& work = Named(id);
+  work.dismissed = std::min(work.dismissed, now_);
+}
+
+void Ledger::OnNothingToDismiss(const std::string& id, Stamp asked) {
+  const Work& work = Named(id);
+  world_.Require(work.conflicted > asked || work.MayBeForgotten(world_),
+                 "promise 3: the conflict of ", id, " cannot be dismissed");
 }
 
 void Ledger::OnUnknown(const std::string& id, Stamp asked) {
@@ -252,11 +266,13 @@ void Ledger::OnShown(const v1::GetTransactionResponse& response, Stamp asked) {
                      (response.transaction().has_decision() || work.operations ||
                       std::cmp_equal(response.messages_size(), work.messages.size())),
                  "promise 6: ", work.name, " has lost messages");
-  const auto is_conflict = [](const v1::TransactionEvent& event) {
-    return event.kind() == v1::TransactionEvent::CONFLICT;
-  };
-  world_.Require(work.conflicted > asked || std::ranges::any_of(response.history(), is_conflict),
-                 "promise 3: the conflict of ", work.name, " is not recorded");
+  using Event = v1::TransactionEvent;
+  for (const auto& [kind, since] :
+       {std::pair(Event::CONFLICT, work.conflicted), std::pair(Event::REFUSED, work.overtaken),
+        std::pair(Event::DISMISSED, work.dismissed)}) {
+    world_.Require(since > asked || std::ranges::count(response.history(), kind, &Event::kind) > 0,
+                   "promise 3: the history of ", work.name, " lacks ", Event::Kind_Name(kind));
+  }
 }
 
 void Ledger::OnListed(const v1::ListTransactionsResponse& response, Stamp asked) {
@@ -297,8 +313,12 @@ const Work& Ledger::OnVisible(const std::string& topic, const v1::Delivery& deli
   }
   Place(work, stored.part(), topic, delivery.offset());
   // A message that was due stays so, though the clock is set back.
-  world_.Require(delivery.released_at_ms() >= stored.message().deliver_at_ms() ||
-                     world_.clock_travel() > world_.now(),
+  // One that expires first is released then, for its groups to count.
+  const v1::Message& message = stored.message();
+  const std::int64_t due_ms = message.expires_at_ms() == 0
+                                  ? message.deliver_at_ms()
+                                  : std::min(message.deliver_at_ms(), message.expires_at_ms());
+  world_.Require(delivery.released_at_ms() >= due_ms || world_.clock_travel() > world_.now(),
                  work.name, " was released before its time");
   return work;
 }

@@ -40,7 +40,10 @@ class Ledger {
                  Stamp asked);
   void OnUnconfirmed(const v1::DecideRequest& request, Stamp asked);
   void OnDecision(const std::string& id, const v1::Decision& decision);
-  void OnConflict(const std::string& id, v1::Outcome refused, const v1::Decision& decision);
+  void OnConflict(const std::string& id, v1::Outcome refused, const v1::Decision& decision,
+                  bool by_operator);
+  void OnDismissed(const std::string& id);
+  void OnNothingToDismiss(const std::string& id, Stamp asked);
   void OnUnknown(const std::string& id, Stamp asked);
   void OnShown(const v1::GetTransactionResponse& response, Stamp asked);
   void OnListed(const v1::ListTransactionsResponse& response, Stamp asked);

@@ -40,13 +40,16 @@ Subject SubjectOf(const Command& command) {
       return {command.recall().message_id()};
     case Command::kCheckNow:
       return {command.check_now().id()};
+    case Command::kDismissConflict:
+      return {command.dismiss_conflict().id()};
     default:
       return {};
   }
 }
 
 bool IsFollowed(const v1::SendRequest& request) {
-  return !request.messages().empty() && request.messages(0).topic() != kScratchTopic;
+  return !request.messages().empty() && request.messages(0).topic() != kScratchTopic &&
+         !Owners::IsVisited(request.messages(0).topic());
 }
 
 // The simulated clients make no mistakes, so any other refusal is the broker's.
@@ -67,7 +70,8 @@ bool MayBeRefused(const Command& command, v1::Error::Code code) {
     case v1::Error::LEASE_LOST:
       return !command.stage().receipts().empty();
     case v1::Error::INCOMPLETE:
-      return command.has_force_decision() || command.has_check_now();
+      return command.has_force_decision() || command.has_check_now() ||
+             command.prepare().has_from_outbox();
     case v1::Error::TOO_LATE:
     case v1::Error::INVALID_ARGUMENT:  // The operator recalls at random.
       return command.has_recall();
@@ -93,13 +97,15 @@ bool MayBeRefused(const Command& command, v1::Error::Code code) {
 void Model::OnStart() {
   started_ = ++now_;
   groups_.OnStart();
+  queues_.OnStart();
   // In a cluster, commands wait for the next leader, and the last one's replies may be under way.
   if (!world_.scenario.is_cluster()) unanswered_.clear();
 }
 
 void Model::OnFreeBytes(std::uint64_t free_bytes) {
   world_.disk_was_tight |= free_bytes < 2 * world_.scenario.broker.retention.disk_reserve;
-  if (free_bytes >= world_.scenario.broker.retention.disk_reserve) {
+  // In a cluster, a short disk may be of a node that is not in sync.
+  if (world_.scenario.is_cluster() || free_bytes >= world_.scenario.broker.retention.disk_reserve) {
     disk_short_since_.reset();
   } else if (!disk_short_since_) {
     disk_short_since_ = world_.now();
@@ -121,16 +127,21 @@ void Model::Note(SessionId session, absl::string_view direction,
 
 void Model::OnCommand(SessionId session, const Command& command) {
   Note(session, " -> ", command);
+  owners_.OnCommand(command);
   bool is_new_work = false;
   if (IsFollowed(command.send())) is_new_work = ledger_.OnSend(command.send());
   if (command.has_resend()) ledger_.OnSend(ledger_.ResendOf(command.resend().id()));
   if (command.has_prepare()) is_new_work = ledger_.OnPrepare(command.prepare());
+  if (command.prepare().has_from_outbox()) {
+    const std::string& id = command.prepare().id();
+    group_of_producer_.emplace(id.substr(0, id.find('-')), command.prepare().group());
+  }
   if (const Work* grown = command.has_stage() ? ledger_.OnStage(command.stage()) : nullptr) {
     groups_.OnStaged(command.stage(), *grown);
     is_new_work = !command.stage().messages().empty();
   }
   if (Branches::Judges(command)) is_new_work = branches_.OnCommand(command);
-  groups_.OnCommand(command);
+  Queues::Judges(command) ? queues_.OnCommand(command) : groups_.OnCommand(command);
   if (command.has_recall()) ledger_.releases().OnRecallAsked(command.recall().message_id());
   if (command.has_set_pause()) {
     last_pause_command_ = now_;
@@ -167,6 +178,7 @@ bool Model::OnTurnedAway(SessionId session, const v1::Reply& reply) {
                      command.has_transfer_leadership() || command.has_remove_node(),
                  "a node has answered ", command.ShortDebugString(), " itself");
   groups_.OnAnswered(execution->second);
+  queues_.OnAnswered(execution->second);
   unanswered_.erase(execution);
   return false;
 }
@@ -176,7 +188,10 @@ void Model::On(SessionId session, const v1::Reply& reply) {
   const auto execution = unanswered_.extract({session, reply.request_id()});
   if (execution.empty()) return world_.Fail("a reply to no command, or a second one");
   groups_.OnAnswered(execution.mapped());
+  queues_.OnAnswered(execution.mapped());
   RequireInOrder(session, execution.mapped().command, reply);
+  owners_.OnReply(session, execution.mapped(), reply);
+  if (Owners::Judges(execution.mapped().command)) return;
   reply.has_error() ? OnRefused(execution.mapped(), reply.error())
                     : OnAccepted(session, execution.mapped(), reply);
 }
@@ -200,7 +215,11 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
   world_.Require(!must_be_refused, "promise 8: ", id, " was taken though the disk is short");
   world_.Require(static_cast<int>(reply.response_case()) == command.request_case(),
                  "a reply of the wrong kind");
+  world_.Require(delivery_paused_ > asked ||
+                     (reply.pull().deliveries().empty() && reply.pull_queue().deliveries().empty()),
+                 "a delivery during a pause");
   if (Branches::Judges(command)) return branches_.OnAccepted(execution, reply);
+  if (Queues::Judges(command)) return queues_.OnAccepted(execution, reply);
   switch (command.request_case()) {
     case Command::kRegisterProducer:
       group_of_producer_[reply.register_producer().producer_id()] = registrations_[session].group;
@@ -217,6 +236,7 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
       ledger_.OnOutcome(command.resend().id(), v1::OUTCOME_ROLLBACK);
       return ledger_.OnSent(ledger_.ResendOf(command.resend().id()), reply.resend().sent());
     case Command::kPrepare:
+      if (command.prepare().has_from_outbox()) world_.Count("prepare from an outbox");
       return ledger_.OnState(id, reply.prepare().state(), asked);
     case Command::kDecide:
       if (disk_short_since_) world_.Count("decision on a short disk");
@@ -232,11 +252,11 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
       return;
     case Command::kGetTransaction:
       return ledger_.OnShown(reply.get_transaction(), asked);
+    case Command::kDismissConflict:
+      return ledger_.OnDismissed(id);
     case Command::kListTransactions:
       return ledger_.OnListed(reply.list_transactions(), asked);
     case Command::kPull:
-      world_.Require(delivery_paused_ > asked || reply.pull().deliveries().empty(),
-                     "a delivery during a pause");
       return groups_.OnPulled(execution, reply.pull());
     case Command::kAck:
       return groups_.OnAcked(command.ack(), reply.ack());
@@ -252,6 +272,8 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
       return world_.Count("deleted position");
     case Command::kForgetFilter:
       return world_.Count("forgotten filter");
+    case Command::kTrace:
+      return groups_.OnTraced(execution, reply.trace());
     case Command::kListGroups:
       return groups_.OnListed(reply.list_groups());
     case Command::kRead:
@@ -308,6 +330,7 @@ void Model::OnStaged(const Execution& execution, const v1::StageResponse& respon
 void Model::OnRefused(const Execution& execution, const v1::Error& error) {
   world_.Count(v1::Error::Code_Name(error.code()));
   if (Branches::Judges(execution.command)) return branches_.OnRefused(execution, error);
+  if (Queues::Judges(execution.command)) return queues_.OnRefused(execution, error);
   const auto [id, outcome] = SubjectOf(execution.command);
   // The operator's other commands do not take an undecided branch.
   if (error.code() == v1::Error::INVALID_ARGUMENT && branches_.Owns(id)) return;
@@ -317,11 +340,17 @@ void Model::OnRefused(const Execution& execution, const v1::Error& error) {
   }
   if (IsFollowed(execution.command.send()) || execution.command.has_prepare())
     ledger_.OnRefused(id, error);
+  if (execution.command.prepare().has_from_outbox() && error.code() == v1::Error::STALE_ID) {
+    world_.Require(ledger_.works().at(id).decidable_since.has_value(), "promise 6: ", id,
+                   " is new, and is not taken from its outbox");
+  }
+  if (execution.command.has_dismiss_conflict())
+    return ledger_.OnNothingToDismiss(id, execution.stamp);
   if (error.code() == v1::Error::CONFLICT) {
     ledger_.OnDecision(id, error.decision());
     // A stage that comes too late is no decision, so it is no conflict.
     if (outcome != v1::OUTCOME_UNSPECIFIED && !execution.command.has_stage())
-      ledger_.OnConflict(id, outcome, error.decision());
+      ledger_.OnConflict(id, outcome, error.decision(), execution.command.has_force_decision());
   } else if (error.code() == v1::Error::TRANSACTION_NOT_FOUND ||
              error.code() == v1::Error::STALE_ID) {
     // A recall names a message, which a transaction of acks alone does not have.

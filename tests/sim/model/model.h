@@ -5,7 +5,7 @@
 //   2. A half is invisible until commit.     6. Nothing owed is dropped.
 //   3. One final answer.                     7. An acknowledged message never returns.
 //   4. All or nothing.                       8. Finishing beats starting.
-// branches.h has those of XA.
+// branches.h has those of XA, queues.h those of reading by queue, and owners.h those of attaching.
 #pragma once
 
 #include <map>
@@ -14,10 +14,12 @@
 #include <string>
 #include <vector>
 
-#include "broker/core/ids.h"
+#include "broker/core/base/ids.h"
 #include "tests/sim/model/branches.h"
 #include "tests/sim/model/groups.h"
 #include "tests/sim/model/ledger.h"
+#include "tests/sim/model/owners.h"
+#include "tests/sim/model/queues.h"
 
 namespace escrow::sim {
 
@@ -40,6 +42,7 @@ class Model {
   Ledger& ledger() { return ledger_; }
   Groups& groups() { return groups_; }
   Branches& branches() { return branches_; }
+  Queues& queues() { return queues_; }
 
  private:
   // A producer with the transactional id.
@@ -70,6 +73,8 @@ class Model {
   Ledger ledger_{world_, now_};
   Groups groups_{world_, ledger_, now_};
   Branches branches_{world_, ledger_, groups_, now_};
+  Queues queues_{world_, ledger_, now_};
+  Owners owners_{world_, now_};
 
   Stamp started_ = 0;
   // By session and request id.

@@ -24,6 +24,8 @@ struct Round {
   // The first field of its receipts, which a seek changes.
   std::string generation;
   bool is_redriven = false;
+  // 0 for a redriven message too.
+  std::int64_t expires_at_ms = 0;
   // When the pull of its first delivery was executed.
   Stamp asked = 0;
 
@@ -35,8 +37,12 @@ struct Round {
   std::uint32_t acked_attempt = 0;
   Stamp acked = kNotYet;
   bool was_nacked = false;
+  // The attempts that a nack has called untried.
+  std::set<std::uint32_t> untried;
   // The next of its key has gone out without its ack.
   bool must_have_died = false;
+  // It has gone out behind an earlier one of its key, which that consumer held.
+  bool has_followed = false;
   // The transactions that have staged its ack, and of which attempt.
   std::vector<std::pair<const Work*, std::uint32_t>> holders;
 

@@ -44,6 +44,9 @@ struct Work {
   Stamp arrived = kNotYet;
   Stamp decided = kNotYet;
   Stamp conflicted = kNotYet;
+  // An operator asked for the opposite, which is no conflict.
+  Stamp overtaken = kNotYet;
+  Stamp dismissed = kNotYet;
   bool was_pending = false;
   v1::Outcome outcome = v1::OUTCOME_UNSPECIFIED;
   std::optional<v1::Decision> decision;

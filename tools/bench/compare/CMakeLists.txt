@@ -9,19 +9,24 @@ if(NOT rabbitmq_FOUND)
   return()
 endif()
 
-escrow_library(escrow_compare_lib chart.cc page.cc plan.cc results.cc rounds.cc tables.cc)
+escrow_library(escrow_compare_lib
+  plan.cc results.cc rounds.cc output/chart.cc output/page.cc output/tables.cc)
 target_link_libraries(escrow_compare_lib PUBLIC escrow_bench_lib PRIVATE absl::str_format)
 
 escrow_library(escrow_compare_contenders
-  amqp_link.cc disk_limit.cc escrow.cc grpc_limit.cc postgres.cc rabbitmq.cc rabbitmq_load.cc
-  sandbox.cc segment_census.cc soak.cc)
+  soak.cc
+  classic/escrow_remoting.cc classic/java_load.cc classic/jvm.cc classic/rocketmq.cc
+  contenders/amqp_link.cc contenders/disk_limit.cc contenders/escrow.cc contenders/grpc_limit.cc
+  contenders/postgres.cc contenders/rabbitmq.cc contenders/rabbitmq_load.cc contenders/segment_tracker.cc)
 target_link_libraries(escrow_compare_contenders
   PUBLIC escrow_compare_lib
   PRIVATE escrow_bench_scale Escrow::grpc PkgConfig::rabbitmq)
+target_compile_definitions(escrow_compare_contenders
+  PRIVATE ESCROW_CLASSIC_LOAD="${CMAKE_CURRENT_SOURCE_DIR}/classic/ClassicLoad.java")
 
-escrow_executable(escrow-compare json.cc machine.cc main.cc)
+escrow_executable(escrow-compare output/json.cc machine.cc main.cc)
 target_link_libraries(escrow-compare PRIVATE
-  escrow_compare_contenders absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+  escrow_compare_contenders escrow_launcher absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_dependencies(escrow-compare escrow-broker)
 escrow_use_tcmalloc(escrow-compare)
 

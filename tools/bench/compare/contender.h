@@ -8,12 +8,12 @@
 
 #include "absl/status/statusor.h"
 #include "tools/bench/compare/plan.h"
-#include "tools/bench/report.h"
+#include "tools/bench/measure/report.h"
 
 namespace escrow::bench {
 
 // One of the ways in which a contender can carry a workload.
-struct Way {
+struct Variant {
   // Its meaning is the contender's own.
   std::uint32_t setting = 0;
   std::string text;
@@ -38,13 +38,16 @@ class Contender {
   virtual Label label() const = 0;
   virtual bool Takes(const Workload& workload) const = 0;
 
+  // This and `Measure` may throw what the launcher does.
   // Gives its name and version, or "" if it has none of its own.
   virtual absl::StatusOr<std::string> Start() = 0;
   // The fastest of these is used.
-  virtual std::vector<Way> WaysFor(const Workload& /*workload*/) const { return {Way()}; }
+  virtual std::vector<Variant> VariantsFor(const Workload& /*workload*/) const {
+    return {Variant()};
+  }
   // The figures include `committed` and `per_second`. A server's include `stored`, which is its own
-  // count of the same transactions, and with a consumer `delivered`.
-  virtual absl::StatusOr<Report> Measure(const Workload& workload, const Way& way,
+  // count of the same transactions, or a consumer's count as `delivered`, or both.
+  virtual absl::StatusOr<Report> Measure(const Workload& workload, const Variant& variant,
                                          std::chrono::milliseconds duration) = 0;
 };
 

@@ -1,45 +1,66 @@
 // escrow-compare, which tools/compare.sh builds and runs. This file has the flags.
-#include <unistd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <csignal>
 #include <iostream>
+#include <set>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "common/status_macros.h"
-#include "tools/bench/compare/contenders.h"
-#include "tools/bench/compare/json.h"
+#include "tools/bench/compare/classic/contenders.h"
+#include "tools/bench/compare/contenders/contenders.h"
 #include "tools/bench/compare/machine.h"
-#include "tools/bench/compare/page.h"
+#include "tools/bench/compare/output/json.h"
+#include "tools/bench/compare/output/page.h"
+#include "tools/bench/compare/output/tables.h"
 #include "tools/bench/compare/rounds.h"
-#include "tools/bench/compare/sandbox.h"
 #include "tools/bench/compare/soak.h"
-#include "tools/bench/compare/tables.h"
 #include "tools/bench/flags.h"
-#include "tools/bench/grpc_tuning.h"
-#include "tools/bench/run.h"
+#include "tools/bench/measure/grpc_tuning.h"
+#include "tools/bench/measure/run.h"
+#include "tools/launcher/wait.h"
 
 namespace escrow::bench {
 namespace {
 
 using Contenders = std::vector<std::unique_ptr<Contender>>;
 
-Contenders AllContenders(const CompareOptions& options) {
+Contenders ContendersOf(Table table, const CompareOptions& options, JavaLoad& load) {
   Contenders all;
+  if (table == Table::kClassic) {
+    all.push_back(NewEscrowRemoting(options, load));
+    all.push_back(NewRocketMq(options, load, Flush::kSync));
+    all.push_back(NewRocketMq(options, load, Flush::kAsync));
+    all.push_back(NewRabbitMq(options, table));
+    return all;
+  }
   all.push_back(NewEscrow(options, "escrow"));
   all.push_back(NewEscrow(options, "rocketmq"));
-  all.push_back(NewRabbitMq(options));
+  all.push_back(NewRabbitMq(options, table));
   all.push_back(NewPostgres(options));
   all.push_back(NewDiskLimit(options));
-  all.push_back(NewGrpcLimit(options));
+  all.push_back(NewGrpcLimit());
   return all;
 }
 
 bool HasRounds(const CompareOptions& options) {
   return std::ranges::any_of(AllRows(),
                              [&](const Row& row) { return IsChosen(options.rows, row.name); });
+}
+
+bool HasTable(const CompareOptions& options, Table table) {
+  JavaLoad idle(options);
+  return HasTurns(options, table, ContendersOf(table, options, idle));
+}
+
+bool HasRocketMq(const CompareOptions& options) {
+  return HasJavaRows(options) && (IsChosen(options.contenders, "rocketmq-sync") ||
+                                  IsChosen(options.contenders, "rocketmq-async"));
 }
 
 bool HasSoak(const CompareOptions& options) {
@@ -57,6 +78,16 @@ void Validate(const CompareOptions& options) {
   if (options.retention_size < 128 * kMiB || options.retention_size > 64 * kGiB) {
     throw CLI::ValidationError("--retention-size", "use 128MiB to 64GiB");
   }
+  for (const Row& row : AllRows()) {
+    if (row.workload.java && options.rocketmq_jars.empty() &&
+        std::ranges::count(options.rows, row.name) > 0) {
+      throw CLI::ValidationError("--rows", row.name + " needs --rocketmq-jars");
+    }
+  }
+  if (HasRounds(options) && !HasTable(options, Table::kGeneral) &&
+      !HasTable(options, Table::kClassic)) {
+    throw CLI::ValidationError("--contenders", "none of these takes any of these --rows");
+  }
   if (!HasRounds(options) && !HasSoak(options)) {
     throw CLI::ValidationError("--rows", "soak needs the contender escrow, and a --soak above 0");
   }
@@ -66,9 +97,12 @@ void AddOptions(CLI::App& app, CompareOptions& options) {
   std::vector<std::string> rows;
   for (const Row& row : AllRows()) rows.push_back(row.name);
   rows.emplace_back(kSoakRow);
-  std::vector<std::string> contenders;
-  for (const auto& contender : AllContenders(options))
-    contenders.push_back(contender->label().name);
+  std::set<std::string> contenders;
+  JavaLoad idle(options);
+  for (const Table table : {Table::kGeneral, Table::kClassic}) {
+    for (const auto& each : ContendersOf(table, options, idle))
+      contenders.insert(each->label().name);
+  }
   app.add_option("--rows", options.rows, "Only these, separated by commas")
       ->delimiter(',')
       ->check(CLI::IsMember(rows));
@@ -78,22 +112,19 @@ void AddOptions(CLI::App& app, CompareOptions& options) {
   app.add_option("--rounds", options.rounds, "How often to measure each")
       ->check(CLI::Range(1, 100))
       ->capture_default_str();
-  AddQuantity(app, "--duration", options.duration, ParseDuration, "Of each measurement")
-      ->type_name("TIME")
-      ->default_str(FormatDuration(options.duration));
-  AddQuantity(app, "--soak", options.soak, ParseDuration, "Of the one long run; 0 leaves it out")
-      ->type_name("TIME")
-      ->default_str(FormatDuration(options.soak));
-  AddQuantity(app, "--retention-size", options.retention_size, ParseByteSize,
-              "The broker's, in the rows that recycle")
-      ->type_name("BYTES")
-      ->default_str(FormatByteSize(options.retention_size));
+  AddDuration(app, "--duration", options.duration, "Of each measurement");
+  AddDuration(app, "--soak", options.soak, "Of the one long run; 0 leaves it out");
+  AddSize(app, "--retention-size", options.retention_size,
+          "The broker's, in the rows that recycle");
   app.add_option("--dir", options.directory,
                  "On the disk to measure; temporary directories go here")
       ->check(CLI::ExistingDirectory)
       ->capture_default_str();
   app.add_option("--broker-flag", options.broker_flags, "Passed on: --broker-flag=--name=value")
       ->allow_extra_args(false);
+  app.add_option("--rocketmq-jars", options.rocketmq_jars,
+                 "RocketMQ's client and servers, for the rows of the Java load")
+      ->check(CLI::ExistingDirectory);
   app.callback([&options] { Validate(options); });
 }
 
@@ -104,8 +135,12 @@ absl::Status CheckDisk(const CompareOptions& options) {
   };
   const std::uint64_t turn = std::max(written_in(options.duration), options.retention_size);
   const std::uint64_t soak = std::min(written_in(options.soak), kSoakRetention);
+  // The Java load is slower, but its three brokers keep all that it sends.
+  const std::uint64_t java =
+      written_in(WarmUpTime(options) + (options.rounds * options.duration)) / 4;
   const std::uint64_t needed =
-      2 * kGiB + std::max(HasRounds(options) ? turn : 0, HasSoak(options) ? soak : 0);
+      2 * kGiB + std::max({HasRounds(options) ? turn : 0, HasSoak(options) ? soak : 0,
+                           HasJavaRows(options) ? java : 0});
   std::error_code ignored;
   if (std::filesystem::space(options.directory, ignored).available < needed) {
     return absl::ResourceExhaustedError("this run needs " + FormatByteSize(needed) + " free in " +
@@ -117,18 +152,30 @@ absl::Status CheckDisk(const CompareOptions& options) {
   return absl::OkStatus();
 }
 
-// `results` keeps the rounds even if the soak fails.
+absl::Status MeasureTable(const CompareOptions& options, Table table,
+                          std::optional<Comparison>& comparison) {
+  JavaLoad load(options);
+  const Contenders contenders = ContendersOf(table, options, load);
+  if (!HasTurns(options, table, contenders)) return absl::OkStatus();
+  ESCROW_ASSIGN_OR_RETURN(comparison, RunRounds(options, table, contenders, std::cerr));
+  return absl::OkStatus();
+}
+
+// `results` keeps what was finished even if a later part fails.
 absl::Status MeasureAll(Results& results) {
   const CompareOptions& options = results.options;
+  if (HasRocketMq(options)) ESCROW_RETURN_IF_ERROR(CheckOnlyLoopback());
   ESCROW_RETURN_IF_ERROR(CheckDisk(options));
   CatchInterrupts();
   // A reader of the progress that goes away must not keep the directories from being removed.
   std::signal(SIGPIPE, SIG_IGN);
-  const Orphanage orphanage;
-  if (HasRounds(options)) {
-    ESCROW_ASSIGN_OR_RETURN(results.comparison,
-                            RunRounds(options, AllContenders(options), std::cerr));
-  }
+  // This process inherits the helpers that its servers leave behind, and waits for them to end.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const absl::Cleanup reap = [] {
+    std::ignore = launcher::WaitUntil([] { return ::waitpid(-1, nullptr, WNOHANG) < 0; });
+  };
+  ESCROW_RETURN_IF_ERROR(MeasureTable(options, Table::kGeneral, results.comparison));
+  ESCROW_RETURN_IF_ERROR(MeasureTable(options, Table::kClassic, results.classic));
   if (HasSoak(options)) {
     ESCROW_ASSIGN_OR_RETURN(results.soak, RunSoak(options, std::cerr));
   }
@@ -136,22 +183,9 @@ absl::Status MeasureAll(Results& results) {
 }
 
 void PrintTables(const Results& results) {
-  if (results.comparison) {
-    std::cout << '\n'
-              << RatesTable(*results.comparison) << '\n'
-              << TargetsTable(*results.comparison);
-  }
+  if (results.comparison) std::cout << '\n' << ComparisonTables(*results.comparison);
+  if (results.classic) std::cout << '\n' << ComparisonTables(*results.classic);
   if (results.soak) std::cout << '\n' << SoakTable(*results.soak);
-}
-
-// The brokers would inherit them, and the page says that they have their defaults.
-void ForgetEscrowVariables() {
-  std::vector<std::string> names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view variable = *entry;
-    if (variable.starts_with("ESCROW_")) names.emplace_back(variable.substr(0, variable.find('=')));
-  }
-  for (const std::string& name : names) ::unsetenv(name.c_str());
 }
 
 absl::Status Compare(const CompareOptions& options, const std::string& page, bool json) {
@@ -159,8 +193,8 @@ absl::Status Compare(const CompareOptions& options, const std::string& page, boo
   Results results{.options = options,
                   .date = absl::FormatTime("%Y-%m-%d", absl::Now(), absl::UTCTimeZone()),
                   .machine = DescribeMachine(options.directory)};
-  absl::Status status = MeasureAll(results);
-  if (!results.comparison && !results.soak) return status;
+  absl::Status status = CatchAsStatus([&] { return MeasureAll(results); });
+  if (!results.comparison && !results.classic && !results.soak) return status;
   if (json) {
     std::cout << ToJson(results);
   } else {
@@ -173,9 +207,9 @@ absl::Status Compare(const CompareOptions& options, const std::string& page, boo
 }  // namespace
 
 int CompareMain(int argc, char** argv) {
-  CLI::App app("Measures Escrow beside RabbitMQ, a PostgreSQL outbox, and the bare disk and gRPC.",
+  CLI::App app("Measures Escrow beside RocketMQ, RabbitMQ, a PostgreSQL outbox, and bare limits.",
                "escrow-compare");
-  app.footer("Exit codes: 0 measured, whether or not the targets are met; 1 failed; 2 bad usage.");
+  app.footer("Exit codes: 0 measured, 1 failed, 2 bad usage.");
   CompareOptions options;
   AddOptions(app, options);
   bool json = false;
@@ -196,7 +230,6 @@ int CompareMain(int argc, char** argv) {
     ServeBareGrpc(serve_on);
     return kExitFailed;
   }
-  ForgetEscrowVariables();
   TuneGrpcForClients();
   const absl::Status status = Compare(options, page, json);
   if (status.ok()) return 0;

@@ -1,4 +1,4 @@
-// What the comparison measures, and the targets that it judges by.
+// What the comparison measures.
 #pragma once
 
 #include <chrono>
@@ -22,22 +22,20 @@ struct Workload {
   bool consume = false;
   // Escrow's log is full beforehand, so that it writes over old segments.
   bool recycle = false;
+  // It comes from RocketMQ's Java client, with a thread for each transaction in flight.
+  bool java = false;
 };
 
-struct Target {
-  enum class Kind : std::uint8_t { kTimesRabbitMq, kPerSecond, kMibPerSecond, kDeliveryP99Ms };
+// Each table has rounds of its own, so that the JVMs of the classic one, which work even while they
+// idle, are not there during the general one.
+enum class Table : std::uint8_t { kGeneral, kClassic };
 
-  Kind kind = Kind::kTimesRabbitMq;
-  double value = 0;
-};
-
-// A line of the table: one contender's result on a workload, against a target.
+// What --rows chooses from: one of Escrow's protocols on a workload, beside the other contenders.
 struct Row {
   std::string name;
-  std::string title;
   Workload workload;
-  Target target;
   std::string contender = "escrow";
+  Table table = Table::kGeneral;
 };
 
 const std::vector<Row>& AllRows();
@@ -59,9 +57,15 @@ struct CompareOptions {
   std::uint64_t retention_size = 512 * kMiB;
   std::string directory = "/var/tmp";
   std::vector<std::string> broker_flags;
+  // A folder with RocketMQ's jars. Without it, the rows of the Java load are left out.
+  std::string rocketmq_jars;
 };
 
 // Whether `name` is among the options' `rows` or `contenders`.
 bool IsChosen(const std::vector<std::string>& chosen, const std::string& name);
+std::vector<Row> ChosenRows(const CompareOptions& options, Table table);
+bool HasJavaRows(const CompareOptions& options);
+// How long the Java load runs on a broker before its first turn.
+std::chrono::milliseconds WarmUpTime(const CompareOptions& options);
 
 }  // namespace escrow::bench

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/status_macros.h"
-#include "tools/bench/compare/tables.h"
-#include "tools/bench/run.h"
+#include "tools/bench/compare/output/tables.h"
+#include "tools/bench/measure/run.h"
 
 namespace escrow::bench {
 namespace {
@@ -33,8 +33,9 @@ absl::Status Blame(const std::string& whom, const absl::Status& status) {
 }
 
 absl::StatusOr<Report> MeasureAndCheck(Contender& contender, const Workload& workload,
-                                       const Way& way, std::chrono::milliseconds duration) {
-  absl::StatusOr<Report> report = contender.Measure(workload, way, duration);
+                                       const Variant& variant, std::chrono::milliseconds duration) {
+  absl::StatusOr<Report> report =
+      CatchAsStatus([&] { return contender.Measure(workload, variant, duration); });
   ESCROW_RETURN_IF_ERROR(Blame(absl::StrCat(contender.label().title, ", ", workload.title),
                                report.ok() ? CheckCounts(*report) : report.status()));
   return report;
@@ -62,12 +63,17 @@ std::string Remarks(const Report& report) {
   return text;
 }
 
+bool TakesPart(const CompareOptions& options, const std::vector<Row>& rows,
+               const Contender& contender) {
+  return IsChosen(options.contenders, contender.label().name) &&
+         std::ranges::any_of(rows, [&](const Row& row) { return contender.Takes(row.workload); });
+}
+
 class Rounds {
  public:
-  Rounds(const CompareOptions& options, std::ostream& progress)
+  Rounds(const CompareOptions& options, Table table, std::ostream& progress)
       : options_(options), progress_(progress) {
-    for (const Row& row : AllRows()) {
-      if (!IsChosen(options.rows, row.name)) continue;
+    for (const Row& row : ChosenRows(options, table)) {
       comparison_.rows.push_back(row);
       if (std::ranges::count(comparison_.workloads, row.workload.name, &Workload::name) == 0) {
         comparison_.workloads.push_back(row.workload);
@@ -77,24 +83,19 @@ class Rounds {
 
   absl::Status Enter(Contender& contender) {
     const Contender::Label label = contender.label();
-    const auto takes = [&](const Workload& workload) { return contender.Takes(workload); };
-    if (!IsChosen(options_.contenders, label.name) ||
-        std::ranges::none_of(comparison_.workloads, takes)) {
-      return absl::OkStatus();
-    }
+    if (!TakesPart(options_, comparison_.rows, contender)) return absl::OkStatus();
     progress_ << "Starting: " << label.title << '\n';
-    const absl::StatusOr<std::string> version = contender.Start();
+    const absl::StatusOr<std::string> version = CatchAsStatus([&] { return contender.Start(); });
     ESCROW_RETURN_IF_ERROR(Blame(label.title, version.status()));
-    if (!version->empty()) comparison_.versions.push_back(*version);
+    if (!version->empty() && std::ranges::count(comparison_.versions, *version) == 0) {
+      comparison_.versions.push_back(*version);
+    }
     comparison_.contenders.push_back(label);
     entered_.push_back(&contender);
     return absl::OkStatus();
   }
 
   absl::StatusOr<Comparison> Play() {
-    if (entered_.empty()) {
-      return absl::InvalidArgumentError("none of these --contenders takes any of these --rows");
-    }
     for (std::uint32_t round = 1; round <= options_.rounds; ++round) {
       for (const Workload& workload : comparison_.workloads) {
         progress_ << "Round " << round << " of " << options_.rounds << ": " << workload.title
@@ -111,25 +112,25 @@ class Rounds {
   absl::Status Turn(Contender& contender, const Workload& workload) {
     SettleDeletions(options_.directory);
     Cell& cell = comparison_.cells[{workload.name, contender.label().name}];
-    if (cell.rounds.empty()) ESCROW_RETURN_IF_ERROR(ChooseWay(contender, workload, cell));
+    if (cell.rounds.empty()) ESCROW_RETURN_IF_ERROR(ChooseVariant(contender, workload, cell));
     ESCROW_ASSIGN_OR_RETURN(const Report report,
-                            MeasureAndCheck(contender, workload, cell.way, options_.duration));
+                            MeasureAndCheck(contender, workload, cell.variant, options_.duration));
     Show(contender, report, Remarks(report));
     cell.rounds.push_back(report);
     return absl::OkStatus();
   }
 
-  absl::Status ChooseWay(Contender& contender, const Workload& workload, Cell& cell) {
-    const std::vector<Way> ways = contender.WaysFor(workload);
-    cell.way = ways.front();
-    if (ways.size() == 1) return absl::OkStatus();
+  absl::Status ChooseVariant(Contender& contender, const Workload& workload, Cell& cell) {
+    const std::vector<Variant> variants = contender.VariantsFor(workload);
+    cell.variant = variants.front();
+    if (variants.size() == 1) return absl::OkStatus();
     double best = 0;
-    for (const Way& way : ways) {
+    for (const Variant& variant : variants) {
       ESCROW_ASSIGN_OR_RETURN(const Report trial,
-                              MeasureAndCheck(contender, workload, way, options_.duration / 3));
-      Show(contender, trial, ", in a trial with " + way.text);
-      const double rate = cell.trials.emplace_back(way.text, *trial.Find("per_second")).second;
-      if (rate > best) cell.way = way;
+                              MeasureAndCheck(contender, workload, variant, options_.duration / 3));
+      Show(contender, trial, ", in a trial with " + variant.text);
+      const double rate = cell.trials.emplace_back(variant.text, *trial.Find("per_second")).second;
+      if (rate > best) cell.variant = variant;
       best = std::max(best, rate);
     }
     return absl::OkStatus();
@@ -148,10 +149,17 @@ class Rounds {
 
 }  // namespace
 
-absl::StatusOr<Comparison> RunRounds(const CompareOptions& options,
+bool HasTurns(const CompareOptions& options, Table table,
+              std::span<const std::unique_ptr<Contender>> contenders) {
+  return std::ranges::any_of(contenders, [&](const std::unique_ptr<Contender>& contender) {
+    return TakesPart(options, ChosenRows(options, table), *contender);
+  });
+}
+
+absl::StatusOr<Comparison> RunRounds(const CompareOptions& options, Table table,
                                      std::span<const std::unique_ptr<Contender>> contenders,
                                      std::ostream& progress) {
-  Rounds rounds(options, progress);
+  Rounds rounds(options, table, progress);
   for (const std::unique_ptr<Contender>& contender : contenders) {
     ESCROW_RETURN_IF_ERROR(rounds.Enter(*contender));
   }

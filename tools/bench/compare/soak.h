@@ -8,6 +8,6 @@
 
 namespace escrow::bench {
 
-absl::StatusOr<Soaked> RunSoak(const CompareOptions& options, std::ostream& progress);
+absl::StatusOr<SoakResult> RunSoak(const CompareOptions& options, std::ostream& progress);
 
 }  // namespace escrow::bench

@@ -9,8 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "escrow/producer.h"
-#include "tools/bench/histogram.h"
-#include "tools/bench/run.h"
+#include "tools/bench/measure/histogram.h"
+#include "tools/bench/measure/run.h"
 
 namespace escrow::bench {
 

@@ -15,7 +15,7 @@ namespace {
 
 struct Scenario {
   const char* name;
-  absl::Status (*play)(Stage&);
+  absl::Status (*play)(Fixture&);
 };
 
 constexpr auto kScenarios = std::to_array<Scenario>({
@@ -51,13 +51,15 @@ Report RunScale(const ScaleOptions& options) {
   CatchInterrupts();
   AllowManyConnections();
   Report report;
-  for (const auto& [name, play] : kScenarios) {
+  for (const Scenario& scenario : kScenarios) {
+    const char* name = scenario.name;
     if (!options.scenarios.empty() && std::ranges::count(options.scenarios, name) == 0) continue;
     if (::isatty(STDERR_FILENO) != 0) std::cerr << "Running " << name << '\n';
-    Stage stage(options, name, report);
-    if (const absl::Status status = play(stage); !status.ok()) {
-      report.status = absl::InternalError(
-          absl::StrCat(name, ": ", status.message(), stage.broker().LastWords()));
+    Fixture fixture(options, name, report);
+    if (const absl::Status status = CatchAsStatus([&] { return scenario.play(fixture); });
+        !status.ok()) {
+      report.status =
+          absl::InternalError(absl::StrCat(name, ": ", status.message(), fixture.LogTail()));
       break;
     }
   }

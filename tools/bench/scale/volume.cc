@@ -45,19 +45,20 @@ absl::StatusOr<std::uint64_t> DrainAllTopics(Consumer& consumer, std::uint32_t t
   return delivered;
 }
 
-absl::Status DrainBesideAProducer(Stage& stage, std::uint64_t messages) {
-  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
-  const Load alone{
-      .message = stage.MessagesTo("live"), .in_flight = 16, .duration = stage.options().duration};
+absl::Status DrainBesideAProducer(Fixture& fixture, std::uint64_t messages) {
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, fixture.NewProducer());
+  const Load alone{.message = fixture.MessagesTo("live"),
+                   .in_flight = 16,
+                   .duration = fixture.options().duration};
   ESCROW_ASSIGN_OR_RETURN(const Outcome before, Apply(alone, producer));
-  stage.NoteSpeed("txn_before", before);
+  fixture.NoteSpeed("txn_before", before);
 
   std::atomic<std::uint64_t> delivered = 0;
   std::atomic<bool> drained = false;
   const Load beside{.message = alone.message, .in_flight = alone.in_flight, .is_over = [&] {
                       return drained.load();
                     }};
-  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, stage.NewConsumer("late"));
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, fixture.NewConsumer("late"));
   ESCROW_ASSIGN_OR_RETURN(Subscription reading, CountDeliveries(consumer, "backlog", delivered));
   auto producing = std::async(std::launch::async, [&] { return Apply(beside, producer); });
   absl::Status status;
@@ -65,102 +66,103 @@ absl::Status DrainBesideAProducer(Stage& stage, std::uint64_t messages) {
     const std::uint64_t mark = messages * quarter / 4;
     status.Update(AwaitCount("deliveries", [&] { return std::min(delivered.load(), mark); }, mark));
     if (!status.ok()) break;
-    stage.NotePeakMemory(absl::StrCat("peak_rss_mb_at_", 25 * quarter));
+    fixture.NotePeakMemory(absl::StrCat("peak_rss_mb_at_", 25 * quarter));
   }
   drained = true;
   ESCROW_RETURN_IF_ERROR(status);
   ESCROW_ASSIGN_OR_RETURN(const Outcome during, producing.get());
-  stage.Note("drain_seconds", during.seconds);
-  stage.NoteSpeed("txn_during", during);
+  fixture.Note("drain_seconds", during.seconds);
+  fixture.NoteSpeed("txn_during", during);
   ESCROW_RETURN_IF_ERROR(reading.Close());
   return ExpectCount("deliveries", delivered.load(), messages);
 }
 
 // Applies the load while it watches the disk, and notes the figures of this part of a soak.
-absl::StatusOr<Outcome> SoakOnce(Stage& stage, const Load& load, Producer& producer, int part) {
+absl::StatusOr<Outcome> SoakOnce(Fixture& fixture, const Load& load, Producer& producer, int part) {
   auto producing = std::async(std::launch::async, [&] { return Apply(load, producer); });
   std::uint64_t disk = 0;
   do {
-    disk = std::max(disk, stage.broker().DiskBytes());
+    disk = std::max(disk, fixture.broker().DiskBytes());
   } while (producing.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready);
   ESCROW_ASSIGN_OR_RETURN(Outcome outcome, producing.get());
-  stage.Note(absl::StrCat("txn_per_second_", part), outcome.per_second());
-  stage.NoteMegabytes(absl::StrCat("peak_disk_mb_", part), disk);
-  stage.NotePeakMemory(absl::StrCat("peak_rss_mb_", part));
+  fixture.Note(absl::StrCat("txn_per_second_", part), outcome.per_second());
+  fixture.NoteMegabytes(absl::StrCat("peak_disk_mb_", part), disk);
+  fixture.NotePeakMemory(absl::StrCat("peak_rss_mb_", part));
   return outcome;
 }
 
 }  // namespace
 
-absl::Status Topics(Stage& stage) {
-  const std::uint32_t topics = stage.options().topics;
-  ESCROW_RETURN_IF_ERROR(stage.Start());
-  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
-  const auto in_turn = [topics, any = stage.MessagesTo("")](std::uint64_t number) {
+absl::Status Topics(Fixture& fixture) {
+  const std::uint32_t topics = fixture.options().topics;
+  ESCROW_RETURN_IF_ERROR(fixture.Start());
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, fixture.NewProducer());
+  const auto in_turn = [topics, any = fixture.MessagesTo("")](std::uint64_t number) {
     Message message = any(number);
     message.topic = TopicName(number % topics);
     return message;
   };
   ESCROW_ASSIGN_OR_RETURN(const Outcome made,
                           Apply({.message = in_turn, .count = topics}, producer));
-  ESCROW_ASSIGN_OR_RETURN(const Probe::Totals totals, stage.probe().GetTotals());
+  ESCROW_ASSIGN_OR_RETURN(const Probe::Totals totals, fixture.probe().GetTotals());
   ESCROW_RETURN_IF_ERROR(ExpectCount("topics", totals.topics, topics));
-  stage.Note("topics", totals.topics);
-  stage.Note("create_seconds", made.seconds);
+  fixture.Note("topics", totals.topics);
+  fixture.Note("create_seconds", made.seconds);
 
-  const Load spread{.message = in_turn, .duration = stage.options().duration};
+  const Load spread{.message = in_turn, .duration = fixture.options().duration};
   ESCROW_ASSIGN_OR_RETURN(const Outcome sent, Apply(spread, producer));
-  stage.NoteSpeed("txn", sent);
-  stage.NotePeakMemory();
+  fixture.NoteSpeed("txn", sent);
+  fixture.NotePeakMemory();
 
-  ESCROW_RETURN_IF_ERROR(stage.CrashAndRestart());
-  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, stage.NewConsumer("reader"));
+  ESCROW_RETURN_IF_ERROR(fixture.CrashAndRestart());
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, fixture.NewConsumer("reader"));
   const Clock::time_point start = Clock::now();
   ESCROW_RETURN_IF_ERROR(
       ExpectCount("deliveries", DrainAllTopics(consumer, topics), made.done + sent.done));
-  stage.Note("drain_seconds", SecondsSince(start));
+  fixture.Note("drain_seconds", SecondsSince(start));
   return absl::OkStatus();
 }
 
-absl::Status Backlog(Stage& stage) {
-  const std::uint64_t messages = stage.options().backlog / stage.options().size;
-  ESCROW_RETURN_IF_ERROR(stage.Start());
-  ESCROW_RETURN_IF_ERROR(stage.probe().CreateGroup("late", "backlog"));
-  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
+absl::Status Backlog(Fixture& fixture) {
+  const std::uint64_t messages = fixture.options().backlog / fixture.options().size;
+  ESCROW_RETURN_IF_ERROR(fixture.Start());
+  ESCROW_RETURN_IF_ERROR(fixture.probe().CreateGroup("late", "backlog"));
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, fixture.NewProducer());
   const Load fill{.action = Action::kSend,
-                  .message = stage.MessagesTo("backlog"),
+                  .message = fixture.MessagesTo("backlog"),
                   .in_flight = 4096,
                   .count = messages};
   ESCROW_ASSIGN_OR_RETURN(const Outcome filled, Apply(fill, producer));
   ESCROW_RETURN_IF_ERROR(ExpectCount("sends to fit on the disk", filled.done, messages));
-  stage.Note("messages", messages);
-  stage.NoteSpeed("fill", filled);
-  stage.NoteMegabytes("disk_mb", stage.broker().DiskBytes());
-  stage.NotePeakMemory("fill_peak_rss_mb");
-  ESCROW_RETURN_IF_ERROR(stage.CrashAndRestart());
-  return DrainBesideAProducer(stage, messages);
+  fixture.Note("messages", messages);
+  fixture.NoteSpeed("fill", filled);
+  fixture.NoteMegabytes("disk_mb", fixture.broker().DiskBytes());
+  fixture.NotePeakMemory("fill_peak_rss_mb");
+  ESCROW_RETURN_IF_ERROR(fixture.CrashAndRestart());
+  return DrainBesideAProducer(fixture, messages);
 }
 
-absl::Status Soak(Stage& stage) {
-  const ScaleOptions& options = stage.options();
-  ESCROW_RETURN_IF_ERROR(stage.Start({absl::StrCat("--retention-size=", options.retention_size)}));
-  ESCROW_ASSIGN_OR_RETURN(Producer producer, stage.NewProducer());
-  const Load load{.message = stage.MessagesTo("orders"), .duration = 3 * options.duration};
+absl::Status Soak(Fixture& fixture) {
+  const ScaleOptions& options = fixture.options();
+  ESCROW_RETURN_IF_ERROR(
+      fixture.Start({absl::StrCat("--retention-size=", options.retention_size)}));
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, fixture.NewProducer());
+  const Load load{.message = fixture.MessagesTo("orders"), .duration = 3 * options.duration};
   ESCROW_ASSIGN_OR_RETURN(Prepared abandoned, producer.Prepare(load.message(0)));
   std::atomic<std::uint64_t> delivered = 0;
-  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, stage.NewConsumer("billing"));
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, fixture.NewConsumer("billing"));
   ESCROW_ASSIGN_OR_RETURN(Subscription reading, CountDeliveries(consumer, "orders", delivered));
 
   std::uint64_t committed = 0;
   std::uint64_t refused = 0;
   for (const int part : {1, 2, 3, 4}) {
-    ESCROW_ASSIGN_OR_RETURN(const Outcome outcome, SoakOnce(stage, load, producer, part));
+    ESCROW_ASSIGN_OR_RETURN(const Outcome outcome, SoakOnce(fixture, load, producer, part));
     committed += outcome.done;
     refused += outcome.refused;
   }
   ESCROW_RETURN_IF_ERROR(abandoned.Commit().status());
-  stage.Note("committed", ++committed);
-  stage.Note("refused", refused);
+  fixture.Note("committed", ++committed);
+  fixture.Note("refused", refused);
   ESCROW_RETURN_IF_ERROR(AwaitCount("deliveries", [&] { return delivered.load(); }, committed));
   return reading.Close();
 }

@@ -1,7 +1,7 @@
 # Writes OUTPUT, which defines PageFiles() of page_files.h with the text of FILES.
 set(entries "")
 foreach(path IN LISTS FILES)
-  cmake_path(GET path FILENAME name)
+  file(RELATIVE_PATH name "${CMAKE_CURRENT_LIST_DIR}/page" "${path}")
   file(READ "${path}" text)
   string(APPEND entries "    {\"${name}\", R\"page_file(${text})page_file\"},\n")
 endforeach()

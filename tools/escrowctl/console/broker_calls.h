@@ -3,9 +3,8 @@
 
 #include <mutex>
 #include <string>
-#include <vector>
 
-#include "tools/escrowctl/client.h"
+#include "tools/escrowctl/client/client.h"
 #include "tools/escrowctl/console/http_server.h"
 
 namespace escrow::ctl {
@@ -18,16 +17,16 @@ class BrokerCalls {
   HttpReply Answer(const std::string& name, const std::string& json);
 
  private:
-  Client Borrow();
-  void GiveBack(Client client);
+  Client Latest();
+  void SetLatest(Client client);
 
-  const Client prototype_;
   const bool read_only_;
   const std::string operator_name_;
 
-  // A client serves one thread at a time.
-  std::mutex idle_mutex_;
-  std::vector<Client> idle_;
+  // A client serves one thread at a time, so each call takes a copy. The copies share a connection,
+  // and the call that finds it lost makes the later ones choose a node anew.
+  std::mutex latest_mutex_;
+  Client latest_;
 };
 
 }  // namespace escrow::ctl

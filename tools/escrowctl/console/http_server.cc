@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "common/bounded_http.h"
-#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/cli/failure.h"
 
 namespace escrow::ctl {
 namespace {
@@ -17,12 +17,12 @@ constexpr const char* kLoopback = "127.0.0.1";
 constexpr std::size_t kLargestBody = 64 * 1024;
 // With the headers, which include the cookies of everything else that is served on localhost.
 constexpr std::size_t kLargestRequest = 2 * kLargestBody;
-constexpr std::chrono::milliseconds kPatience = std::chrono::seconds(5);
+constexpr std::chrono::milliseconds kRequestTimeout = std::chrono::seconds(5);
 constexpr std::size_t kHttpThreads = 16;
 
 // Only a body that is short, says how short, and needs no unpacking is read at all.
-httplib::Server::HandlerResponse ScreenBody(const httplib::Request& request,
-                                            httplib::Response& response) {
+httplib::Server::HandlerResponse CheckBodyHeaders(const httplib::Request& request,
+                                                  httplib::Response& response) {
   std::size_t length = 0;
   const bool measured = absl::SimpleAtoi(request.get_header_value("Content-Length"), &length);
   if (request.method != "GET" && request.method != "POST") {
@@ -54,7 +54,7 @@ HttpRequest FromLibrary(const httplib::Request& request) {
 
 class HttpServer::Listener : public BoundedHttpServer {
  public:
-  Listener() : BoundedHttpServer(kLargestRequest, kPatience) {}
+  Listener() : BoundedHttpServer(kLargestRequest, kRequestTimeout) {}
 
   // The library's backlog of five is less than one page load.
   void WidenBacklog() { ::listen(svr_sock_, SOMAXCONN); }
@@ -63,7 +63,7 @@ class HttpServer::Listener : public BoundedHttpServer {
 HttpServer::HttpServer(const std::map<std::string, std::string>& headers)
     : listener_(std::make_unique<Listener>()) {
   listener_->set_default_headers({headers.begin(), headers.end()});
-  listener_->set_pre_routing_handler(ScreenBody);
+  listener_->set_pre_routing_handler(CheckBodyHeaders);
   listener_->set_tcp_nodelay(true);
   listener_->new_task_queue = [] { return new httplib::ThreadPool(kHttpThreads); };
 }

@@ -1,6 +1,5 @@
 #include "tools/escrowctl/console/site.h"
 
-#include <openssl/crypto.h>
 #include <openssl/rand.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "common/secrets.h"
 #include "nlohmann/json.hpp"
 #include "tools/escrowctl/console/page_files.h"
 
@@ -23,11 +23,8 @@ std::string NewSecret() {
   return absl::BytesToHexString(std::string(bytes.begin(), bytes.end()));
 }
 
-// Takes as long wherever they differ.
 bool Presents(const std::string& authorization, const std::string& secret) {
-  const std::string wanted = "Bearer " + secret;
-  return authorization.size() == wanted.size() &&
-         CRYPTO_memcmp(authorization.data(), wanted.data(), wanted.size()) == 0;
+  return ConstantTimeEquals(authorization, "Bearer " + secret);
 }
 
 const char* MediaType(std::string_view name) {

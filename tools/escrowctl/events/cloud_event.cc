@@ -11,9 +11,9 @@
 #include "absl/time/time.h"
 #include "common/status_macros.h"
 #include "nlohmann/json.hpp"
+#include "tools/escrowctl/cli/failure.h"
+#include "tools/escrowctl/cli/text.h"
 #include "tools/escrowctl/events/json_text.h"
-#include "tools/escrowctl/failure.h"
-#include "tools/escrowctl/text.h"
 
 namespace escrow::ctl {
 namespace {

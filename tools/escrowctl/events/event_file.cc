@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <string_view>
 
+#include "common/request_checks.h"
 #include "common/status_macros.h"
+#include "tools/escrowctl/cli/failure.h"
 #include "tools/escrowctl/events/cloud_event.h"
 #include "tools/escrowctl/events/json_text.h"
-#include "tools/escrowctl/events/message_limits.h"
-#include "tools/escrowctl/failure.h"
-#include "tools/escrowctl/input.h"
 
 namespace escrow::ctl {
 namespace {
@@ -66,7 +65,8 @@ class EventFileParser {
     v1::Message message = defaults_;
     const auto object = TakeJsonValue(rest_, kDeepestData + 1);
     absl::Status status = object.ok() ? ReadCloudEvent(*object, message) : object.status();
-    if (status.ok()) status = CheckLimits(message);
+    if (status.ok())
+      status = AsRefusal(request_limits::CheckMessage(request_limits::SizeOf(message)));
     if (status.ok()) {
       file_.messages.push_back(std::move(message));
       file_.lines.push_back(line);
@@ -90,9 +90,8 @@ class EventFileParser {
 
 }  // namespace
 
-absl::StatusOr<EventFile> ParseEventFile(std::string bytes, const v1::Message& defaults) {
-  ESCROW_ASSIGN_OR_RETURN(bytes, WithoutUtf16(std::move(bytes)));
-  return EventFileParser(bytes, defaults).Parse();
+absl::StatusOr<EventFile> ParseEventFile(std::string_view text, const v1::Message& defaults) {
+  return EventFileParser(text, defaults).Parse();
 }
 
 }  // namespace escrow::ctl

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,8 +16,8 @@ struct EventFile {
   std::vector<std::uint64_t> lines;
 };
 
-// Takes UTF-8, or UTF-16 with a byte order mark. Each message starts as a copy of `defaults`. Fails
+// Takes UTF-8. Each message starts as a copy of `defaults`. Fails
 // at the first event that is malformed or too large for a broker, and names its line.
-absl::StatusOr<EventFile> ParseEventFile(std::string bytes, const v1::Message& defaults);
+absl::StatusOr<EventFile> ParseEventFile(std::string_view text, const v1::Message& defaults);
 
 }  // namespace escrow::ctl

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "nlohmann/json.hpp"
-#include "tools/escrowctl/failure.h"
-#include "tools/escrowctl/text.h"
+#include "tools/escrowctl/cli/failure.h"
+#include "tools/escrowctl/cli/text.h"
 
 namespace escrow::ctl {
 namespace {
@@ -73,8 +73,8 @@ absl::StatusOr<std::string_view> TakeJsonValue(std::string_view& text, int deepe
   const int depth = SkipValue(rest);
   const std::string_view value = text.substr(0, text.size() - rest.size());
   // The library would take a zero byte for the end, and skip a byte order mark.
-  if (value.find('\0') != std::string_view::npos || value.starts_with('\xEF')) {
-    return Refused("it is not JSON in UTF-8");
+  if (value.find('\0') != std::string_view::npos || value.starts_with('\xEF') || !IsUtf8(value)) {
+    return Refused("it is not JSON in UTF-8; UTF-16 and other encodings must be saved as UTF-8");
   }
   if (!nlohmann::json::accept(value)) return ExplainMistake(value, text);
   if (depth > deepest) return Refused("its data is nested more than ", kDeepestData, " deep");

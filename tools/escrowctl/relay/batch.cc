@@ -2,8 +2,8 @@
 
 #include "common/status_macros.h"
 #include "common/units.h"
-#include "tools/escrowctl/failure.h"
-#include "tools/escrowctl/text.h"
+#include "tools/escrowctl/cli/failure.h"
+#include "tools/escrowctl/cli/text.h"
 
 namespace escrow::ctl {
 namespace {
@@ -47,7 +47,7 @@ absl::Status Batch::Read() {
   for (BatchRow& row : rows_) {
     if (row.state != BatchRow::State::kReady) continue;
     const absl::Status fits = CheckRowSize(row.head);
-    if (!fits.ok()) SetAside(row, std::string(fits.message()));
+    if (!fits.ok()) MarkBad(row, std::string(fits.message()));
   }
   return absl::OkStatus();
 }
@@ -67,9 +67,9 @@ absl::Status Batch::CheckOrder() {
     if (first != firsts.end() && first->second < row.head.order) {
       row.state = BatchRow::State::kWaiting;
     } else if (ties.contains({row.head.exact_key, row.head.order})) {
-      SetAside(row, absl::StrCat("another row with its key has the same ", layout.order,
-                                 ", so their order is unknown. ",
-                                 AdviceOnOrder(layout, outbox_.table())));
+      MarkBad(row, absl::StrCat("another row with its key has the same ", layout.order,
+                                ", so their order is unknown. ",
+                                AdviceOnOrder(layout, outbox_.table())));
     }
   }
   return absl::OkStatus();
@@ -105,13 +105,13 @@ absl::StatusOr<std::span<BatchRow>> Batch::LoadNext() {
     if (event.ok()) {
       row.event = *std::move(event);
     } else {
-      SetAside(row, std::string(event.status().message()));
+      MarkBad(row, std::string(event.status().message()));
     }
   }
   return loaded_;
 }
 
-void Batch::SetAside(BatchRow& row, const std::string& cause) {
+void Batch::MarkBad(BatchRow& row, const std::string& cause) {
   row.state = BatchRow::State::kBad;
   row.cause = Shortened(cause, kLongestCause);
   if (row.head.key.empty()) return;

@@ -49,7 +49,7 @@ class Batch {
   absl::StatusOr<std::span<BatchRow>> LoadNext();
 
   // Makes one of its rows bad, and has the later ones with that key wait.
-  void SetAside(BatchRow& row, const std::string& cause);
+  void MarkBad(BatchRow& row, const std::string& cause);
 
   // In order.
   const std::vector<BatchRow>& rows() const { return rows_; }

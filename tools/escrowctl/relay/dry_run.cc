@@ -3,7 +3,7 @@
 #include <set>
 
 #include "common/status_macros.h"
-#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/cli/failure.h"
 #include "tools/escrowctl/relay/batch.h"
 
 namespace escrow::ctl {
@@ -24,7 +24,7 @@ class DryRun {
 
   absl::Status Run(std::uint64_t batch_size) {
     ESCROW_RETURN_IF_ERROR(printer_.Finish(PrintAll(batch_size), "No row is waiting."));
-    Remark("This was a dry run. Nothing was sent or changed.");
+    PrintNotice("This was a dry run. Nothing was sent or changed.");
     return bad_ == 0 ? absl::OkStatus() : Refused(bad_, " of the rows could not be sent.");
   }
 

@@ -4,9 +4,9 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "tools/escrowctl/output.h"
 #include "tools/escrowctl/relay/outbox.h"
 #include "tools/escrowctl/relay/row_event.h"
+#include "tools/escrowctl/render/output.h"
 
 namespace escrow::ctl {
 

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/status_macros.h"
-#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/cli/failure.h"
 
 namespace escrow::ctl {
 namespace {

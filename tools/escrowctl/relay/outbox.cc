@@ -9,7 +9,7 @@
 #include "common/status_macros.h"
 #include "escrow/database_url.h"
 #include "sdk-common/src/sql/durability.h"
-#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/cli/failure.h"
 
 namespace escrow::ctl {
 namespace {
@@ -37,9 +37,9 @@ absl::Status NotAnId(const std::string& column, absl::string_view fault) {
 }
 
 // A constraint, a trigger or a value that does not fit, as opposed to a lock or a lost connection.
-bool BlamesARow(const absl::Status& status) {
+bool IsRowError(const absl::Status& status) {
   return absl::IsFailedPrecondition(status) || absl::IsAlreadyExists(status) ||
-         absl::IsUnknown(status);
+         absl::IsPermissionDenied(status) || absl::IsUnknown(status);
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ absl::Status Outbox::Prepare(OutboxLayout layout) {
   ESCROW_RETURN_IF_ERROR(RequireDurableCommits());
   ESCROW_RETURN_IF_ERROR(Run(FinishStatement() + WhereUnsent() + " AND 1 = 0").status());
   absl::Status locked = Run(SelectUnsent("1") + " AND 1 = 0 FOR UPDATE SKIP LOCKED").status();
-  if (!absl::IsUnknown(locked)) return locked;
+  if (!absl::IsUnknown(locked) && !absl::IsPermissionDenied(locked)) return locked;
   return Refused("rows cannot be locked (", locked.message(), "). That takes ",
                  table_.is_postgres() ? "the right to UPDATE a column of the table."
                                       : "MySQL 8.0 or MariaDB 10.6.");
@@ -348,7 +348,7 @@ absl::StatusOr<std::optional<std::string>> Outbox::Finish(Heads rows) {
   ESCROW_RETURN_IF_ERROR(Run({"SAVEPOINT finish"}).status());
   absl::Status status = Change(rows);
   if (status.ok()) return std::optional<std::string>();
-  if (!BlamesARow(status)) return status;
+  if (!IsRowError(status)) return status;
   ESCROW_RETURN_IF_ERROR(Undo());
   return std::optional(absl::StrCat("it cannot be ", layout_.deletes ? "deleted" : "marked", " (",
                                     status.message(), ")"));

@@ -6,13 +6,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "broker/core/validation.h"
+#include "common/request_checks.h"
 #include "common/status_macros.h"
 #include "nlohmann/json.hpp"
+#include "tools/escrowctl/cli/failure.h"
+#include "tools/escrowctl/cli/text.h"
 #include "tools/escrowctl/events/json_text.h"
-#include "tools/escrowctl/events/message_limits.h"
-#include "tools/escrowctl/failure.h"
-#include "tools/escrowctl/text.h"
 
 namespace escrow::ctl {
 namespace {
@@ -96,19 +95,16 @@ std::string NameOf(const std::string& id_or_key) {
   return hex;
 }
 
-absl::Status CheckTopicName(const std::string& topic) {
-  const core::Refusal refusal = core::ValidateTopicName(topic);
-  return refusal ? Refused(refusal->message()) : absl::OkStatus();
-}
-
 absl::Status CheckRowSize(const RowHead& head) {
-  // In the table, text may be in a wider encoding, and JSON has escapes and spaces.
-  if (head.payload_bytes > 2 * kLargestBody) return BodyTooLarge();
+  // Only the start of a long key is read, so its size is not known.
   if (head.key.size() > request_limits::kOrderingKey)
     return Refused("its key is over the limit of ", request_limits::kOrderingKey, " bytes");
-  if (head.other_bytes <= 8 * request_limits::kAttributeBytes) return absl::OkStatus();
-  return Refused("its topic, type and properties have ", head.other_bytes,
-                 " bytes, over the limit of ", request_limits::kAttributeBytes);
+  // In the table, text may be in a wider encoding, and JSON has escapes and spaces. What is only a
+  // little too large there is checked once it has been read.
+  request_limits::MessageSize size;
+  if (head.payload_bytes > 2 * request_limits::kBody) size.body = head.payload_bytes;
+  if (head.other_bytes > 8 * request_limits::kAttributeBytes) size.attributes = head.other_bytes;
+  return AsRefusal(request_limits::CheckMessage(size));
 }
 
 absl::StatusOr<v1::Message> EventOfRow(const RowHead& head, OutboxRow row,
@@ -118,7 +114,7 @@ absl::StatusOr<v1::Message> EventOfRow(const RowHead& head, OutboxRow row,
     return Refused("its ", layout.topic, " is NULL or empty");
   v1::Message message;
   message.set_topic(layout.needs_topic ? defaults.topic_prefix + topic : defaults.topic);
-  ESCROW_RETURN_IF_ERROR(CheckTopicName(message.topic()));
+  ESCROW_RETURN_IF_ERROR(AsRefusal(request_limits::CheckTopicName(message.topic())));
   if (row.payload) message.set_body(*std::move(row.payload));
   ESCROW_ASSIGN_OR_RETURN(*message.mutable_tag(), TextIn(layout.type, row.type));
   message.set_ordering_key(NameOf(head.key));
@@ -132,7 +128,7 @@ absl::StatusOr<v1::Message> EventOfRow(const RowHead& head, OutboxRow row,
   event.set_fingerprint(FingerprintOf(head, message, properties));
   event.set_type(message.tag().empty() ? message.topic() : message.tag());
   event.set_data_content_type(defaults.content_type);
-  ESCROW_RETURN_IF_ERROR(CheckLimits(message));
+  ESCROW_RETURN_IF_ERROR(AsRefusal(request_limits::CheckMessage(request_limits::SizeOf(message))));
   return message;
 }
 

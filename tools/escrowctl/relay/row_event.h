@@ -21,8 +21,6 @@ struct EventDefaults {
 // Text stays as it is. Other bytes are given in hex, and 16 of them as a UUID.
 std::string NameOf(const std::string& id_or_key);
 
-absl::Status CheckTopicName(const std::string& topic);
-
 // Refuses a row that is too large to be worth reading.
 absl::Status CheckRowSize(const RowHead& head);
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "tools/escrowctl/failure.h"
-#include "tools/escrowctl/output.h"
-#include "tools/escrowctl/text.h"
+#include "tools/escrowctl/cli/failure.h"
+#include "tools/escrowctl/cli/text.h"
+#include "tools/escrowctl/render/output.h"
 
 namespace escrow::ctl {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kMostSkippedKeys = 1000;
 
 // With one topic for all rows, a refusal of the topic is no row's fault.
-bool BlamesAMessage(const absl::Status& status, const OutboxLayout& layout) {
+bool IsMessageError(const absl::Status& status, const OutboxLayout& layout) {
   const v1::Error::Code code = RefusalCode(status);
   if (code == v1::Error::INVALID_ARGUMENT || code == v1::Error::TOO_LARGE) return true;
   return layout.needs_topic &&
@@ -24,7 +24,7 @@ bool BlamesAMessage(const absl::Status& status, const OutboxLayout& layout) {
 
 std::string NameOfRow(const BatchRow& row) { return "Row " + Shortened(NameOf(row.head.id), 100); }
 
-std::string AndItsFollowers(const BatchRow& row) {
+std::string DescribeBlockedRows(const BatchRow& row) {
   if (row.head.key.empty()) return "";
   return ", and so do later rows with the key " + Shortened(NameOf(row.head.key), 100);
 }
@@ -69,7 +69,7 @@ absl::Status RowMover::MoveLoaded(Outbox& outbox, Batch& batch, std::span<BatchR
     } else if (next.size() > 1) {
       most = next.size() / 2;
     } else {
-      batch.SetAside(next.front(), *objection);
+      batch.MarkBad(next.front(), *objection);
       rows = rows.subspan(1);
     }
   }
@@ -86,7 +86,7 @@ absl::StatusOr<std::optional<std::string>> RowMover::MoveTogether(Outbox& outbox
   ESCROW_ASSIGN_OR_RETURN(objection, outbox.Finish(heads));
   if (objection) return objection;
   const absl::Status sent = Send(rows);
-  if (!sent.ok() && !BlamesAMessage(sent, outbox.layout())) return broker_failure_ = sent;
+  if (!sent.ok() && !IsMessageError(sent, outbox.layout())) return broker_failure_ = sent;
   ESCROW_RETURN_IF_ERROR(sent.ok() ? outbox.Keep() : outbox.Undo());
   if (!sent.ok()) objection = std::string(sent.message());
   return objection;
@@ -103,7 +103,7 @@ absl::Status RowMover::Send(std::span<const BatchRow> rows) {
     if (row.state != BatchRow::State::kReady) continue;
     const bool duplicate = reply.placements().at(rank++).duplicate();
     ++(duplicate ? duplicates_ : sent_);
-    if (duplicate) Remark(NameOfRow(row) + " had been sent before.");
+    if (duplicate) PrintNotice(NameOfRow(row) + " had been sent before.");
   }
   return absl::OkStatus();
 }
@@ -125,7 +125,8 @@ void RowMover::Record(const BatchRow& row) {
 void RowMover::RecordBad(const BatchRow& row) {
   if (++pass_.bad > RelayPass::kMostNamed) {
     if (pass_.bad == RelayPass::kMostNamed + 1 && last_pass_.bad <= RelayPass::kMostNamed)
-      Remark(absl::StrCat("More rows cannot be sent. Only ", RelayPass::kMostNamed, " are named."));
+      PrintNotice(
+          absl::StrCat("More rows cannot be sent. Only ", RelayPass::kMostNamed, " are named."));
     return;
   }
   pass_.bad_rows[row.head.id] = row.cause;
@@ -133,8 +134,9 @@ void RowMover::RecordBad(const BatchRow& row) {
   if (earlier != last_pass_.bad_rows.end() && earlier->second == row.cause) return;
   // A cause may be whole sentences, or end in a statement.
   const bool ends = row.cause.ends_with('.') || row.cause.ends_with(';');
-  Remark(absl::StrCat(NameOfRow(row), " cannot be sent: ", row.cause, ends ? "" : ".",
-                      " It stays until it is mended or deleted", AndItsFollowers(row), "."));
+  PrintNotice(absl::StrCat(NameOfRow(row), " cannot be sent: ", row.cause, ends ? "" : ".",
+                           " It stays until it is mended or deleted", DescribeBlockedRows(row),
+                           "."));
 }
 
 void RowMover::RecordLocked(const BatchRow& row) {
@@ -144,10 +146,11 @@ void RowMover::RecordLocked(const BatchRow& row) {
   pass_.locked_rows[row.head.id] = passes;
   // A brief lock, such as another relay's, is not worth a line.
   if (passes != 2) return;
-  Remark(absl::StrCat(NameOfRow(row),
-                      " is locked by another transaction, or row security forbids changing it. "
-                      "It waits",
-                      AndItsFollowers(row), "."));
+  PrintNotice(
+      absl::StrCat(NameOfRow(row),
+                   " is locked by another transaction, or row security forbids changing it. "
+                   "It waits",
+                   DescribeBlockedRows(row), "."));
 }
 
 }  // namespace escrow::ctl

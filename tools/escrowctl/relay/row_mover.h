@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/escrowctl/client.h"
+#include "tools/escrowctl/client/client.h"
 #include "tools/escrowctl/relay/batch.h"
 
 namespace escrow::ctl {

@@ -5,7 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "common/status_macros.h"
-#include "tools/escrowctl/failure.h"
+#include "tools/escrowctl/cli/failure.h"
 
 namespace escrow::ctl {
 namespace {

@@ -30,9 +30,37 @@ export function size(bytes) {
   return `${Number((Number(bytes) / 1024 ** rank).toFixed(1))} ${units[rank]}`;
 }
 
-/** @param {string} unixMs */
-export const time = unixMs =>
-  `${new Date(Number(unixMs)).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
+/**
+ * A sender may give a time that no calendar reaches.
+ * @param {number | string} unixMs
+ */
+export function time(unixMs) {
+  const date = new Date(Number(unixMs));
+  return Number.isNaN(date.valueOf()) ? `Unix time ${unixMs} ms` : date.toISOString().replace('T', ' ').replace(/\.\d+Z/, ' UTC');
+}
+
+/**
+ * Takes what `time` gives, RFC 3339, a part of either, or an age such as "15m". Gives NaN for anything else.
+ * @param {string} text
+ * @param {number} nowMs
+ */
+export function parseTime(text, nowMs) {
+  const [, amount, unit] = text.match(/^(\d{1,6}) ?([smhd])(?: ago)?$/) ?? [];
+  if (unit) return nowMs - 1000 * Number(amount) * ({ s: 1, m: 60, h: 3600, d: 86400 }[unit] ?? NaN);
+  const [, day, clock = '00:00', zone = 'Z'] =
+    text.match(/^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?))? ?(?:UTC|Z|([+-]\d\d:\d\d))?$/i) ?? [];
+  // The browser would take 31 February for a day in March.
+  return day && new Date(day).toJSON()?.startsWith(day) ? Date.parse(`${day}T${clock}${zone}`) : NaN;
+}
+
+/** @param {{transaction_id: string, part: number}} stored */
+export const idOf = ({ transaction_id, part }) => part === 0 ? transaction_id : `${transaction_id}.${part}`;
+
+/**
+ * Without its part, the id of a first message would stand for the whole transaction in a search.
+ * @param {string} id
+ */
+export const withPart = id => id.includes('.') ? id : `${id}.0`;
 
 /**
  * "TRANSACTION_STATE_ROLLED_BACK" gives "rolled back".
@@ -47,3 +75,21 @@ export const words = name =>
  * @param {(row: Row) => number | string} valueOf
  */
 export const sum = (rows, valueOf) => rows.reduce((total, row) => total + Number(valueOf(row)), 0);
+
+/**
+ * Why a transaction waits, by the names of `escrowctl txn list --wait-reason`.
+ * @type {Record<string, string>}
+ */
+export const WAIT_REASONS = {
+  producer: 'waiting for the producer',
+  no_checker: 'with nobody to ask',
+  check_queued: 'queued for a check',
+  asking: 'being checked',
+  unknown: 'answered “unknown”',
+  parked: 'parked',
+  damaged: 'damaged on disk',
+  paused: 'with checks paused',
+  open: 'still open',
+  manager: 'in doubt under XA',
+  unconfirmed_rollback: 'with an unconfirmed rollback',
+};

@@ -1,0 +1,82 @@
+// What a node's roles share.
+#pragma once
+
+#include "broker/cluster/forwarding/router.h"
+#include "broker/cluster/identity.h"
+#include "broker/cluster/replica.h"
+#include "broker/runtime/retention/free_space.h"
+
+namespace escrow::cluster {
+
+// Knows when the log and the index are left alone, so that they can change hands.
+class Jobs final : public runtime::Executor {
+ public:
+  explicit Jobs(runtime::Executor& executor) : executor_(executor) {}
+
+  void Submit(runtime::Job job) override {
+    ++running_;
+    job.then = [this, then = std::move(job.then)]() mutable {
+      --running_;
+      then();
+    };
+    executor_.Submit(std::move(job));
+  }
+
+  // `work` gives a value, which `then` takes.
+  void Run(runtime::Lane lane, std::size_t bytes, auto work, auto then) {
+    auto result = std::make_shared<decltype(work())>();
+    Submit({.lane = lane,
+            .bytes = bytes,
+            .work = [result, work = std::move(work)]() mutable { *result = work(); },
+            .then = [result, then = std::move(then)]() mutable { then(std::move(*result)); }});
+  }
+
+  bool is_quiet() const { return running_ == 0; }
+
+ private:
+  runtime::Executor& executor_;
+  std::size_t running_ = 0;
+};
+
+struct NodeContext {
+  // Gives up the ballast if it is in the way of writing `bytes`. Not beside a runtime, which does
+  // its own measuring.
+  void MeasureDisk(std::uint64_t bytes = 0) {
+    const LogPosition end = replica.end();
+    if (space.Measure(end - std::min(end, replica.log()->start()) + bytes, bytes, now.steady)) {
+      room_until = end + space.bytes();
+    }
+  }
+  // By the last measurement, how much can be written.
+  std::uint64_t room() const {
+    return space.without_ballast() - std::min(space.without_ballast(), space.least_bytes());
+  }
+
+  const Options options;
+  storage::FileSystem& files;
+  storage::KeyValueStore& index_store;
+  Links& links;
+  Jobs jobs;
+  Identity identity;
+  Replica replica;
+  Router router;
+  runtime::FreeSpace space{files, options.runtime};
+  // The disk is full when the log has grown to here.
+  LogPosition room_until{};
+
+  core::Moment now;
+  // For judging others. It stands still while this node does, which is no fault of theirs.
+  core::Deadline awake;
+
+  // Since this process began, the log has been seen to hold all that was committed. It then does
+  // for as long as the roster has the node in sync. A restart ends this, since the disk may be an
+  // older one.
+  bool trusted = false;
+  // Of the last report that this node made or heard.
+  std::string last_outage;
+  // See runtime::Engine.
+  absl::Status log_failure;
+  absl::Status failure;
+};
+
+}  // namespace escrow::cluster

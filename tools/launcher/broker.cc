@@ -1,0 +1,74 @@
+#include "tools/launcher/broker.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+namespace escrow::launcher {
+namespace {
+
+// The address in a complete "ready on HOST:PORT" line, or nothing.
+std::string AnnouncedAddress(const std::string& output) {
+  constexpr std::string_view kReady = "ready on ";
+  const std::size_t line = output.find(kReady);
+  if (line == std::string::npos) return {};
+  const std::size_t begin = line + kReady.size();
+  const std::size_t end = output.find_first_of(" \n", begin);
+  return end == std::string::npos ? "" : output.substr(begin, end - begin);
+}
+
+}  // namespace
+
+void Broker::Start(std::vector<std::string> flags, std::chrono::milliseconds timeout) {
+  if (process_) throw std::logic_error("the broker is started already");
+  flags_ = std::move(flags);
+  start_timeout_ = timeout;
+  Command command = program_;
+  if (!HasFlag("--data-dir=")) command.insert(command.end(), {"--data-dir", data_dir()});
+  if (!HasFlag("--listen=")) command.insert(command.end(), {"--listen", address_});
+  command.insert(command.end(), flags_.begin(), flags_.end());
+  reservation_.reset();
+  process_.emplace(std::move(command), ProcessOptions{.own_process_group = true});
+
+  std::string address;
+  const auto has_announced_or_ended = [&] {
+    address = AnnouncedAddress(process_->out());
+    return !address.empty() || !running();
+  };
+  // The benchmarks time a restart, so the pauses stay short.
+  std::ignore = WaitUntil(has_announced_or_ended, timeout, std::chrono::milliseconds(2));
+  if (address.empty()) {
+    const std::string last_run = process_->err();
+    Wait({});
+    throw std::runtime_error("the broker did not start:\n" + last_run);
+  }
+  address_ = address;
+}
+
+void Broker::Signal(int signal) const {
+  if (process_) process_->Signal(signal);
+}
+
+bool Broker::EndsWithin(std::chrono::milliseconds timeout) const {
+  return !process_ || process_->EndsWithin(timeout);
+}
+
+int Broker::Wait(std::chrono::milliseconds timeout) {
+  if (!process_) throw std::logic_error("the broker is not started");
+  const int exit_code = process_->Wait(timeout);
+  earlier_log_ += process_->err();
+  process_.reset();
+  try {
+    if (!HasFlag("--listen=")) reservation_.emplace(address_);
+  } catch (const std::system_error& error) {
+    // That matters only to a restart, which will fail in its own words.
+    earlier_log_.append("The port could not be kept: ").append(error.what()).append("\n");
+  }
+  return exit_code;
+}
+
+bool Broker::HasFlag(std::string_view prefix) const {
+  return std::ranges::any_of(flags_, [&](const auto& flag) { return flag.starts_with(prefix); });
+}
+
+}  // namespace escrow::launcher
