@@ -1,0 +1,2 @@
+/** Receiving: subscriptions, leased pulls, replay, and transacted sessions. */
+package escrow.consumer;

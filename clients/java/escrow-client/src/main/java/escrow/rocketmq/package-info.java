@@ -1,0 +1,2 @@
+/** A safe checker for services that stay on RocketMQ's clients. It needs nothing but JDBC. */
+package escrow.rocketmq;

@@ -1,0 +1,2 @@
+/** The JavaBeans of Escrow's resource adapter, which a Jakarta EE server configures and runs. */
+package escrow.jca;

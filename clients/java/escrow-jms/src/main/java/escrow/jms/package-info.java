@@ -1,0 +1,2 @@
+/** The JMS provider. Start with {@link escrow.jms.EscrowConnectionFactory}. */
+package escrow.jms;

@@ -1,0 +1,2 @@
+/** Finds and runs the annotated listeners. Not for applications. */
+package escrow.spring.listener;

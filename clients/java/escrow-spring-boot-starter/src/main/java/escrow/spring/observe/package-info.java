@@ -1,0 +1,2 @@
+/** Health and metrics. Not for applications. */
+package escrow.spring.observe;
