@@ -1,0 +1,1 @@
+"""What every other part needs: limits, waiting, threads and trace context."""

@@ -1,0 +1,1 @@
+"""Pulling messages, holding their leases, and settling them."""

@@ -1,0 +1,1 @@
+"""A guard within one process. docs/client-contract.md specifies its rules."""

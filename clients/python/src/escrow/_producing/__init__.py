@@ -1,0 +1,1 @@
+"""A producer within one process: its identity, its send buffer and its check-backs."""

@@ -1,0 +1,1 @@
+"""One stream to the broker, kept open, and the requests that travel on it."""
