@@ -303,6 +303,7 @@ const CommandSpec& SpecOf(const v1::Command& any) {  // NOLINT(readability-funct
 
     // A cluster.
     ESCROW_NODE_COMMAND(kGetCluster, key.Need(Grant::MONITOR, "", ""));
+    ESCROW_NODE_COMMAND(kInitCluster, key.NeedEverything(Grant::ADMINISTER));
     ESCROW_NODE_COMMAND(kTransferLeadership, key.NeedEverything(Grant::ADMINISTER));
     ESCROW_NODE_COMMAND(kRemoveNode, key.NeedEverything(Grant::ADMINISTER));
 

@@ -114,6 +114,7 @@ const std::map<std::string, Case>& NativeCases() {
       {"delete_group", {Tier::kRoot, "group: 'billing'"}},
       {"list_audit", {Tier::kConsole, ""}},
       {"get_cluster", {Tier::kListing, ""}},
+      {"init_cluster", {Tier::kRoot, ""}},
       {"transfer_leadership", {Tier::kRoot, ""}},
       {"remove_node", {Tier::kRoot, ""}},
   };
