@@ -8,6 +8,7 @@ escrow_library(escrow_cluster
   forwarding/router.cc
   identity.cc
   leader.cc
+  membership.cc
   node.cc
   replica.cc
   roster.cc)

@@ -175,7 +175,7 @@ void Node::Execute(SessionId session, v1::Command& command) {
   } else if (command.has_get_cluster()) {
     *reply.mutable_get_cluster() = Status();
   } else {
-    return election_.Request(session, command);
+    return election_.membership().Request(session, command);
   }
   context_.router.Answer(session, std::move(reply));
 }
