@@ -9,8 +9,13 @@ escrow_executable(escrow-sim
   clients/queue_operator.cc
   clients/transformer.cc
   clients/visitor.cc
+  cluster/checks.cc
   cluster/cluster.cc
+  cluster/cluster_operator.cc
+  cluster/deployment.cc
+  cluster/disk_losses.cc
   cluster/etcd.cc
+  cluster/faults.cc
   cluster/node_host.cc
   cluster/peer_network.cc
   host.cc

@@ -2,13 +2,10 @@
 // all.
 #pragma once
 
-#include <deque>
-#include <map>
-#include <optional>
-#include <set>
-#include <string>
-
-#include "tests/sim/cluster/node_host.h"
+#include "tests/sim/cluster/checks.h"
+#include "tests/sim/cluster/cluster_operator.h"
+#include "tests/sim/cluster/disk_losses.h"
+#include "tests/sim/cluster/faults.h"
 
 namespace escrow::sim {
 
@@ -17,47 +14,20 @@ class Cluster {
   Cluster(World& world, Model& model);
 
   Hosts hosts();
-  // More often than not, the one that etcd names as leader.
-  NodeHost& SomeNode();
+  NodeHost& SomeNode() { return deployment_.SomeNode(); }
   // One of the faults that only a cluster can have.
   void Harm();
 
-  // Empty once there is one leader, and all nodes are in sync and in touch with it.
-  std::string FindDisorder();
-  // Empty if their logs are undamaged and equal, as far as they reach back.
-  std::string FindDifference();
+  std::string FindDisorder() { return checks_.FindDisorder(); }
+  std::string FindDifference() { return checks_.FindDifference(); }
 
  private:
-  // Its epoch and position.
-  using BatchName = std::pair<std::uint64_t, LogPosition>;
-
-  void OnLead(NodeHost& leader);
-  // Nothing unless the leader that etcd names is serving.
-  std::optional<LogPosition> Committed() const;
-  void RequireCommitsOnAllInSync();
-  void RequireOnePredecessorPerBatch(NodeHost& node);
-
-  Millis SomeTime();
-  void Partition();
-  void CutOffEtcd();
-  void MayEndLease();
-  void Ask(const v1::Command& command);
-  void Transfer();
-  void Remove();
-  void LoseADisk();
-  void NoteWhoHasCaughtUp();
-
   World& world_;
-  Model& model_;
-  Etcd etcd_{world_};
-  PeerNetwork peer_network_{world_};
-  std::deque<NodeHost> nodes_;
-  const NodeHost* last_leader_ = nullptr;
-
-  std::uint64_t last_epoch_ = 0;
-  // The nodes that have lost a disk, and may not have copied all that was on it yet.
-  std::set<std::string> lost_disks_;
-  std::map<BatchName, BatchName> predecessors_;
+  Deployment deployment_;
+  Checks checks_;
+  Faults faults_{deployment_};
+  DiskLosses disk_losses_{deployment_, checks_};
+  ClusterOperator operator_{deployment_};
 };
 
 }  // namespace escrow::sim

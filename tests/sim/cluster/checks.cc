@@ -1,0 +1,112 @@
+#include "tests/sim/cluster/checks.h"
+
+#include <algorithm>
+
+#include "storage/offline/log_walk.h"
+
+namespace escrow::sim {
+
+void Checks::OnServed(NodeHost& leader, bool is_first) {
+  if (is_first) OnLead(leader);
+  RequireCommitsOnAllInSync();
+}
+
+void Checks::OnLead(NodeHost& leader) {
+  const std::uint64_t epoch = leader.node()->Status().epoch();
+  world_.Trace("node ", leader.name(), " serves in epoch ", epoch);
+  // It was deposed while it recovered.
+  if (epoch < last_epoch_) return;
+  world_.Require(std::exchange(last_epoch_, epoch) != epoch, "epoch ", epoch,
+                 " has had two leaders");
+  if (last_leader_ != nullptr && last_leader_ != &leader) {
+    world_.Count(last_leader_->runtime() != nullptr ? "failover behind the old leader's back"
+                                                    : "failover");
+    world_.NoteJump(leader.wall_offset() - last_leader_->wall_offset());
+  }
+  last_leader_ = &leader;
+  model_.OnStart();
+}
+
+std::optional<LogPosition> Checks::Committed() const {
+  const bool serves = last_leader_ != nullptr && last_leader_->runtime() != nullptr &&
+                      last_epoch_ == deployment_.etcd.roster().epoch();
+  return serves ? std::optional(last_leader_->runtime()->commits().committed()) : std::nullopt;
+}
+
+void Checks::RequireCommitsOnAllInSync() {
+  const std::optional<LogPosition> committed = Committed();
+  if (!committed) return;
+  for (const std::string& name : deployment_.etcd.roster().in_sync()) {
+    NodeHost& node = deployment_.Named(name);
+    world_.Require(&node == last_leader_ || node.MostAckedIn(last_epoch_) >= *committed, "node ",
+                   name, " is in sync, and lacks what is committed");
+  }
+}
+
+void Checks::RequireNoForks() {
+  for (NodeHost& node : deployment_.nodes) RequireOnePredecessorPerBatch(node);
+}
+
+// By induction, two logs that share a batch then share all before it.
+void Checks::RequireOnePredecessorPerBatch(NodeHost& node) {
+  std::optional<BatchName> last;
+  const auto check = [&](const storage::Boundary& batch, const storage::Item& /*item*/) {
+    const BatchName name(batch.epoch, batch.position);
+    const std::optional<BatchName> predecessor = std::exchange(last, name);
+    if (predecessor && predecessor != name &&
+        predecessors_.try_emplace(name, *predecessor).first->second != predecessor) {
+      world_.Fail(absl::StrCat("the log of node ", node.name(), " has forked before ",
+                               ToInteger(batch.position)));
+    }
+    return absl::OkStatus();
+  };
+  storage::WalkResult walk;
+  // It may have no log just now.
+  storage::WalkLog(node.disk(), {.directory = world_.scenario.broker.log.directory}, walk, check)
+      .IgnoreError();
+}
+
+bool Checks::HasAllThatIsCommitted(const NodeHost& node) const {
+  const std::optional<LogPosition> committed = Committed();
+  // The leader's own view of it may be of a disk that is gone.
+  return committed && (&node == last_leader_ || (node.acked().epoch() == last_epoch_ &&
+                                                 node.acked().end() >= ToInteger(*committed)));
+}
+
+std::string Checks::FindDisorder() {
+  for (const NodeHost& node : deployment_.nodes) {
+    if (node.node() == nullptr) return "node " + node.name() + " stays down";
+    const v1::GetClusterResponse status = node.node()->Status();
+    const bool is_whole = std::ranges::all_of(status.nodes(), [](const v1::NodeInfo& each) {
+      return each.in_sync() && each.connected();
+    });
+    if (status.epoch() != deployment_.etcd.roster().epoch() || !status.outage().empty() ||
+        !status.successor().empty() || !is_whole ||
+        std::cmp_less(status.nodes_size(), deployment_.nodes.size())) {
+      return "the cluster does not settle: " + status.ShortDebugString();
+    }
+  }
+  return "";
+}
+
+std::string Checks::FindDifference() {
+  std::map<LogPosition, std::string> items;
+  const auto compare = [&](const storage::Boundary& batch, const storage::Item& item) {
+    const std::string content = absl::StrCat(batch.epoch, " ", batch.index, " ", item.content);
+    if (items.try_emplace(item.extent.position, content).first->second == content)
+      return absl::OkStatus();
+    return absl::DataLossError(absl::StrCat("it differs at ", ToInteger(item.extent.position)));
+  };
+  std::set<LogPosition> ends;
+  for (NodeHost& node : deployment_.nodes) {
+    storage::WalkResult walk;
+    const absl::Status walked = storage::WalkLog(
+        node.disk(), {.directory = world_.scenario.broker.log.directory}, walk, compare);
+    if (!walked.ok() || !walk.damage.empty())
+      return absl::StrCat("the log of node ", node.name(), " is damaged: ", walked.message());
+    ends.insert(walk.end.position);
+  }
+  return ends.size() == 1 ? "" : "the logs end in different places";
+}
+
+}  // namespace escrow::sim

@@ -1,0 +1,46 @@
+// What must hold of all the nodes together: the rules of docs/replication.md.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "tests/sim/cluster/deployment.h"
+
+namespace escrow::sim {
+
+class Checks {
+ public:
+  Checks(Deployment& deployment, Model& model)
+      : world_(deployment.world), deployment_(deployment), model_(model) {}
+
+  // After each step in which the node serves as leader.
+  void OnServed(NodeHost& leader, bool is_first);
+  void RequireNoForks();
+
+  // False unless the leader that etcd names is serving.
+  bool HasAllThatIsCommitted(const NodeHost& node) const;
+  // Empty once there is one leader, and all nodes are in sync and in touch with it.
+  std::string FindDisorder();
+  // Empty if their logs are undamaged and equal, as far as they reach back.
+  std::string FindDifference();
+
+ private:
+  // Its epoch and position.
+  using BatchName = std::pair<std::uint64_t, LogPosition>;
+
+  void OnLead(NodeHost& leader);
+  // Nothing unless the leader that etcd names is serving.
+  std::optional<LogPosition> Committed() const;
+  void RequireCommitsOnAllInSync();
+  void RequireOnePredecessorPerBatch(NodeHost& node);
+
+  World& world_;
+  Deployment& deployment_;
+  Model& model_;
+  const NodeHost* last_leader_ = nullptr;
+  std::uint64_t last_epoch_ = 0;
+  std::map<BatchName, BatchName> predecessors_;
+};
+
+}  // namespace escrow::sim

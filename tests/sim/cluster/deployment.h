@@ -1,0 +1,24 @@
+// The machines of a cluster: its nodes, the links between them, and their etcd.
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "tests/sim/cluster/node_host.h"
+
+namespace escrow::sim {
+
+struct Deployment {
+  Deployment(World& world_to_use, Model& model);
+
+  NodeHost& Named(const std::string& name) { return nodes[std::stoi(name)]; }
+  // More often than not, the one that etcd names as leader.
+  NodeHost& SomeNode();
+
+  World& world;
+  Etcd etcd{world};
+  PeerNetwork links{world};
+  std::deque<NodeHost> nodes;
+};
+
+}  // namespace escrow::sim
