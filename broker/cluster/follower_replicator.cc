@@ -129,11 +129,16 @@ void FollowerReplicator::ResumeOrResync(const peers::Position& position,
 
 void FollowerReplicator::SendBatches() {
   const LogPosition from = *sent_;
-  if (from >= progress_.durable) {
+  const bool is_writing = progress_.commits != nullptr && progress_.commits->is_writing();
+  if (from > progress_.durable || (from == progress_.durable && !is_writing)) {
     if (sent_round_ < progress_.round) SendAppend(std::nullopt);
     return;
   }
   if (from - acked_ >= kUnackedBytes) return;
+  if (from == progress_.durable) {
+    sent_ = progress_.commits->open_position();
+    return SendAppend(progress_.commits->CopyUnsynced());
+  }
   is_reading_ = true;
   context_.jobs.Run(
       runtime::ReadLane(progress_.durable - from), kBytesPerAppend,

@@ -6,6 +6,7 @@
 
 #include "broker/cluster/forwarding/forwarded_sessions.h"
 #include "broker/cluster/node_context.h"
+#include "broker/runtime/group_commit.h"
 
 namespace escrow::cluster {
 
@@ -18,6 +19,8 @@ struct Progress {
   LogPosition committed{};
   std::uint64_t round = 0;
   bool short_of_disk = false;
+  // Null until it serves. It has the batch after `durable`, while that is being written.
+  const runtime::GroupCommit* commits = nullptr;
 };
 
 class FollowerReplicator {
@@ -36,7 +39,8 @@ class FollowerReplicator {
   bool is_connected() const { return heard_at_.has_value(); }
   // What the follower said on its present link, before its log was touched.
   const std::optional<peers::Position>& first_position() const { return first_position_; }
-  // These start from 0 on each link, since the follower may be back with an older disk.
+  // These start from 0 on each link, since the follower may be back with an older disk. It may
+  // have synced a batch that the leader has not yet.
   LogPosition acked() const { return acked_; }
   std::uint64_t acked_round() const { return acked_round_; }
   // As last reported on its present link, if at all.

@@ -96,7 +96,6 @@ FollowerReplicator* Leader::FindReplicator(LinkId link) {
 
 void Leader::Step() {
   if (phase_ == Phase::kComparing) Compare();
-  // What has just become durable leaves before the next sync begins.
   if (!has_stepped_down()) Replicate();
   if (progress_.leads && !has_stepped_down()) AdvanceCommit();
   if (phase_ == Phase::kEstablishing && progress_.committed > LogPosition{}) Recover();
@@ -116,6 +115,7 @@ void Leader::Replicate() {
   if (runtime_) {
     progress_.durable = runtime_->commits().durable();
     progress_.round = runtime_->commits().round();
+    progress_.commits = &runtime_->commits();
     progress_.short_of_disk = runtime_->is_disk_short();
   }
   for (auto& [name, replicator] : replicators_) replicator.Step();

@@ -64,9 +64,22 @@ class Registry {
 
 enum class LinkId : std::uint64_t { kNone = 0 };
 
-// A link carries messages both ways, in order, until it closes; the last may be lost then. Both
-// ends have proved that they belong to the cluster. Ids are never used twice. None of these calls
-// back.
+// Bulk is what must not hold up appends, acks and heartbeats, however much of it there is.
+inline bool IsBulk(const peers::PeerMessage& message) {
+  switch (message.kind_case()) {
+    case peers::PeerMessage::kForward:
+    case peers::PeerMessage::kReturned:
+    // The leader reads nothing after it, so it must not pass the last commands.
+    case peers::PeerMessage::kRefusal:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// A link carries messages both ways until it closes; the last may be lost then. They keep their
+// order, except that bulk may be overtaken by what is not bulk. Both ends have proved that they
+// belong to the cluster. Ids are never used twice. None of these calls back.
 class Links {
  public:
   virtual ~Links() = default;

@@ -23,7 +23,7 @@ Extent GroupCommit::Add(storage::ItemKind kind, const google::protobuf::MessageL
 }
 
 void GroupCommit::ReleaseWhenCommitted(Effect&& effect) {
-  if (!open_.batch.empty() || (replicated_ && !is_writing_)) {
+  if (!open_.batch.empty() || replicated_) {
     open_.effects.push_back(std::move(effect));
   } else if (is_writing_) {
     writing_.effects.push_back(std::move(effect));
@@ -42,13 +42,14 @@ void GroupCommit::Write(std::int64_t now_ms) {
   std::swap(open_, writing_);
   const storage::BatchHeader& header = writing_.batch.header();
   open_.batch.Reset(header.end(), header.epoch, header.index + 1);
-  executor_.Submit({.lane = Lane::kLog,
-                    .bytes = header.length,
-                    .work =
-                        [this, now_ms, roll = std::exchange(roll_segment_, false)] {
-                          write_result_ = log_.Append(writing_.batch, now_ms, roll);
-                        },
-                    .then = [this] { OnWritten(); }});
+  segment_created_at_ms_ = log_.PlanSegment(now_ms, std::exchange(roll_segment_, false));
+  if (replicated_) BeginRound(writing_.effects);
+  executor_.Submit(
+      {.lane = Lane::kLog,
+       .bytes = header.length,
+       .work =
+           [this] { write_result_ = log_.AppendAsPlanned(writing_.batch, segment_created_at_ms_); },
+       .then = [this] { OnWritten(); }});
 }
 
 void GroupCommit::OnWritten() {
@@ -56,14 +57,14 @@ void GroupCommit::OnWritten() {
   if (!failure_.ok()) return;
   is_writing_ = false;
   durable_ = writing_.batch.end();
-  if (replicated_) return BeginRound(writing_.effects);
+  if (replicated_) return;
   released_ = committed_ = durable_;
   for (Effect& effect : writing_.effects) release_(std::move(effect));
   writing_.effects.clear();
 }
 
 void GroupCommit::BeginRound(std::vector<Effect>& effects) {
-  unconfirmed_.push_back({++round_, durable_, std::exchange(effects, {})});
+  unconfirmed_.push_back({++round_, open_position(), std::exchange(effects, {})});
 }
 
 void GroupCommit::Confirm(std::uint64_t round, LogPosition position) {
@@ -88,6 +89,12 @@ void GroupCommit::ReleaseMemory() {
 std::optional<absl::string_view> GroupCommit::FindUnsynced(Extent extent) const {
   if (extent.position < durable_) return std::nullopt;
   return (extent.position < open_position() ? writing_ : open_).batch.Find(extent);
+}
+
+storage::CopiedBatches GroupCommit::CopyUnsynced() const {
+  // A new segment has no salt yet, and any will do: a replica gives the header its own.
+  constexpr std::uint32_t kSalt = 0;
+  return {durable_, kSalt, writing_.batch.Copy(kSalt), segment_created_at_ms_};
 }
 
 }  // namespace escrow::runtime

@@ -15,8 +15,9 @@ namespace escrow::runtime {
 
 // While one batch syncs, the next fills. Nothing waits for a timer.
 //
-// With replicas, each durable batch begins a *round*, and so do effects that come with no batch to
-// wait for. A replica that echoes the round had no later leader when its effects were decided.
+// With replicas, each batch begins a *round* when its write begins, so that they can sync it at the
+// same time. So do effects that come with no batch to wait for. A round takes no more effects once
+// it has begun, so a replica that echoes it had no later leader when they were decided.
 class GroupCommit {
  public:
   using Release = absl::AnyInvocable<void(Effect&&)>;
@@ -33,7 +34,8 @@ class GroupCommit {
 
   // Starts to write the open batch, unless it is empty or the one before it is still being written.
   void Write(std::int64_t now_ms);
-  // The in-sync replicas have all echoed `round`, and synced the log up to `position`.
+  // The in-sync replicas have all echoed `round`, and synced the log up to `position`. What is not
+  // synced here too stays uncommitted.
   void Confirm(std::uint64_t round, LogPosition position);
   // Has the next batch begin a segment, so that retention can get at the current one.
   void RollSegment() { roll_segment_ = true; }
@@ -42,6 +44,8 @@ class GroupCommit {
 
   // The content of an item that is not durable yet.
   std::optional<absl::string_view> FindUnsynced(Extent extent) const;
+  // Only while it is writing: the batch at durable(), for a replica.
+  storage::CopiedBatches CopyUnsynced() const;
 
   bool is_writing() const { return is_writing_; }
   // Where the open batch begins, and how much it holds.
@@ -87,6 +91,8 @@ class GroupCommit {
   Stage writing_;
   bool is_writing_ = false;
   bool roll_segment_ = false;
+  // Set if the batch that is being written begins a segment.
+  std::optional<std::int64_t> segment_created_at_ms_;
   // The job's own until it ends.
   absl::Status write_result_;
   LogPosition durable_;

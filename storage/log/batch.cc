@@ -87,6 +87,15 @@ absl::string_view Batch::Frame(std::uint32_t salt) {
   return {bytes_.data(), frame_size()};
 }
 
+std::string Batch::Copy(std::uint32_t salt) const {
+  std::string copy;
+  copy.reserve(kBatchHeaderSize + header_.length);
+  copy.resize(kBatchHeaderSize);
+  header_.Encode(salt, copy.data());
+  copy.append(bytes_, kBatchHeaderSize, header_.length);
+  return copy;
+}
+
 std::optional<Item> DecodeItem(absl::string_view bytes, LogPosition position) {
   if (bytes.size() < kItemHeaderSize) return std::nullopt;
   const auto size_and_kind = Load<std::uint32_t>(bytes.data());

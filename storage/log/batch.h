@@ -65,6 +65,8 @@ class Batch {
 
   // The batch as one frame, followed by the end mark. Items can still be found meanwhile.
   absl::string_view Frame(std::uint32_t salt);
+  // The header and the items. Another thread may be writing the frame meanwhile.
+  std::string Copy(std::uint32_t salt) const;
 
  private:
   std::size_t frame_size() const { return header_.length + (2 * kBatchHeaderSize); }

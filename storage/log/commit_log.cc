@@ -203,13 +203,21 @@ absl::Status CommitLog::WriteAndSync(LogPosition position, absl::string_view byt
 }
 
 absl::Status CommitLog::Append(Batch& batch, std::int64_t now_ms, bool in_new_segment) {
+  return AppendAsPlanned(batch, PlanSegment(now_ms, in_new_segment));
+}
+
+std::optional<std::int64_t> CommitLog::PlanSegment(std::int64_t now_ms, bool in_new_segment) const {
+  const std::uint64_t used = tail_.end - active_->segment.base;
+  const bool is_full = used >= std::min(options_.segment_size, segment_limit_.load());
+  return is_full || (in_new_segment && used > 0) ? std::optional(now_ms) : std::nullopt;
+}
+
+absl::Status CommitLog::AppendAsPlanned(Batch& batch,
+                                        std::optional<std::int64_t> segment_created_at_ms) {
   ESCROW_RETURN_IF_ERROR(failure_);
   const BatchHeader& header = batch.header();
   CHECK(!batch.empty() && header.position == tail_.end && header.index == tail_.next_index);
-  const std::uint64_t used = tail_.end - active_->segment.base;
-  if (used >= std::min(options_.segment_size, segment_limit_.load()) ||
-      (in_new_segment && used > 0))
-    failure_ = StartSegment(now_ms);
+  if (segment_created_at_ms) failure_ = StartSegment(*segment_created_at_ms);
   ESCROW_RETURN_IF_ERROR(WriteAndSync(header.position, batch.Frame(active_->segment.salt)));
 
   const std::lock_guard lock(mutex_);

@@ -88,6 +88,10 @@ class CommitLog {
   // Writes the batch at the end of the log and syncs it. After a failure nobody knows what reached
   // the disk, so every later write fails too.
   absl::Status Append(Batch& batch, std::int64_t now_ms, bool in_new_segment = false);
+  // Append() in two steps, for a caller who has to know beforehand where the batch goes. The first
+  // gives the time of creation if the next batch is to begin a segment, and counts as an append.
+  std::optional<std::int64_t> PlanSegment(std::int64_t now_ms, bool in_new_segment) const;
+  absl::Status AppendAsPlanned(Batch& batch, std::optional<std::int64_t> segment_created_at_ms);
   // Notes that all is durable, so that damage to the last frame is never taken for a torn tail.
   absl::Status Seal();
 
