@@ -7,8 +7,13 @@ escrow_library(escrow_config config/etcd_endpoints.cc config/sources.cc)
 target_link_libraries(escrow_config PUBLIC escrow_runtime PRIVATE PkgConfig::toml)
 target_compile_options(escrow_config PRIVATE -Og)
 
+# Apart, so that tests can set it against members of their own.
+escrow_library(escrow_etcd_client
+  cluster/etcd_client.cc cluster/etcd_errors.cc cluster/validation.cc security/tls.cc)
+target_link_libraries(escrow_etcd_client
+  PUBLIC escrow_cluster escrow_config escrow_grpc_api escrow_link_service OpenSSL::SSL PkgConfig::glog)
+
 escrow_executable(escrow-broker
-  cluster/etcd_client.cc
   cluster/etcd_registry.cc
   cluster/grpc_links.cc
   cluster/handshake.cc
@@ -16,7 +21,6 @@ escrow_executable(escrow-broker
   cluster/link_ends.cc
   cluster/message_chunker.cc
   cluster/node_role.cc
-  cluster/validation.cc
   config/flags.cc
   front_doors.cc
   main.cc
@@ -37,14 +41,14 @@ escrow_executable(escrow-broker
   os/stop_signal.cc
   role.cc
   security/access.cc
-  security/tls.cc
   security/tls_context.cc
   server.cc)
 # These include libraries that are slow to optimize, and are in no hurry.
 set_source_files_properties(config/flags.cc monitor/http.cc
   PROPERTIES COMPILE_OPTIONS -O1 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(escrow-broker PRIVATE
-  escrow_cluster escrow_config escrow_link_service escrow_loop escrow_remoting escrow_rocketmq_grpc
+  escrow_cluster escrow_config escrow_etcd_client escrow_link_service escrow_loop escrow_remoting
+  escrow_rocketmq_grpc
   absl::synchronization CLI11::CLI11 OpenSSL::SSL
   PkgConfig::glog PkgConfig::httplib PkgConfig::prometheus)
 escrow_use_tcmalloc(escrow-broker)

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "broker/api/grpc/call.h"
 #include "broker/host/cluster/channel.h"
+#include "broker/host/cluster/etcd_errors.h"
 #include "broker/host/cluster/validation.h"
 #include "broker/host/security/tls.h"
 #include "common/status_macros.h"
@@ -15,18 +16,6 @@ namespace escrow::host {
 namespace {
 
 constexpr std::chrono::seconds kPauseAfterWrongPassword(2);
-
-bool IsMembersFault(const absl::Status& status) {
-  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
-         absl::IsCancelled(status) || absl::IsUnknown(status) || absl::IsInternal(status);
-}
-
-// etcd has refused the call for its token, and done nothing.
-bool AsksForLogin(const absl::Status& status) {
-  return absl::IsUnauthenticated(status) ||
-         absl::StrContains(status.message(), "user name is empty") ||
-         absl::StrContains(status.message(), "revision of auth store is old");
-}
 
 }  // namespace
 
@@ -48,12 +37,13 @@ absl::Status EtcdClient::Call(const std::string& method, const Message& request,
     const std::string member = endpoints_[current_].address.ToString();
     absl::Status status = CallAsUser(method, request, response);
     if (status.ok()) return status;
-    if (IsMembersFault(status)) {
+    if (const EtcdFault fault = FaultOf(status); fault != EtcdFault::kOfRequest) {
       channel_.reset();
       current_ = (current_ + 1) % endpoints_.size();
       // One more after a quick failure, which may have been that of an old connection.
       const std::size_t most = endpoints_.size() + (absl::IsDeadlineExceeded(status) ? 0 : 1);
-      if (tries == Tries::kEveryMember && tried < most) continue;
+      const bool may_repeat = tries == Tries::kEveryMember || fault == EtcdFault::kMemberRefused;
+      if (may_repeat && tried < most) continue;
     }
     const bool lacks_user = settings_.user.empty() && AsksForLogin(status);
     return {status.code(),

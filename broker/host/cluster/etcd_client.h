@@ -20,7 +20,11 @@ namespace escrow::host {
 class EtcdClient {
  public:
   using Message = google::protobuf::MessageLite;
-  enum class Tries : std::uint8_t { kOneMember, kEveryMember };
+  enum class Tries : std::uint8_t {
+    // For a request that must not run twice. It still passes members that surely did not take it.
+    kOneMember,
+    kEveryMember,
+  };
 
   // A member that does not answer costs only a part of `lease`.
   EtcdClient(EtcdSettings settings, std::vector<EtcdEndpoint> endpoints,
