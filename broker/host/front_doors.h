@@ -8,6 +8,7 @@
 #include "broker/api/session_table.h"
 #include "broker/host/config/settings.h"
 #include "broker/host/loop/event_loop.h"
+#include "broker/host/monitor/monitor.h"
 #include "broker/host/security/access.h"
 
 namespace escrow::host {
@@ -16,6 +17,6 @@ using FrontDoors = std::vector<std::unique_ptr<api::FrontDoor>>;
 
 // All but `settings` outlive them.
 FrontDoors MakeFrontDoors(const Settings& settings, api::SessionTable& sessions, EventLoop& loop,
-                          const Access& access);
+                          const Access& access, Monitor& monitor);
 
 }  // namespace escrow::host

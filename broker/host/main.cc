@@ -84,6 +84,7 @@ absl::Status CheckSettings(const Settings& settings) {
     return absl::InvalidArgumentError("write --listen HOST:PORT, such as 127.0.0.1:8081");
   ESCROW_RETURN_IF_ERROR(CheckDataDir(settings.data_dir));
   ESCROW_RETURN_IF_ERROR(CheckAccess(settings.access, settings.listen));
+  ESCROW_RETURN_IF_ERROR(CheckClientAddress(settings));
   return CheckCluster(settings);
 }
 
@@ -108,8 +109,7 @@ absl::Status RunBroker(Settings settings) {
   if (directory->IsOfCluster() && !settings.cluster.is_on())
     return BelongsToCluster(settings.data_dir);
   ESCROW_ASSIGN_OR_RETURN(const auto listener, Listener::Bind(settings.listen));
-  ESCROW_ASSIGN_OR_RETURN(const auto access,
-                          Access::Open(settings.access, settings.listen, settings.data_dir));
+  ESCROW_ASSIGN_OR_RETURN(const auto access, Access::Open(settings));
   LOG(INFO) << "Escrow " << ESCROW_VERSION << " is opening " << settings.data_dir;
   Monitor monitor(/*of_node=*/settings.cluster.is_on());
   std::unique_ptr<MonitorPort> monitor_port;

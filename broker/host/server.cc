@@ -195,7 +195,7 @@ class Server {
   runtime::Engine* engine_ = nullptr;
   Threads threads_{loop_};
   LatencyRecorder latencies_{monitor_, sessions_, threads_};
-  const FrontDoors doors_ = MakeFrontDoors(settings_, sessions_, loop_, access_);
+  const FrontDoors doors_ = MakeFrontDoors(settings_, sessions_, loop_, access_, monitor_);
   GrpcServer grpc_{builder_};
   // When work ends, the memory that it left free goes back to the system.
   bool was_settled_ = false;

@@ -3,6 +3,9 @@
 #include <google/protobuf/descriptor.h>
 #include <grpcpp/support/method_handler.h>
 
+#include <optional>
+#include <utility>
+
 #include "absl/cleanup/cleanup.h"
 #include "broker/api/connection_use.h"
 #include "broker/api/grpc/call.h"
@@ -12,10 +15,22 @@ namespace {
 
 // Each holds one of gRPC's threads, and some have to stay free for Check.
 constexpr int kMaxWatchers = 32;
+constexpr std::chrono::milliseconds kAnswerLifetime(100);
+constexpr std::chrono::milliseconds kWatchPeriod(250);
 
 }  // namespace
 
-Health::Health() {
+bool Health::CachedProbe::Passes() {
+  const std::lock_guard lock(mutex_);
+  if (std::chrono::steady_clock::now() >= expires_) {
+    passed_ = probe_();
+    expires_ = std::chrono::steady_clock::now() + kAnswerLifetime;
+  }
+  return passed_;
+}
+
+Health::Health(Probe is_ready, Probe is_live)
+    : ready_(std::move(is_ready)), live_(std::move(is_live)) {
   namespace rpc = grpc::internal;
   AddMethod(new rpc::RpcServiceMethod(
       "/grpc.health.v1.Health/Check", rpc::RpcMethod::NORMAL_RPC,
@@ -26,13 +41,19 @@ Health::Health() {
 }
 
 Health::Response Health::StatusOf(const Request& request) {
-  const bool known =
-      request.service().empty() ||
-      google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(request.service());
-  const std::lock_guard lock(mutex_);
+  const auto status = [](bool passes) {
+    return passes ? Response::SERVING : Response::NOT_SERVING;
+  };
+  const std::string& name = request.service();
   Response response;
-  response.set_status(serving_ ? Response::SERVING : Response::NOT_SERVING);
-  if (!known) response.set_status(Response::SERVICE_UNKNOWN);
+  if (name == "liveness") {
+    response.set_status(status(live_.Passes()));
+  } else if (name.empty() ||
+             google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(name)) {
+    response.set_status(status(!is_draining_ && ready_.Passes()));
+  } else {
+    response.set_status(Response::SERVICE_UNKNOWN);
+  }
   return response;
 }
 
@@ -55,20 +76,23 @@ grpc::Status Health::Watch(grpc::ServerContext* context, const Bytes* bytes,
             "the broker takes at most 32 health watchers; poll with Check"};
   }
   const ConnectionUse use(context->peer());
-  const Response first = StatusOf(request);
-  writer->Write(ToBuffer(first));
-  for (std::unique_lock lock(mutex_); serving_ && !context->IsCancelled();) {
-    stopped_.wait_for(lock, std::chrono::seconds(1));
+  std::optional<Response::ServingStatus> told;
+  while (!context->IsCancelled()) {
+    const bool is_last = is_draining_;
+    const Response response = StatusOf(request);
+    if (std::exchange(told, response.status()) != response.status())
+      writer->Write(ToBuffer(response));
+    if (is_last) break;
+    std::unique_lock lock(mutex_);
+    began_draining_.wait_for(lock, kWatchPeriod, [this] { return is_draining_.load(); });
   }
-  if (const Response last = StatusOf(request); last.status() != first.status())
-    writer->Write(ToBuffer(last));
   return grpc::Status::OK;
 }
 
 void Health::Drain() {
   const std::lock_guard lock(mutex_);
-  serving_ = false;
-  stopped_.notify_all();
+  is_draining_ = true;
+  began_draining_.notify_all();
 }
 
 }  // namespace escrow::api

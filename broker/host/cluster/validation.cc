@@ -40,13 +40,15 @@ bool IsWildcard(const std::string& host) {
          (::inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_UNSPECIFIED(&v6));
 }
 
+bool CanBeDialled(const Address& address) {
+  return !IsWildcard(address.host) && Address::ParseServer(address.ToString());
+}
+
 absl::Status CheckOwnAddress(const Settings& settings) {
   const std::optional<Address> own =
       settings.advertise ? settings.advertise : Address::Parse(settings.listen);
   // A port of 0 is replaced by the one that is bound.
-  if (!own || (!IsWildcard(own->host) && Address::ParseServer(Address{own->host, 1}.ToString()))) {
-    return absl::OkStatus();
-  }
+  if (!own || CanBeDialled({own->host, 1})) return absl::OkStatus();
   return BadSetting("the other nodes cannot reach this one at ", absl::CHexEscape(own->ToString()),
                     "; give its address with --advertise");
 }
@@ -65,6 +67,13 @@ absl::Status CheckEtcd(const EtcdSettings& etcd) {
 }
 
 }  // namespace
+
+absl::Status CheckClientAddress(const Settings& settings) {
+  const std::optional<Address>& address = settings.client_address;
+  if (!address || CanBeDialled(*address)) return absl::OkStatus();
+  return BadSetting("clients cannot dial ", absl::CHexEscape(address->ToString()),
+                    "; give --client-address the one HOST:PORT that they use");
+}
 
 absl::Status CheckCluster(const Settings& settings) {
   const ClusterSettings& own = settings.cluster;

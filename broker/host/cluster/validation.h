@@ -8,6 +8,9 @@
 
 namespace escrow::host {
 
+// For a single broker too.
+absl::Status CheckClientAddress(const Settings& settings);
+
 // Reads and validates every file that the cluster's settings name. It connects to nothing.
 absl::Status CheckCluster(const Settings& settings);
 

@@ -58,6 +58,7 @@ struct Settings {
   std::string data_dir;
   std::string listen = "127.0.0.1:8081";
   std::optional<Address> advertise;
+  std::optional<Address> client_address;
   std::optional<Address> metrics_listen;
   // Set by --check-config: the settings that were given, as TOML, each with its source.
   std::optional<std::string> report;

@@ -143,6 +143,7 @@ bool AdmitScrape(const api::AuthPolicy& policy, const httplib::Request& request,
 void Route(httplib::Server& server, Monitor& monitor, const Access& access, bool is_protected) {
   server.Get("/healthz", Probe([&] { return monitor.CheckLive(); }));
   server.Get("/readyz", Probe([&] { return monitor.CheckReady(); }));
+  server.Get("/readyz/in-sync", Probe([&] { return monitor.CheckInSync(); }));
   server.Get("/metrics",
              [&, is_protected](const httplib::Request& request, httplib::Response& response) {
                if (is_protected && !AdmitScrape(access.policy(), request, response)) return;

@@ -11,7 +11,7 @@
 
 namespace escrow::host {
 
-// Serves /metrics, /healthz and /readyz on threads of its own.
+// Serves /metrics, /healthz, /readyz and /readyz/in-sync on threads of its own.
 class MonitorPort {
  public:
   static absl::StatusOr<std::unique_ptr<MonitorPort>> Open(Address address, Monitor& monitor,

@@ -1,5 +1,6 @@
 #include "broker/host/monitor/monitor.h"
 
+#include <algorithm>
 #include <future>
 
 #include "common/status_macros.h"
@@ -115,6 +116,19 @@ absl::Status Monitor::CheckReady() {
   if (!of_node_) return Ask(StatusCommand()).status();
   ESCROW_ASSIGN_OR_RETURN(const v1::GetClusterResponse cluster, AskCluster());
   return cluster.outage().empty() ? absl::OkStatus() : absl::UnavailableError(cluster.outage());
+}
+
+absl::Status Monitor::CheckInSync() {
+  if (!of_node_) return CheckReady();
+  ESCROW_ASSIGN_OR_RETURN(const v1::GetClusterResponse cluster, AskCluster());
+  if (!cluster.outage().empty()) return absl::UnavailableError(cluster.outage());
+  // A node that restarts quickly is still on etcd's list, before the leader has seen its log.
+  const bool has_caught_up = std::ranges::any_of(cluster.nodes(), [&](const v1::NodeInfo& node) {
+    return node.name() == cluster.node() && node.in_sync() && node.connected() &&
+           node.position() >= cluster.committed();
+  });
+  return has_caught_up ? absl::OkStatus()
+                       : absl::UnavailableError("node " + cluster.node() + " is not in sync");
 }
 
 }  // namespace escrow::host

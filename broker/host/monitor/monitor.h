@@ -30,6 +30,8 @@ class Monitor {
   // does not, is not.
   absl::Status CheckLive();
   absl::Status CheckReady();
+  // It is ready, and has all that was confirmed, so the cluster can spare another node.
+  absl::Status CheckInSync();
 
   // In seconds. For any thread.
   prometheus::Histogram& syncs() { return syncs_; }

@@ -35,20 +35,23 @@ bool RequiresTls(const AccessSettings& settings, const std::string& listen_addre
 }
 
 // A chain ends with the first of its certificates, and a list of authorities with the last.
+void Describe(const char* use, const std::string& pem, bool is_chain,
+              std::vector<v1::CertificateInfo>& described) {
+  const std::vector<std::int64_t> expiries = ExpiriesOf(pem);
+  if (expiries.empty()) return;
+  described.emplace_back().set_use(use);
+  described.back().set_expires_at_ms(is_chain ? expiries.front() : expiries.back());
+}
+
 std::vector<v1::CertificateInfo> DescribeCertificates(const AccessSettings& settings,
                                                       const TlsIdentity& identity,
                                                       const TlsIdentity& for_links) {
   std::vector<v1::CertificateInfo> described;
-  const auto add = [&](const char* use, const std::string& pem, bool is_chain) {
-    const std::vector<std::int64_t> expiries = ExpiriesOf(pem);
-    if (expiries.empty()) return;
-    described.emplace_back().set_use(use);
-    described.back().set_expires_at_ms(is_chain ? expiries.front() : expiries.back());
-  };
-  if (!settings.tls_cert.empty()) add("tls-cert", identity.certificates, /*is_chain=*/true);
+  if (!settings.tls_cert.empty())
+    Describe("tls-cert", identity.certificates, /*is_chain=*/true, described);
   if (!settings.cluster_cert.empty())
-    add("cluster-cert", for_links.certificates, /*is_chain=*/true);
-  add("tls-client-ca", identity.client_authorities, /*is_chain=*/false);
+    Describe("cluster-cert", for_links.certificates, /*is_chain=*/true, described);
+  Describe("tls-client-ca", identity.client_authorities, /*is_chain=*/false, described);
   return described;
 }
 
@@ -86,13 +89,12 @@ void HoldReloadSignal() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-absl::StatusOr<std::unique_ptr<Access>> Access::Open(AccessSettings settings,
-                                                     const std::string& listen_address,
-                                                     const std::string& data_dir) {
-  std::unique_ptr<Access> access(new Access(std::move(settings), data_dir));
-  access->policy_.requires_tls = RequiresTls(access->settings_, listen_address);
+absl::StatusOr<std::unique_ptr<Access>> Access::Open(const Settings& settings) {
+  std::unique_ptr<Access> access(new Access(settings));
+  access->policy_.requires_tls = RequiresTls(access->settings_, settings.listen);
   ESCROW_RETURN_IF_ERROR(access->LoadKeys());
   ESCROW_RETURN_IF_ERROR(access->LoadTls());
+  access->DescribeEtcdCertificates();
   access->reloader_ = std::jthread(std::bind_front(&Access::ReloadOnSignal, access.get()));
   return access;
 }
@@ -122,7 +124,9 @@ std::shared_ptr<const TlsIdentity> Access::link_tls() const {
 
 std::vector<v1::CertificateInfo> Access::certificates() const {
   const std::lock_guard lock(mutex_);
-  return certificates_;
+  std::vector<v1::CertificateInfo> all = certificates_;
+  all.insert(all.end(), etcd_certificates_.begin(), etcd_certificates_.end());
+  return all;
 }
 
 void Access::OnNewPolicy(PolicyHandler handler) {
@@ -163,10 +167,26 @@ absl::Status Access::LoadTls() {
   return absl::OkStatus();
 }
 
+void Access::DescribeEtcdCertificates() {
+  std::vector<v1::CertificateInfo> described;
+  if (!etcd_.cert.empty())
+    Describe("etcd-cert", ReadSmallFile(etcd_.cert).value_or(""), /*is_chain=*/true, described);
+  if (!etcd_.ca.empty())
+    Describe("etcd-ca", ReadSmallFile(etcd_.ca).value_or(""), /*is_chain=*/false, described);
+  const std::lock_guard lock(mutex_);
+  etcd_certificates_ = std::move(described);
+}
+
 // Apart, so that a certificate that has expired cannot keep a key from being revoked.
 void Access::ReloadOnSignal(const std::stop_token& stop) {
   const sigset_t signals = ReloadSignal();
-  for (int signal = 0; sigwait(&signals, &signal) == 0 && !stop.stop_requested();) {
+  // The files for etcd come into force without a signal.
+  constexpr timespec kEtcdPeriod{.tv_sec = 60};
+  while (true) {
+    const bool is_signalled = sigtimedwait(&signals, nullptr, &kEtcdPeriod) == SIGHUP;
+    if (stop.stop_requested()) return;
+    DescribeEtcdCertificates();
+    if (!is_signalled) continue;
     const absl::Status certificates = LoadTls();
     LOG_IF(INFO, certificates.ok()) << "Reloaded the certificates";
     LOG_IF(ERROR, !certificates.ok()) << "Keeping the old certificates: " << certificates.message();

@@ -28,10 +28,8 @@ class Access {
  public:
   using PolicyHandler = std::function<void(api::AuthPolicy)>;
 
-  // Without a configured certificate, it uses the broker's own in `data_dir`.
-  static absl::StatusOr<std::unique_ptr<Access>> Open(AccessSettings settings,
-                                                      const std::string& listen_address,
-                                                      const std::string& data_dir);
+  // Without a configured certificate, it uses the broker's own in the data directory.
+  static absl::StatusOr<std::unique_ptr<Access>> Open(const Settings& settings);
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;
   ~Access();
@@ -49,21 +47,24 @@ class Access {
   void OnNewPolicy(PolicyHandler handler);
 
  private:
-  Access(AccessSettings settings, std::string data_dir)
-      : settings_(std::move(settings)), data_dir_(std::move(data_dir)) {}
+  explicit Access(const Settings& settings)
+      : settings_(settings.access), etcd_(settings.cluster.etcd), data_dir_(settings.data_dir) {}
 
   // If these fail, what was in force stays so.
   absl::Status LoadKeys();
   absl::Status LoadTls();
+  void DescribeEtcdCertificates();
   void ReloadOnSignal(const std::stop_token& stop);
 
   const AccessSettings settings_;
+  const EtcdSettings etcd_;
   const std::string data_dir_;
   mutable std::mutex mutex_;
   api::AuthPolicy policy_;
   std::shared_ptr<const TlsIdentity> tls_;
   std::shared_ptr<const TlsIdentity> link_tls_;
   std::vector<v1::CertificateInfo> certificates_;
+  std::vector<v1::CertificateInfo> etcd_certificates_;
   PolicyHandler on_new_policy_;
   std::jthread reloader_;
 };

@@ -85,6 +85,9 @@ TEST_F(Configuration, ABadValueNamesWhereItCameFrom) {
   while (deep.size() < 800'000) deep += "a.";
   EXPECT_THAT(Fault(deep + "a = 1"), HasSubstr("escrow.toml:2: a dotted name has over 16 parts"));
   EXPECT_THAT(Fault("advertise = ''"), HasSubstr("is empty"));
+  for (const std::string address : {"0.0.0.0:8081", "[::]:8081", "a:8081;b:8081", "a:0"}) {
+    EXPECT_THAT(Fault("client-address = '" + address + "'"), HasSubstr("--client-address"));
+  }
   EXPECT_THAT(Fault("no-auto-create = 'maybe'"), HasSubstr("no-auto-create"));
   EXPECT_THAT(Fault("", {}, {{"ESCROW_METRICS_LISTEN", "9464"}}),
               AllOf(HasSubstr("HOST:PORT"), HasSubstr("ESCROW_METRICS_LISTEN")));

@@ -33,11 +33,11 @@ TEST(RocketMqWire, ARouteEchoesTheAddressAndListsOnlyTypesThatAllClientsKnow) {
   EXPECT_EQ(RawClient(broker, {}).Route("orders").status().code(), rmq::CLIENT_ID_REQUIRED);
 }
 
-TEST(RocketMqWire, RoutesGiveTheAdvertisedAddressIfThereIsOne) {
-  const BrokerProcess broker({"--advertise", "[::1]:9"});
-  EXPECT_EQ(
-      RawClient(broker).Route("orders").message_queues(0).broker().endpoints().ShortDebugString(),
-      R"(scheme: IPv6 addresses { host: "::1" port: 9 })");
+TEST(RocketMqWire, NoSettingLeadsAClientAwayFromTheAddressThatItCameBy) {
+  const BrokerProcess broker({"--advertise=[::1]:9", "--client-address=classic.test:9"});
+  const rmq::QueryRouteResponse route = RawClient(broker).Route("orders");
+  EXPECT_THAT(route.message_queues(0).broker().endpoints().addresses(),
+              ElementsAre(::testing::Property(&rmq::Address::host, "behind.nat.test")));
 }
 
 TEST(RocketMqWire, WithoutAutoCreationUnknownNamesAreNotFound) {

@@ -10,8 +10,10 @@ namespace escrow::api::rocketmq {
 struct RouteOptions {
   // Whether topics come into being on first use.
   bool auto_create = true;
-  // Unset: the address by which the client came, which works behind any NAT.
-  std::optional<Address> advertised;
+  // Where the classic clients are sent. Unlike the gRPC clients, they never say which address they
+  // dialled: no request has it, and Java's TLS names no server. Unset: where the connection
+  // arrived, which is that address unless a load balancer or NAT lies between.
+  std::optional<Address> client_address;
 };
 
 }  // namespace escrow::api::rocketmq

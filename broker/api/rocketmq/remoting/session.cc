@@ -80,7 +80,7 @@ Session::Session(DoorContext& door, ConnectionId connection, Socket& socket, Fra
       writer_(writer),
       resume_(std::move(resume)),
       peer_(socket.PeerAddress()),
-      address_(door.routes.advertised ? *door.routes.advertised : socket.LocalAddress()),
+      address_(door.routes.client_address.value_or(socket.LocalAddress())),
       caller_{.client_id = absl::StrCat(peer_name_, "#", door.clock().wall_ms)} {}
 
 Session::~Session() {

@@ -34,6 +34,15 @@ TEST(RemotingRoutes, NameTheAdvertisedAddressAndOnlyTopicsThatCanBeUsed) {
               ::testing::AllOf(HasSubstr(R"("behind.nat.test:9")"), HasSubstr(R"(QueueNums":9)")));
 }
 
+TEST(RemotingRoutes, ClientsAndMqadminGetTheClientAddressAndNeverThatForOtherNodes) {
+  const BrokerProcess broker({"--advertise=for.nodes.test:9", "--client-address=192.0.2.7:80"});
+  RemotingClient client(broker.address());
+  for (const Packet& request : {RouteOf("orders"), RouteOf("TBW102"), Packet{106}}) {
+    EXPECT_THAT(client.Do(request).body, HasSubstr(R"("brokerAddrs":{"0":"192.0.2.7:80"})"));
+  }
+  EXPECT_THAT(client.Do(SendOf("A")).fields["msgId"], ::testing::StartsWith("C000020700000050"));
+}
+
 TEST_F(Remoting, AMalformedFrameEndsOnlyItsConnectionAfterTheRequestsBeforeIt) {
   Packet crowded = RouteOf("orders");
   while (crowded.fields.size() <= 64) crowded.fields[std::to_string(crowded.fields.size())] = "";

@@ -1,25 +1,9 @@
 // Routes, assignments and signs of life.
-#include <arpa/inet.h>
-
 #include "broker/api/rocketmq/grpc/handlers/handler.h"
 #include "broker/core/base/validation.h"
 
 namespace escrow::api::rocketmq {
 namespace {
-
-rmq::Endpoints EndpointsOf(const Address& address) {
-  rmq::Endpoints endpoints;
-  in6_addr unused{};
-  endpoints.set_scheme(rmq::Endpoints::DOMAIN_NAME);
-  if (::inet_pton(AF_INET, address.host.c_str(), &unused) == 1)
-    endpoints.set_scheme(rmq::Endpoints::IPv4);
-  if (::inet_pton(AF_INET6, address.host.c_str(), &unused) == 1)
-    endpoints.set_scheme(rmq::Endpoints::IPv6);
-  rmq::Address& only = *endpoints.add_addresses();
-  only.set_host(address.host);
-  only.set_port(address.port);
-  return endpoints;
-}
 
 // A topic has one queue, 0.
 Refusal DescribeQueue(RequestContext& context, const rmq::Resource& topic,
@@ -35,8 +19,8 @@ Refusal DescribeQueue(RequestContext& context, const rmq::Resource& topic,
   *queue.mutable_topic() = topic;
   queue.set_permission(rmq::MessageQueue::READ_WRITE);
   queue.mutable_broker()->set_name("escrow");
-  *queue.mutable_broker()->mutable_endpoints() =
-      context.routes.advertised ? EndpointsOf(*context.routes.advertised) : endpoints;
+  // The client stays with the address that it came by. Some never take another from a later route.
+  *queue.mutable_broker()->mutable_endpoints() = endpoints;
   for (const rmq::MessageType type : {rmq::NORMAL, rmq::FIFO, rmq::DELAY, rmq::TRANSACTION}) {
     queue.add_accept_message_types(type);
   }
