@@ -38,6 +38,7 @@ escrow_executable(escrow-sim
   simulation.cc
   world.cc)
 target_link_libraries(escrow-sim PRIVATE escrow_cluster escrow_inline_host absl::str_format CLI11::CLI11 PkgConfig::glog)
+escrow_use_tcmalloc(escrow-sim)
 set_target_properties(escrow-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 
 if(ESCROW_SANITIZE)

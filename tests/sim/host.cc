@@ -24,9 +24,15 @@ absl::StatusOr<std::unique_ptr<runtime::Engine>> Host::Launch(runtime::Environme
   return runtime;
 }
 
-const runtime::Runtime* Host::runtime() const { return dynamic_cast<runtime::Runtime*>(engine()); }
+const runtime::Runtime* Host::runtime() const { return static_cast<runtime::Runtime*>(engine()); }
+
+void Host::LetStart() {
+  if (--holds_ == 0 && start_is_held_) Start();
+}
 
 void Host::Start() {
+  start_is_held_ = holds_ > 0;
+  if (start_is_held_) return;
   if (world_.stormy && world_.random.Percent(world_.scenario.failing_starts)) {
     disk_.FailAfter(world_.random.Between(0, 10));
   }
@@ -74,9 +80,23 @@ void Host::Crash() {
     world_.Count("crash in retention");
   }
   Exit();
-  if (world_.random.Percent(35)) return world_.Count("crash that keeps the page cache");
-  world_.Count("power cut");
-  disk_.CutPower(world_.random.OneOf({0.0, 0.5, 0.9}));
+  const bool loses_power = !world_.random.Percent(35);
+  world_.Count(loses_power ? "power cut" : "crash that keeps the page cache");
+  if (loses_power) disk_.CutPower(world_.random.OneOf({0.0, 0.5, 0.9}));
+  OnDown(loses_power);
+}
+
+void Host::Kill() {
+  if (!process_) return;
+  Exit();
+  OnDown(/*lost_power=*/false);
+}
+
+void Host::CutPower(double survival) {
+  if (!process_) return;
+  Exit();
+  disk_.CutPower(survival);
+  OnDown(/*lost_power=*/true);
 }
 
 void Host::ShutDown() {
@@ -118,6 +138,16 @@ void Host::LoseDiskBut(std::uint64_t bytes) {
   disk_.set_capacity(disk_.used_bytes() + bytes);
 }
 
+void Host::GiveDiskBack() {
+  disk_.set_capacity(std::max(world_.scenario.disk_capacity, disk_.used_bytes() + (32 * kKiB)));
+}
+
+void Host::FillDisk() {
+  world_.Count("disk filled");
+  LoseDiskBut(world_.random.OneOf({0, 1, 3, 24, 48, 48, 72, 72}) * kKiB);
+  world_.After(world_.random.UpTo(4s), [this] { GiveDiskBack(); });
+}
+
 void Host::Exit() {
   ++exits_;
   const std::map<SessionId, Millis> sessions = std::exchange(process_->sessions, {});
@@ -128,6 +158,7 @@ void Host::Exit() {
   if (index_.is_full) world_.Count("exit while the index has no room");
   MeddleWithIndex();
   for (const auto& [session, opened_at] : sessions) on_hang_up(session);
+  while (!calls_.empty()) EndCall(calls_.begin()->first, nullptr);
   world_.After(OnExit(), [this] { Start(); });
 }
 
@@ -174,6 +205,24 @@ void Host::Execute(SessionId session, v1::Command command) {
   });
 }
 
+void Host::Call(v1::Command command, Millis patience, ReplyHandler then) {
+  const std::optional<SessionId> session = OpenSession();
+  if (!session) return world_.After(0ms, [then = std::move(then)] { then(nullptr); });
+  calls_[*session] = std::move(then);
+  world_.After(patience, [this, session] { EndCall(*session, nullptr); });
+  Execute(*session, std::move(command));
+}
+
+void Host::EndCall(SessionId session, const v1::Reply* reply) {
+  auto call = calls_.extract(session);
+  if (call.empty()) return;
+  world_.After(0ms, [this, session, then = std::move(call.mapped()),
+                     copy = reply != nullptr ? std::optional(*reply) : std::nullopt] {
+    CloseSession(session);
+    then(copy ? &*copy : nullptr);
+  });
+}
+
 void Host::Sent(SessionId session, std::size_t charged_bytes) {
   OnceAwake([=, this] {
     if (!process_->sessions.contains(session)) return;
@@ -195,6 +244,7 @@ void Host::Deliver(core::Effect&& effect) {
   if (engine() == nullptr) return;
   // Of what a node answers in the leader's place, a client repeats all but new work.
   const auto* reply = std::get_if<v1::Reply>(&effect.message);
+  if (reply != nullptr) EndCall(effect.session, reply);
   if (reply != nullptr && effect.charged_bytes == 0 && !model_.OnTurnedAway(effect.session, *reply))
     return;
   // Out of its reserve, a broker turns away even decisions and acks. A simulated client repeats
@@ -236,7 +286,8 @@ void Host::Submit(runtime::Job job) {
 
 // A job's work and its `then` are separate events, so anything can come between them.
 void Host::RunNextJob(runtime::Lane lane) {
-  Schedule(JobTime(), [this, lane] {
+  const bool is_slow = lane == runtime::Lane::kLog && world_.now() < disk_slow_until_;
+  Schedule(is_slow ? world_.random.UpTo(400ms) : JobTime(), [this, lane] {
     if (lane != runtime::Lane::kRegistry) ++jobs_run_;
     std::exchange(process_->lanes[lane].front().work, nullptr)();
     Later(JobTime() + TakeHoldUp(), [this, lane] {
@@ -255,22 +306,23 @@ Millis Host::JobTime() {
   return world_.random.UpTo(world_.scenario.job_time * (stalls ? 20 : 1));
 }
 
-void Host::Later(Millis delay, World::Event call) {
-  Schedule(delay, [this, call = std::move(call)]() mutable {
-    SetTime();
-    call();
-    Step();
+void Host::Schedule(Millis delay, World::Event event, bool with_step) {
+  world_.After(delay, [this, life = exits_, event = std::move(event), with_step]() mutable {
+    if (life == exits_) RunOnceAwake(std::move(event), with_step);
   });
 }
 
-void Host::Schedule(Millis delay, World::Event event) {
-  world_.After(delay, [this, life = exits_, event = std::move(event)]() mutable {
-    if (life == exits_) OnceAwake(std::move(event));
-  });
-}
-
-void Host::OnceAwake(World::Event event) {
-  if (process_) process_->is_paused ? process_->put_off.push_back(std::move(event)) : event();
+void Host::RunOnceAwake(World::Event&& event, bool with_step) {
+  if (!process_) return;
+  if (process_->is_paused) {
+    process_->put_off.emplace_back([this, event = std::move(event), with_step]() mutable {
+      RunOnceAwake(std::move(event), with_step);
+    });
+    return;
+  }
+  if (with_step) SetTime();
+  event();
+  if (with_step) Step();
 }
 
 void Host::Wake() {
@@ -327,7 +379,7 @@ void Host::Step() {
     failure.Update(engine.Close());
     if (!failure.ok()) return OnFailure(failure);
     world_.Count("orderly stop");
-    return Exit();
+    return Kill();
   }
   const core::Deadline next = std::min(engine.NextDeadline(), engine.NextCheckDue());
   if (next > now) return WakeAt(next);

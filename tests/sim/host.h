@@ -29,18 +29,35 @@ class Host : private runtime::Executor, private runtime::EffectSink {
   void Sent(SessionId session, std::size_t charged_bytes);
   void CloseSession(SessionId session);
 
-  // Ends the process at once, with or without a power cut.
+  // One command on a session of its own, past the clients' network. `then` gets the reply, or null
+  // once the process has ended or `patience` has run out.
+  using ReplyHandler = std::function<void(const v1::Reply*)>;
+  void Call(v1::Command command, Millis patience, ReplyHandler then);
+
+  // Each ends the process at once: the first with or without a power cut, the second without, and
+  // the third with one that this part of the unsynced sectors survives.
   void Crash();
+  void Kill();
+  void CutPower(double survival);
+  // No process starts until each call of the first has been followed by one of the second.
+  void KeepDown() { ++holds_; }
+  void LetStart();
   // Ends it as a signal would.
   void ShutDown();
   // The process stands still, and what comes for it waits.
   void Pause(Millis duration);
   // Something else takes all but this much of the free space.
   void LoseDiskBut(std::uint64_t bytes);
+  void GiveDiskBack();
+  // Does both, down to about the reserve and for a few seconds.
+  void FillDisk();
+  // The log's writes take much longer.
+  void SlowDownDisk(Millis duration) { disk_slow_until_ = world_.now() + duration; }
   // Has the process look at its clocks.
   void Wake();
 
   int rank() const { return rank_; }
+  bool is_awake() const { return process_ && !process_->is_paused; }
   testing::SimulatedDisk& disk() { return disk_; }
   testing::ModelStore& index() { return index_; }
   // The first positions of the log's files.
@@ -63,11 +80,15 @@ class Host : private runtime::Executor, private runtime::EffectSink {
   virtual void OnStepped() {}
   // Gives how long the process stays down.
   virtual Millis OnExit() { return world_.random.UpTo(200ms); }
+  // Follows OnExit().
+  virtual void OnDown(bool /*lost_power*/) {}
   // How much longer than a job's work the process waits for its end.
   virtual Millis TakeHoldUp() { return 0ms; }
 
   // Calls the process after `delay` and then steps it, unless it has ended by then.
-  void Later(Millis delay, World::Event call);
+  void Later(Millis delay, World::Event call) {
+    Schedule(delay, std::move(call), /*with_step=*/true);
+  }
   void ForgetOldIndex() { old_index_.clear(); }
   // Null while the process is down.
   runtime::Engine* engine() const { return process_ ? process_->engine.get() : nullptr; }
@@ -81,14 +102,16 @@ class Host : private runtime::Executor, private runtime::EffectSink {
 
   void Start();
   void Exit();
+  void EndCall(SessionId session, const v1::Reply* reply);
   void MeddleWithIndex();
   void OnFailure(const absl::Status& failure);
   void HangUp(SessionId session);
   void RunNextJob(runtime::Lane lane);
-  // As Later(), without the step.
-  void Schedule(Millis delay, World::Event event);
+  // Runs the event after `delay` or at the end of a pause, unless the process has ended by then.
+  void Schedule(Millis delay, World::Event event, bool with_step = false);
+  void RunOnceAwake(World::Event&& event, bool with_step);
   // Now, or when the pause ends.
-  void OnceAwake(World::Event event);
+  void OnceAwake(World::Event event) { RunOnceAwake(std::move(event), /*with_step=*/false); }
   void StepSoon();
   void Step();
   void WakeAt(core::Deadline deadline);
@@ -105,6 +128,10 @@ class Host : private runtime::Executor, private runtime::EffectSink {
   std::uint64_t sessions_opened_ = 0;
   std::uint64_t jobs_run_ = 0;
   std::uint64_t exits_ = 0;
+  int holds_ = 0;
+  bool start_is_held_ = false;
+  Millis disk_slow_until_{};
+  std::map<SessionId, ReplyHandler> calls_;
 
   // What a crash takes with it.
   struct Process {

@@ -20,6 +20,8 @@ struct Arguments {
   bool cluster = false;
   bool trace = false;
   bool require_coverage = false;
+  bool ignore_rules = false;
+  bool fail_fast = false;
 };
 
 // A few hundred seeds that miss one of these have stopped testing something.
@@ -206,8 +208,13 @@ void AddFlags(CLI::App& app, Arguments& arguments) {
       ->capture_default_str();
   app.add_flag("--require-coverage", arguments.require_coverage,
                "Fail if no seed reaches one of the expected events");
+  app.add_flag("--ignore-rules", arguments.ignore_rules,
+               "Judge a cluster only by what its clients and operators can see");
+  app.add_flag("--fail-fast", arguments.fail_fast, "Stop at the first seed that fails");
   const auto replay = [&arguments](std::uint64_t seed) {
-    arguments = {.first = seed, .seeds = 1, .cluster = arguments.cluster, .trace = true};
+    arguments.first = seed;
+    arguments.seeds = 1;
+    arguments.trace = true;
   };
   app.add_option_function<std::uint64_t>("--replay", replay,
                                          "Run this seed alone, and print all that happens")
@@ -221,13 +228,15 @@ int RunSeeds(const Arguments& arguments) {
   for (std::uint64_t seed = arguments.first; seed - arguments.first < arguments.seeds; ++seed) {
     replay_hint = absl::StrCat("Seed ", seed, " failed: tools/simulate.sh",
                                arguments.cluster ? " --cluster" : "", " --replay ", seed, "\n");
-    const Report report =
-        Simulate(seed, arguments.cluster ? 3 : 1, arguments.trace ? &std::cout : nullptr);
+    const Report report = Simulate(seed, {.nodes = arguments.cluster ? 3 : 1,
+                                          .trace = arguments.trace ? &std::cout : nullptr,
+                                          .ignores_rules = arguments.ignore_rules});
     for (const auto& [what, count] : report.tally) tally[what] += count;
     digest = (digest * 31) + report.digest;
     if (report.failure.empty()) continue;
     ++failures;
     std::cerr << replay_hint << "  " << report.failure << '\n';
+    if (arguments.fail_fast) return 1;
   }
   for (const auto& [what, count] : tally)
     std::cout << absl::StrFormat("%10d  ", count) << what << '\n';

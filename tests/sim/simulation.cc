@@ -26,7 +26,7 @@ constexpr Millis kTimeToSettle = 5min;
 
 class Simulation {
  public:
-  Simulation(std::uint64_t seed, int nodes, std::ostream* trace) : world_(seed, nodes, trace) {}
+  Simulation(std::uint64_t seed, const RunOptions& options) : world_(seed, options) {}
 
   Report Run() {
     world_.Trace(world_.scenario.ToString());
@@ -137,7 +137,7 @@ class Simulation {
       case 2:
         return CutOffADatabase();
       case 3:
-        return FillTheDisk(SomeHost());
+        return SomeHost().FillDisk();
       case 4:
         return JumpTheClock();
       default:
@@ -155,23 +155,10 @@ class Simulation {
     if (databases_.unreachable.erase(group) == 0) databases_.unreachable.insert(group);
   }
 
-  // Something else takes the disk for a while, down to about the reserve.
-  void FillTheDisk(Host& host) {
-    world_.Count("disk filled");
-    const std::uint64_t left = random().OneOf({0, 1, 3, 24, 48, 48, 72, 72}) * kKiB;
-    host.LoseDiskBut(left);
-    world_.After(random().UpTo(4s), [this, &host] { GiveTheDiskBack(host); });
-  }
-
   void FillTheIndexDisk(Host& host) {
     world_.Count("index without room");
     host.index().is_full = true;
     world_.After(random().UpTo(6s), [&host] { host.index().is_full = false; });
-  }
-
-  void GiveTheDiskBack(Host& host) {
-    const std::uint64_t least = host.disk().used_bytes() + (32 * kKiB);
-    host.disk().set_capacity(std::max(world_.scenario.disk_capacity, least));
   }
 
   void JumpTheClock() {
@@ -391,8 +378,8 @@ class Simulation {
 
 }  // namespace
 
-Report Simulate(std::uint64_t seed, int nodes, std::ostream* trace) {
-  return Simulation(seed, nodes, trace).Run();
+Report Simulate(std::uint64_t seed, const RunOptions& options) {
+  return Simulation(seed, options).Run();
 }
 
 }  // namespace escrow::sim

@@ -2,13 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <ostream>
 
 #include "tests/sim/world.h"
 
 namespace escrow::sim {
 
-// The same seed gives the same run. With `trace`, every command, reply and fault is written there.
-Report Simulate(std::uint64_t seed, int nodes, std::ostream* trace = nullptr);
+// The same seed gives the same run.
+Report Simulate(std::uint64_t seed, const RunOptions& options);
 
 }  // namespace escrow::sim

@@ -9,12 +9,25 @@ constexpr std::uint64_t kMaxEventsPerRun = 2'000'000;
 
 }  // namespace
 
+void World::After(Millis delay, Event event) {
+  if (free_slots_.empty()) {
+    free_slots_.push_back(events_.size());
+    events_.emplace_back();
+  }
+  agenda_.push({.at = now_ + delay, .rank = ++scheduled_, .slot = free_slots_.back()});
+  events_[free_slots_.back()] = std::move(event);
+  free_slots_.pop_back();
+}
+
 void World::RunFor(Millis duration) {
   const Millis end = now_ + duration;
-  while (!has_failed() && !events_.empty() && events_.begin()->first.first <= end) {
-    auto event = events_.extract(events_.begin());
-    now_ = event.key().first;
-    event.mapped()();
+  while (!has_failed() && !agenda_.empty() && agenda_.top().at <= end) {
+    const Due due = agenda_.top();
+    agenda_.pop();
+    now_ = due.at;
+    Event event = std::move(events_[due.slot]);
+    free_slots_.push_back(due.slot);
+    event();
     Require(scheduled_ < kMaxEventsPerRun, "something goes round without end");
   }
   now_ = end;

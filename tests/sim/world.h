@@ -1,13 +1,17 @@
 // Simulated time, and the record of a run.
 #pragma once
 
+#include <google/protobuf/message.h>
+
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <ostream>
+#include <queue>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/strings/str_cat.h"
@@ -28,17 +32,23 @@ struct Report {
   Tally tally;
 };
 
+struct RunOptions {
+  int nodes = 1;
+  // Gets every command, reply and fault.
+  std::ostream* trace = nullptr;
+  // The run fails only by what clients can see. See World::RequireRule().
+  bool ignores_rules = false;
+};
+
 class World {
  public:
   using Event = absl::AnyInvocable<void()>;
 
-  World(std::uint64_t seed, int nodes, std::ostream* trace)
-      : random(seed), scenario(Scenario::Draw(random, nodes)), trace_(trace) {}
+  World(std::uint64_t seed, const RunOptions& options)
+      : random(seed), scenario(Scenario::Draw(random, options.nodes)), options_(options) {}
 
   // Events of one instant happen in the order in which they were scheduled.
-  void After(Millis delay, Event event) {
-    events_.emplace(std::pair(now_ + delay, ++scheduled_), std::move(event));
-  }
+  void After(Millis delay, Event event);
   // Ends early at a failure.
   void RunFor(Millis duration);
   Millis now() const { return now_; }
@@ -53,17 +63,24 @@ class World {
   // How far the wall clock has moved in all, in either direction.
   Millis clock_travel() const { return now_ + jumped_; }
 
+  // The complaint may have Protobuf messages, which are printed only if it is needed.
   void Require(bool holds, const auto&... complaint) {
-    if (!holds) Fail(absl::StrCat(complaint...));
+    if (!holds) Fail(absl::StrCat(Printable(complaint)...));
   }
+  // For a rule of replication, which is judged by looking into the nodes.
+  void RequireRule(bool holds, const auto&... complaint) {
+    Require(holds || options_.ignores_rules, complaint...);
+  }
+  bool ignores_rules() const { return options_.ignores_rules; }
   void Fail(const std::string& complaint);
   bool has_failed() const { return !report_.failure.empty(); }
 
   void Count(std::string_view what);
   void Digest(absl::string_view bytes);
-  bool is_tracing() const { return trace_ != nullptr; }
+  bool is_tracing() const { return options_.trace != nullptr; }
   void Trace(const auto&... text) {
-    if (is_tracing()) *trace_ << absl::StrCat(now_.count(), " ", text...) << '\n' << std::flush;
+    if (is_tracing())
+      *options_.trace << absl::StrCat(now_.count(), " ", text...) << '\n' << std::flush;
   }
   const Report& report() const { return report_; }
 
@@ -85,8 +102,28 @@ class World {
   std::uint64_t retention_size = scenario.broker.retention.size;
 
  private:
-  std::ostream* const trace_;
-  std::map<std::pair<Millis, std::uint64_t>, Event> events_;
+  struct Due {
+    Millis at{};
+    std::uint64_t rank = 0;
+    std::size_t slot = 0;
+
+    auto operator<=>(const Due&) const = default;
+  };
+
+  template <typename T>
+  static decltype(auto) Printable(const T& part) {
+    if constexpr (std::is_base_of_v<google::protobuf::Message, T>) {
+      return part.ShortDebugString();
+    } else {
+      return (part);
+    }
+  }
+
+  const RunOptions options_;
+  std::priority_queue<Due, std::vector<Due>, std::greater<>> agenda_;
+  // By slot, so that sorting the agenda moves no event.
+  std::vector<Event> events_;
+  std::vector<std::size_t> free_slots_;
   std::uint64_t scheduled_ = 0;
   Millis now_{};
   Millis wall_skew_{};

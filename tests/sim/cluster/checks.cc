@@ -11,13 +11,23 @@ void Checks::OnServed(NodeHost& leader, bool is_first) {
   RequireCommitsOnAllInSync();
 }
 
+void Checks::OnSent(const NodeHost& node, const PeerMessage& message, std::uint64_t epoch) {
+  // A probe is of no epoch.
+  if (epoch == 0 || !(message.has_greeting() || message.has_position() || message.has_ack()))
+    return;
+  std::uint64_t& highest = highest_epochs_[node.rank()];
+  world_.RequireRule(epoch >= highest, "rule 2: node ", node.rank(), " has gone back from epoch ",
+                     highest, " to ", epoch);
+  highest = std::max(highest, epoch);
+}
+
 void Checks::OnLead(NodeHost& leader) {
   const std::uint64_t epoch = leader.node()->Status().epoch();
   world_.Trace("node ", leader.name(), " serves in epoch ", epoch);
   // It was deposed while it recovered.
   if (epoch < last_epoch_) return;
-  world_.Require(std::exchange(last_epoch_, epoch) != epoch, "epoch ", epoch,
-                 " has had two leaders");
+  world_.RequireRule(std::exchange(last_epoch_, epoch) != epoch, "rule 1: epoch ", epoch,
+                     " has had two leaders");
   if (last_leader_ != nullptr && last_leader_ != &leader) {
     world_.Count(last_leader_->runtime() != nullptr ? "failover behind the old leader's back"
                                                     : "failover");
@@ -38,12 +48,13 @@ void Checks::RequireCommitsOnAllInSync() {
   if (!committed) return;
   for (const std::string& name : deployment_.etcd.roster().in_sync()) {
     NodeHost& node = deployment_.Named(name);
-    world_.Require(&node == last_leader_ || node.MostAckedIn(last_epoch_) >= *committed, "node ",
-                   name, " is in sync, and lacks what is committed");
+    world_.RequireRule(&node == last_leader_ || node.MostAckedIn(last_epoch_) >= *committed,
+                       "rule 3: node ", name, " is in sync, and lacks what is committed");
   }
 }
 
 void Checks::RequireNoForks() {
+  if (world_.ignores_rules()) return;
   for (NodeHost& node : deployment_.nodes) RequireOnePredecessorPerBatch(node);
 }
 
@@ -55,7 +66,7 @@ void Checks::RequireOnePredecessorPerBatch(NodeHost& node) {
     const std::optional<BatchName> predecessor = std::exchange(last, name);
     if (predecessor && predecessor != name &&
         predecessors_.try_emplace(name, *predecessor).first->second != predecessor) {
-      world_.Fail(absl::StrCat("the log of node ", node.name(), " has forked before ",
+      world_.Fail(absl::StrCat("rule 7: the log of node ", node.name(), " has forked before ",
                                ToInteger(batch.position)));
     }
     return absl::OkStatus();
@@ -90,6 +101,7 @@ std::string Checks::FindDisorder() {
 }
 
 std::string Checks::FindDifference() {
+  if (world_.ignores_rules()) return "";
   std::map<LogPosition, std::string> items;
   const auto compare = [&](const storage::Boundary& batch, const storage::Item& item) {
     const std::string content = absl::StrCat(batch.epoch, " ", batch.index, " ", item.content);

@@ -16,6 +16,7 @@ class Checks {
 
   // After each step in which the node serves as leader.
   void OnServed(NodeHost& leader, bool is_first);
+  void OnSent(const NodeHost& node, const PeerMessage& message, std::uint64_t epoch);
   void RequireNoForks();
 
   // False unless the leader that etcd names is serving.
@@ -40,6 +41,8 @@ class Checks {
   Model& model_;
   const NodeHost* last_leader_ = nullptr;
   std::uint64_t last_epoch_ = 0;
+  // By rank, the highest epoch that any of a node's processes has led or followed.
+  std::map<int, std::uint64_t> highest_epochs_;
   std::map<BatchName, BatchName> predecessors_;
 };
 

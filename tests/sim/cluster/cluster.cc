@@ -4,8 +4,12 @@ namespace escrow::sim {
 
 Cluster::Cluster(World& world, Model& model)
     : world_(world), deployment_(world, model), checks_(deployment_, model) {
-  for (NodeHost& node : deployment_.nodes)
+  for (NodeHost& node : deployment_.nodes) {
     node.on_served = [this, &node](bool is_first) { checks_.OnServed(node, is_first); };
+    node.on_sent = [this, &node](const PeerMessage& message, std::uint64_t epoch) {
+      checks_.OnSent(node, message, epoch);
+    };
+  }
 }
 
 Hosts Cluster::hosts() {

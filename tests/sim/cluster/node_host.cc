@@ -23,14 +23,17 @@ absl::StatusOr<std::unique_ptr<runtime::Engine>> NodeHost::Launch(runtime::Envir
                                                                   const runtime::Options& options) {
   world().Trace("node ", name(), " starts");
   process_id_ = options.log.seed;
-  return cluster::Node::Open(environment, *this, *this,
-                             {.runtime = options,
-                              .directory = kDataDirectory,
-                              .name = name(),
-                              .address = name(),
-                              .min_in_sync = world().scenario.min_in_sync,
-                              .replica_timeout = world().scenario.replica_timeout},
-                             moment());
+  peer_network_.PowerOn(rank());
+  auto opened = cluster::Node::Open(environment, *this, *this,
+                                    {.runtime = options,
+                                     .directory = kDataDirectory,
+                                     .name = name(),
+                                     .address = name(),
+                                     .min_in_sync = world().scenario.min_in_sync,
+                                     .replica_timeout = world().scenario.replica_timeout},
+                                    moment());
+  node_ = opened.ok() ? opened->get() : nullptr;
+  return opened;
 }
 
 core::Moment NodeHost::moment() const {
@@ -53,11 +56,17 @@ void NodeHost::OnStepped() {
 Millis NodeHost::OnExit() {
   Random& random = world().random;
   world().Trace("node ", name(), " has ended");
-  peer_network_.CloseAll(rank());
   closed_.clear();
   acked_.Clear();
   leads_ = false;
   return random.UpTo(world().stormy ? random.OneOf<Millis>({200ms, 200ms, 2s, 6s}) : 200ms);
+}
+
+void NodeHost::OnDown(bool lost_power) {
+  // Otherwise the process died first, and the kernel closed its links.
+  const bool is_silent = lost_power && world().stormy && world().random.Percent(75);
+  world().Count(is_silent ? "silent machine" : "death that closes the links");
+  is_silent ? peer_network_.PowerOff(rank()) : peer_network_.CloseAll(rank());
 }
 
 absl::StatusOr<NodeHost::RosterSnapshot> NodeHost::Run(const EtcdRequest& request) {
@@ -73,6 +82,8 @@ LinkId NodeHost::Dial(const std::string& address) {
 // A process that is killed says no last words from its destructors.
 void NodeHost::Send(LinkId link, PeerMessage message) {
   if (engine() == nullptr) return;
+  if (message.has_greeting()) greeted_in_[link] = message.greeting().epoch();
+  on_sent(message, greeted_in_[link]);
   if (message.has_ack()) {
     acked_.set_epoch(greeted_in_.at(link));
     acked_.set_end(message.ack().durable());

@@ -30,7 +30,7 @@ class NodeHost final : public Host,
   // Also its address.
   std::string name() const { return std::to_string(rank()); }
   // Null while the process is down.
-  cluster::Node* node() const { return dynamic_cast<cluster::Node*>(engine()); }
+  cluster::Node* node() const { return engine() != nullptr ? node_ : nullptr; }
   const runtime::Runtime* runtime() const override {
     return node() != nullptr ? node()->runtime() : nullptr;
   }
@@ -42,6 +42,8 @@ class NodeHost final : public Host,
 
   // After each step in which it serves as leader.
   std::function<void(bool is_first)> on_served;
+  // For each message that it sends, with the epoch of the link's greeting.
+  std::function<void(const PeerMessage&, std::uint64_t epoch)> on_sent;
 
  private:
   struct Image {
@@ -55,6 +57,7 @@ class NodeHost final : public Host,
   Millis TimeFor(Millis span) const override { return ((span * 100) / clock_rate_) + 1ms; }
   void OnStepped() override;
   Millis OnExit() override;
+  void OnDown(bool lost_power) override;
   Millis TakeHoldUp() override { return std::exchange(hold_up_, 0ms); }
 
   absl::StatusOr<RosterSnapshot> Run(const EtcdRequest& request) override;
@@ -74,6 +77,7 @@ class NodeHost final : public Host,
   Image backup_;
   std::map<std::uint64_t, LogPosition> most_acked_;
 
+  cluster::Node* node_ = nullptr;
   std::uint64_t process_id_ = 0;
   std::set<LinkId> closed_;
   std::map<LinkId, std::uint64_t> greeted_in_;

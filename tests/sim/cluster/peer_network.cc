@@ -33,17 +33,44 @@ void PeerNetwork::Close(int from, LinkId link) {
 }
 
 void PeerNetwork::CloseAll(int node) {
-  const bool is_silent = world_.stormy && world_.random.Percent(40);
+  for (auto& [link, ends] : links_) {
+    const End& end = ends[SideOf(node, link)];
+    if (end.node == node && end.state == End::kOpen) Close(node, link);
+  }
+}
+
+void PeerNetwork::PowerOff(int node) {
+  powered_off_.insert(node);
   for (auto& [link, ends] : links_) {
     End& end = ends[SideOf(node, link)];
     if (end.node != node || end.state != End::kOpen) continue;
-    if (!is_silent) {
-      Close(node, link);
-      continue;
-    }
     end.state = End::kClosed;
     end.outgoing.resize(world_.random.Next() % (end.outgoing.size() + 1));
   }
+}
+
+void PeerNetwork::SlowDown(int from, int to, Millis duration) {
+  slow_until_[{from, to}] = world_.now() + duration;
+}
+
+void PeerNetwork::BreakLinksOf(int node) {
+  std::erase_if(links_, [&](const auto& entry) {
+    const auto& [link, ends] = entry;
+    if (ends[0].node != node && ends[1].node != node) return false;
+    const End& far = ends[ends[0].node == node ? 1 : 0];
+    if (far.state == End::kOpen)
+      world_.After(0ms,
+                   [id = link, socket = sockets_[far.node]] { socket->Receive(id, std::nullopt); });
+    return true;
+  });
+}
+
+Millis PeerNetwork::BlockedUntil(const End& from, const End& to) {
+  const Millis now = world_.now();
+  const Millis until = powered_off_.contains(to.node) ? now + 2 * kRetransmission : now;
+  if (!world_.stormy) return until;
+  return std::max({until, blocked_until_[{from.node, to.node}],
+                   to.state == End::kUnreached ? dials_blocked_until_[to.node] : now});
 }
 
 void PeerNetwork::Block(int from, int to, Millis duration) {
@@ -64,11 +91,21 @@ void PeerNetwork::BreakALink() {
 
 void PeerNetwork::Post(LinkId link, int side, std::optional<PeerMessage> message) {
   End& end = links_.at(link)[side];
-  end.outgoing.push_back(std::move(message));
+  auto place = end.outgoing.end();
+  if (message && !cluster::IsBulk(*message)) {
+    const auto is_bulk = [](const auto& queued) { return queued && cluster::IsBulk(*queued); };
+    while (place != end.outgoing.begin() && is_bulk(*std::prev(place)) && world_.random.Percent(50))
+      --place;
+    if (place != end.outgoing.end()) world_.Count("bulk overtaken");
+  }
+  end.outgoing.insert(place, std::move(message));
   const bool lags = world_.stormy && world_.random.Percent(world_.scenario.network_faults) &&
                     world_.random.Percent(10);
-  end.last_arrival = std::max(
-      end.last_arrival, world_.now() + world_.random.UpTo(lags ? 1s : world_.scenario.latency));
+  const bool is_slow =
+      world_.stormy && world_.now() < slow_until_[{end.node, links_.at(link)[1 - side].node}];
+  const Millis latency = is_slow ? 150ms : world_.scenario.latency;
+  end.last_arrival =
+      std::max(end.last_arrival, world_.now() + world_.random.UpTo(lags ? 1s : latency));
   world_.After(end.last_arrival - world_.now(), [=, this] { Arrive(link, side); });
 }
 
@@ -78,8 +115,7 @@ void PeerNetwork::Arrive(LinkId link, int side) {
   if (found == links_.end() || found->second[side].outgoing.empty()) return;
   End& from = found->second[side];
   End& to = found->second[1 - side];
-  if (world_.stormy && world_.now() < blocked_until_[{from.node, to.node}]) {
-    const Millis left = blocked_until_[{from.node, to.node}] - world_.now();
+  if (const Millis left = BlockedUntil(from, to) - world_.now(); left > 0ms) {
     return world_.After(left + world_.random.UpTo(kRetransmission),
                         [=, this] { Arrive(link, side); });
   }

@@ -1,10 +1,12 @@
-// The links between the nodes. Like TCP, they hold back what a partition stops, and keep its order.
+// The links between the nodes. Like TCP, they hold back what a partition stops. Only bulk can be
+// overtaken.
 #pragma once
 
 #include <array>
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "broker/cluster/ports.h"
 #include "tests/sim/world.h"
@@ -34,12 +36,20 @@ class PeerNetwork {
   LinkId Dial(int from, int to);
   void Send(int from, LinkId link, PeerMessage message);
   void Close(int from, LinkId link);
-  // The node's process has ended. Its last messages may be lost, and its peers may not be told.
+  // The node's process has ended, and its peers are told.
   void CloseAll(int node);
+  // Its last messages may be lost, and nothing answers for it until it is on again.
+  void PowerOff(int node);
+  void PowerOn(int node) { powered_off_.erase(node); }
 
-  // In one direction.
+  // Each in one direction.
   void Block(int from, int to, Millis duration);
+  void SlowDown(int from, int to, Millis duration);
+  // As a firewall before its port would. The node can still dial.
+  void BlockDials(int to, Millis duration) { dials_blocked_until_[to] = world_.now() + duration; }
   void BreakALink();
+  // Its peers see them close, and the node itself notices nothing.
+  void BreakLinksOf(int node);
 
  private:
   struct End {
@@ -54,12 +64,16 @@ class PeerNetwork {
   int SideOf(int node, LinkId link) const { return links_.at(link)[0].node == node ? 0 : 1; }
   void Post(LinkId link, int side, std::optional<PeerMessage> message);
   void Arrive(LinkId link, int side);
+  Millis BlockedUntil(const End& from, const End& to);
 
   World& world_;
   std::vector<Socket*> sockets_;
   std::map<LinkId, Link> links_;
   std::uint64_t dialled_ = 0;
   std::map<std::pair<int, int>, Millis> blocked_until_;
+  std::map<std::pair<int, int>, Millis> slow_until_;
+  std::map<int, Millis> dials_blocked_until_;
+  std::set<int> powered_off_;
 };
 
 }  // namespace escrow::sim

@@ -141,7 +141,7 @@ void Branches::OnRefused(const Execution& execution, const v1::Error& error) {
               (error.code() == v1::Error::LEASE_LOST && may_be_new &&
                !command.xa_work().receipts().empty());
   }
-  world_.Require(allowed, "XA: ", command.ShortDebugString(), " was refused: ", error.message());
+  world_.Require(allowed, "XA: ", command, " was refused: ", error.message());
 }
 
 bool Branches::MayRefuseForce(const ForceBranchRequest& request, const v1::Error& error,
@@ -198,7 +198,7 @@ void Branches::OnCode(const XaRequest& request, int code, Stamp asked) {
   } else if (code == testing::kXaErRmErr && BeginsABranch(request)) {
     world_.Count("branch refused at its start");
   } else {
-    world_.Require(code == testing::kXaErProto, "XA: ", request.ShortDebugString(), " got ", code);
+    world_.Require(code == testing::kXaErProto, "XA: ", request, " got ", code);
     OnWrongState(branch, request, asked);
   }
 }
@@ -252,8 +252,7 @@ void Branches::OnWrongState(const Branch& branch, const XaRequest& request, Stam
   // A producer that has made a later call may have ended the branch since.
   const bool is_early =
       request.verb() == XaRequest::PREPARE && (is_open || !IsLastOfItsProducer(request.id()));
-  world_.Require(cleans_up || is_early, "XA: ", request.ShortDebugString(),
-                 " was refused as out of turn");
+  world_.Require(cleans_up || is_early, "XA: ", request, " was refused as out of turn");
 }
 
 void Branches::OnForced(const ForceBranchRequest& request, const v1::ForceBranchResponse& response,
@@ -261,7 +260,7 @@ void Branches::OnForced(const ForceBranchRequest& request, const v1::ForceBranch
   OnInfo(response.branch(), asked);
   Branch& branch = Named(request.name());
   world_.Require(response.branch().name() == branch.name && response.branch().has_decision(),
-                 "XA: forcing ", branch.name, " gave ", response.ShortDebugString());
+                 "XA: forcing ", branch.name, " gave ", response);
   if (request.action() == ForceBranchRequest::FORGET) {
     world_.Count("branch forgotten by an operator");
     return Reveal(branch.gone);
@@ -276,7 +275,7 @@ void Branches::OnRecovered(const v1::XaResponse& response, Stamp asked) {
   for (const v1::Xid& xid : response.xids()) listed.insert(xa::NameOf(xid));
   world_.Require(
       response.code() == testing::kXaOk && std::cmp_equal(listed.size(), response.xids_size()),
-      "XA: RECOVER gave ", response.ShortDebugString());
+      "XA: RECOVER gave ", response);
   for (auto& [name, branch] : branches_) {
     if (listed.erase(name) == 0) {
       if (branch.prepared < asked) IsUnknown(branch, asked);
@@ -307,7 +306,7 @@ void Branches::OnInfo(const v1::BranchInfo& info, Stamp asked) {
   IsThere(branch, asked);
   world_.Require(info.transaction_id() == branch.transaction && !info.why().empty() &&
                      (info.contested() ? !branch.finishers.empty() : branch.contested > asked),
-                 "XA: ", branch.name, " is shown as ", info.ShortDebugString());
+                 "XA: ", branch.name, " is shown as ", info);
   if (info.contested()) world_.Count("contested heuristic outcome");
   switch (info.state()) {
     case v1::BRANCH_STATE_ROLLBACK_ONLY:

@@ -353,10 +353,28 @@ void Ledger::Place(Work& work, std::uint32_t part, const std::string& topic, std
   if (is_new && !world_.has_failed()) releases_.OnReleased({&work, part});
   world_.Require(first_offset == offset || work.may_repeat, "promises 1 and 5: ", work.name,
                  " is on ", topic, " at both ", first_offset, " and ", offset);
+  NoteEnd(topic, offset + 1);
   const std::pair<const Work*, std::uint32_t> message(&work, part);
   const auto& occupant = placed_.try_emplace({topic, offset}, message).first->second;
   world_.Require(occupant == message, "promise 1: offset ", offset, " of ", topic,
                  " was given to both ", occupant.first->name, " and ", work.name);
+}
+
+void Ledger::NoteEnd(const std::string& topic, std::uint64_t end) {
+  std::map<Stamp, std::uint64_t>& ends = ends_[topic];
+  if (ends.empty() || ends.rbegin()->second < end) ends[now_] = end;
+}
+
+void Ledger::OnTopicEnd(const std::string& topic, std::uint64_t end, Stamp asked) {
+  // The others may be deleted.
+  if (std::ranges::count(kTopics, topic) == 0) return;
+  const std::map<Stamp, std::uint64_t>& ends = ends_[topic];
+  if (const auto later = ends.lower_bound(asked); later != ends.begin()) {
+    const std::uint64_t known = std::prev(later)->second;
+    world_.Require(end >= known, "promise 1: a read shows ", topic, " ending at ", end,
+                   ", after it was seen to reach ", known);
+  }
+  NoteEnd(topic, end);
 }
 
 void Ledger::CloseAgainst(const Databases& databases) {

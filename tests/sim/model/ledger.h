@@ -48,6 +48,7 @@ class Ledger {
   void OnShown(const v1::GetTransactionResponse& response, Stamp asked);
   void OnListed(const v1::ListTransactionsResponse& response, Stamp asked);
   void OnChecked(const v1::Check& check, Stamp broker_started);
+  void OnTopicEnd(const std::string& topic, std::uint64_t end, Stamp asked);
   // Gives the work that the message is part of.
   const Work& OnVisible(const std::string& topic, const v1::Delivery& delivery);
 
@@ -64,6 +65,7 @@ class Ledger {
   void AllowDecision(Work& work, v1::Outcome outcome);
   void Place(Work& work, const Placements& placements);
   void Place(Work& work, std::uint32_t part, const std::string& topic, std::uint64_t offset);
+  void NoteEnd(const std::string& topic, std::uint64_t end);
   void RequireIntact(const Work& work, const v1::StoredMessage& stored);
   bool HasHadItsGrace(const Work& work) const;
   void RequireUnrefused(const Work& work);
@@ -76,6 +78,8 @@ class Ledger {
   Releases releases_{world_};
   // The work and part at each topic and offset.
   std::map<std::pair<std::string, std::uint64_t>, std::pair<const Work*, std::uint32_t>> placed_;
+  // By topic, how far it is known to reach, from each time at which that grew.
+  std::map<std::string, std::map<Stamp, std::uint64_t>> ends_;
 };
 
 }  // namespace escrow::sim

@@ -176,7 +176,7 @@ bool Model::OnTurnedAway(SessionId session, const v1::Reply& reply) {
   Note(session, " <- ", reply);
   world_.Require(reply.error().code() == v1::Error::RETRY_LATER ||
                      command.has_transfer_leadership() || command.has_remove_node(),
-                 "a node has answered ", command.ShortDebugString(), " itself");
+                 "a node has answered ", command, " itself");
   groups_.OnAnswered(execution->second);
   queues_.OnAnswered(execution->second);
   unanswered_.erase(execution);
@@ -277,6 +277,7 @@ void Model::OnAccepted(SessionId session, const Execution& execution, const v1::
     case Command::kListGroups:
       return groups_.OnListed(reply.list_groups());
     case Command::kRead:
+      ledger_.OnTopicEnd(command.read().topic(), reply.read().end_offset(), asked);
       return groups_.OnRead(command.read(), reply.read());
     case Command::kSetPause:
       if (reply.set_pause().pause().delivery()) OnPaused(asked);
@@ -344,6 +345,8 @@ void Model::OnRefused(const Execution& execution, const v1::Error& error) {
     world_.Require(ledger_.works().at(id).decidable_since.has_value(), "promise 6: ", id,
                    " is new, and is not taken from its outbox");
   }
+  if (execution.command.has_read() && error.code() == v1::Error::TOPIC_NOT_FOUND)
+    return ledger_.OnTopicEnd(execution.command.read().topic(), 0, execution.stamp);
   if (execution.command.has_dismiss_conflict())
     return ledger_.OnNothingToDismiss(id, execution.stamp);
   if (error.code() == v1::Error::CONFLICT) {

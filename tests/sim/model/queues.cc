@@ -217,7 +217,7 @@ void Queues::OnOffset(const Execution& execution, const std::string& topic, std:
 void Queues::OnRefused(const Execution& execution, const v1::Error& error) {
   if (error.code() == v1::Error::INVALID_FILTER && execution.command.has_pull_queue())
     world_.Count("queue that waits for another filter");
-  world_.Require(MayRefuse(execution, error), "promise 8: ", execution.command.ShortDebugString(),
+  world_.Require(MayRefuse(execution, error), "promise 8: ", execution.command,
                  " was refused: ", error.message());
 }
 

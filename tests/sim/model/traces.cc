@@ -50,7 +50,7 @@ void Groups::RequireTrueState(const Execution& execution, const Work& work, std:
     default:
       is_true = offset == work.offsets.end();
   }
-  world_.Require(is_true, "a trace is wrong about ", message.ShortDebugString());
+  world_.Require(is_true, "a trace is wrong about ", message);
 }
 
 void Groups::RequireTrueFates(const Execution& execution, const Part& part,
@@ -89,7 +89,7 @@ void Groups::RequireTrueFates(const Execution& execution, const Part& part,
     }
   };
   world_.Require(is_possible(trace.now()) && std::ranges::all_of(trace.earlier(), is_possible),
-                 "a trace of ", part.first, " claims too much: ", trace.ShortDebugString());
+                 "a trace of ", part.first, " claims too much: ", trace);
 
   // An ack of a dead letter is confirmed too, and a seek brings a message back.
   if (rounds.empty() || rounds.front()->acked > execution.stamp || reader.moves > 0 ||
@@ -100,7 +100,7 @@ void Groups::RequireTrueFates(const Execution& execution, const Part& part,
   const v1::Fate::State state = trace.now().state();
   world_.Require(
       state == v1::Fate::ACKNOWLEDGED || state == v1::Fate::EXPIRED || state == v1::Fate::UNKNOWN,
-      "a trace has missed the ack of ", part.first, ": ", trace.ShortDebugString());
+      "a trace has missed the ack of ", part.first, ": ", trace);
 }
 
 }  // namespace escrow::sim
