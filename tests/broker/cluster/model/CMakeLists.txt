@@ -6,6 +6,7 @@ endfunction()
 
 escrow_model_test(HoldsForThreeNodes 3 2 3 1)
 escrow_model_test(HoldsForThreeNodesAndTwoLostDisks 3 2 2 2)
+escrow_model_test(HoldsForThreeRestarts 3 3 2 3)
 escrow_model_test(HoldsForFourEpochs 2 1 4 2)
 
 foreach(rule
@@ -19,8 +20,16 @@ foreach(rule
     EPOCH_FROM_ETCD
     FIRST_BATCH
     IN_SYNC_TO_LEAD
+    LEADERS_OWN_SYNC
+    MAJORITY
     PROMISES
     REWIND
     ROUNDS)
   escrow_model_test(FailsWithout.${rule} 2 1 4 2 ${rule})
 endforeach()
+
+# It takes three nodes for a majority to be fewer than all.
+foreach(rule INTACT_DISKS LIMIT_ON_OLDER_DISKS UNMARKING_AN_EMPTY_LOG)
+  escrow_model_test(FailsWithout.${rule} 3 3 2 2 ${rule})
+endforeach()
+escrow_model_test(FailsWithout.CATCHING_UP_TO_BE_INTACT 3 3 2 3 CATCHING_UP_TO_BE_INTACT)

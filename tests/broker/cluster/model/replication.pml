@@ -1,6 +1,7 @@
 /*
  * The epoch and in-sync protocol of broker/cluster, without clocks: whatever a time-out may bring
- * about can happen at any moment. Each d_step is one step of a node, or of etcd.
+ * about can happen at any moment. So there is no lease either, and a node may bid whenever it likes.
+ * Each d_step is one step of a node, or of etcd.
  *
  * Defining NO_<RULE> takes a rule out, and an assertion then has to fail. check.sh runs it.
  */
@@ -11,6 +12,7 @@
 #define EVERYONE (ONLY(NODES) - 1)
 #define HAS(set, n) (((set) & ONLY(n)) != 0)
 #define SIZE(set) (((set) & 1) + ((set) >> 1 & 1) + ((set) >> 2 & 1))
+#define IS_MAJORITY(some, set) (2 * SIZE((some) & (set)) > SIZE(set))
 
 /*
  * An epoch has two batches: its first, and one of clients' work. Each is a bit, in rising order, and
@@ -36,12 +38,16 @@ byte cut_off[NODES];
 byte promised[NODES];
 bool trusted[NODES] = true;
 byte follows[NODES] = NOBODY;
+/* The nodes whose file CLUSTER says that they have caught up since their log was last empty. */
+byte intact = EVERYONE;
 
-/* A node's term as leader. */
+/* A node's term as leader. While `is_syncing`, its last batch can be shipped, and is not on its disk. */
 typedef Term {
   byte number;
   bool has_begun;
+  bool is_syncing;
   byte compared;
+  byte compared_intact;
   byte counted;
   byte committed;
   byte acked[NODES]
@@ -53,6 +59,19 @@ byte confirmed;
 byte restarts;
 /* The nodes that have lost some of their disk, and have not caught up since. */
 byte bereft;
+/* Those of them that were given an older copy of it, which passes for intact. */
+byte rolled_back;
+
+/*
+ * All that is assumed of disks: some in-sync node keeps its own, and those that are rolled back are
+ * at no moment a majority of the in-sync set.
+ */
+#define ANOTHER_KEEPS_ITS_DISK(n) ((in_sync & ~bereft & ~ONLY(n)) != 0)
+#ifdef NO_LIMIT_ON_OLDER_DISKS
+#define ARE_FEW(older, set) true
+#else
+#define ARE_FEW(older, set) (!IS_MAJORITY(older, set))
+#endif
 
 hidden byte i, position, wanted;
 hidden byte holds;
@@ -64,10 +83,22 @@ inline WriteRoster() {
 #endif
 }
 
+inline CatchUp(n) {
+  bereft = bereft & ~ONLY(n);
+  rolled_back = rolled_back & ~ONLY(n)
+}
+
+inline Trust(n) {
+  trusted[n] = true;
+  intact = intact | ONLY(n)
+}
+
 inline EndTerm(n) {
   term[n].number = 0;
   term[n].has_begun = false;
+  term[n].is_syncing = false;
   term[n].compared = 0;
+  term[n].compared_intact = 0;
   term[n].counted = 0;
   term[n].committed = 0;
   for (i : 0 .. NODES - 1) {
@@ -76,7 +107,30 @@ inline EndTerm(n) {
   }
 }
 
-/* Electing::Plan. Nodes are alike, so the first epoch may as well go to node 0. */
+/* CompareLogs. Once the leader has heard enough, it no longer matters from whom. */
+#ifdef NO_MAJORITY
+#define ARE_ENOUGH(some, set) ((some) != 0)
+#else
+#define ARE_ENOUGH(some, set) IS_MAJORITY(some, set)
+#endif
+#ifdef NO_INTACT_DISKS
+#define COUNTS(n) ONLY(n)
+#else
+#define COUNTS(n) (intact & ONLY(n))
+#endif
+inline Compare(self, other) {
+  term[self].compared = term[self].compared | ONLY(other);
+  term[self].compared_intact = term[self].compared_intact | COUNTS(other);
+  if
+  :: trusted[other] || (term[self].counted & ~term[self].compared) == 0 ||
+     ARE_ENOUGH(term[self].compared_intact, term[self].counted) ->
+    term[self].compared = EVERYONE;
+    term[self].compared_intact = EVERYONE
+  :: else
+  fi
+}
+
+/* Election::Bid. Nodes are alike, so the first epoch may as well go to node 0. */
 #ifdef NO_IN_SYNC_TO_LEAD
 #define MAY_BID(n) (epoch < EPOCHS && (epoch > 0 || n == 0))
 #else
@@ -91,7 +145,7 @@ inline Bid(n) {
   follows[n] = NOBODY;
   term[n].number = epoch;
   term[n].counted = in_sync;
-  term[n].compared = (trusted[n] -> EVERYONE : ONLY(n))
+  Compare(n, n)
 }
 
 /* Node::OnGreeting, and Leader::Compare on the answer. */
@@ -110,7 +164,7 @@ inline Greet(l, f) {
   :: else ->
     if
     :: log[f] > log[l] -> EndTerm(l)
-    :: else -> term[l].compared = (trusted[f] -> EVERYONE : term[l].compared | ONLY(f))
+    :: else -> Compare(l, f)
     fi
   fi
 }
@@ -119,18 +173,31 @@ inline Greet(l, f) {
 #ifdef NO_COMPARISON
 #define HAS_COMPARED(l) true
 #else
-#define HAS_COMPARED(l) ((term[l].counted & ~term[l].compared) == 0)
+#define HAS_COMPARED(l) (term[l].compared == EVERYONE)
 #endif
 inline Begin(l) {
-  trusted[l] = true;
+  Trust(l);
   term[l].has_begun = true;
   term[l].compared = 0;
+  term[l].compared_intact = 0;
 #ifndef NO_FIRST_BATCH
   log[l] = log[l] | FIRST_BATCH(term[l].number)
 #endif
 }
 
-/* Feed::Order and Feed::Ship, with the follower's ack. */
+/* Clients' work. With no restart left to lose the batch, it may as well be synced at once. */
+#ifdef NO_FIRST_BATCH
+#define MAY_WORK(l) (term[l].has_begun && log[l] < WORK(term[l].number))
+#else
+#define MAY_WORK(l) (term[l].committed > 0 && log[l] < WORK(term[l].number))
+#endif
+inline Work(l) {
+  log[l] = log[l] | WORK(term[l].number);
+  term[l].is_syncing = restarts < RESTARTS
+}
+#define SYNCED(n) (term[n].is_syncing -> log[n] - LAST(log[n]) : log[n])
+
+/* FollowerReplicator::Match and SendBatches, with the follower's ack. */
 #ifdef NO_REWIND
 #define DIVERGES(l, f) false
 #else
@@ -150,10 +217,13 @@ inline Feed(l, f) {
 #ifdef NO_CATCHING_UP_FOR_TRUST
   trusted[f] = true;
 #endif
+#ifdef NO_CATCHING_UP_TO_BE_INTACT
+  intact = intact | ONLY(f);
+#endif
   if
   :: term[l].committed > 0 && log[f] >= term[l].committed ->
-    trusted[f] = true;
-    bereft = bereft & ~ONLY(f)
+    Trust(f);
+    CatchUp(f)
   :: else
   fi
 }
@@ -165,7 +235,11 @@ inline Feed(l, f) {
 #define IS_OF_TERM(l, log) ((log) >= FIRST_BATCH(term[l].number))
 #endif
 inline Commit(l) {
+#ifdef NO_LEADERS_OWN_SYNC
   position = log[l];
+#else
+  position = SYNCED(l);
+#endif
   for (i : 0 .. NODES - 1) {
     if
     :: i != l && HAS(term[l].counted, i) && term[l].acked[i] < position -> position = term[l].acked[i]
@@ -176,7 +250,7 @@ inline Commit(l) {
   :: position > term[l].committed && IS_OF_TERM(l, position) ->
     assert(BEGINS(confirmed, position) || BEGINS(position, confirmed));
     term[l].committed = position;
-    bereft = bereft & ~ONLY(l);
+    CatchUp(l);
     confirmed = (position > confirmed -> position : confirmed)
   :: else
   fi
@@ -212,33 +286,46 @@ inline Propose(l, f) {
 #endif
 }
 
-/*
- * A restart, with `disk` as its log, and Electing::Enrol. The leader keeps the acks that it has. All
- * that is assumed is that some in-sync node keeps its disk.
- */
-inline Restart(n, disk) {
-  wanted = disk;
-  if
-  :: wanted == log[n] || (in_sync & ~bereft & ~ONLY(n)) != 0 ->
-    bereft = (wanted == log[n] -> bereft : bereft | ONLY(n));
-    restarts++;
-    EndTerm(n);
-    WriteRoster();
-    log[n] = wanted;
-    follows[n] = NOBODY;
-    for (i : 0 .. NODES - 1) {
-      cut_off[i] = (restarts < RESTARTS -> cut_off[i] : 0)
-    }
+/* A restart, and the node's enrolling. The leader keeps the acks that it has. */
+inline Restart(n) {
+  restarts++;
+  EndTerm(n);
+  WriteRoster();
+  follows[n] = NOBODY;
+  for (i : 0 .. NODES - 1) {
+    cut_off[i] = (restarts < RESTARTS -> cut_off[i] : 0);
+    term[i].is_syncing = term[i].is_syncing && restarts < RESTARTS
+  }
 #ifndef NO_DISTRUST_AFTER_RESTART
-    trusted[n] = false;
+  trusted[n] = false;
 #endif
 #ifdef NO_EPOCH_FROM_ETCD
-    promised[n] = 0
+  promised[n] = 0
 #else
-    promised[n] = epoch
+  promised[n] = epoch
 #endif
-  :: else
-  fi
+}
+
+#define MAY_ROLL_BACK(n, disk) \
+  (restarts < RESTARTS && (disk) != 0 && (disk) != log[n] && ANOTHER_KEEPS_ITS_DISK(n) && \
+   ARE_FEW(rolled_back | ONLY(n), in_sync))
+inline RollBack(n, disk) {
+  bereft = bereft | ONLY(n);
+  rolled_back = rolled_back | ONLY(n);
+  intact = intact | ONLY(n);
+  log[n] = disk;
+  Restart(n)
+}
+
+/* An empty directory, or a log that the node has given up to copy it anew, beside its file CLUSTER. */
+#define MAY_EMPTY(n) (restarts < RESTARTS && (log[n] == 0 || ANOTHER_KEEPS_ITS_DISK(n)))
+inline Empty(n) {
+  bereft = (log[n] == 0 -> bereft : bereft | ONLY(n));
+#ifndef NO_UNMARKING_AN_EMPTY_LOG
+  intact = intact & ~ONLY(n);
+#endif
+  log[n] = 0;
+  Restart(n)
 }
 
 active [NODES] proctype Node() {
@@ -248,20 +335,17 @@ active [NODES] proctype Node() {
   :: d_step { term[n].number > 0 && !term[n].has_begun && HAS_COMPARED(n) -> Begin(n) }
   :: d_step { term[n].has_begun -> Commit(n) }
   :: d_step { term[n].committed > 0 -> Read(n) }
-#ifdef NO_FIRST_BATCH
-  :: d_step { term[n].has_begun -> log[n] = log[n] | WORK(term[n].number) }
-#else
-  :: d_step { term[n].committed > 0 -> log[n] = log[n] | WORK(term[n].number) }
-#endif
-  :: d_step {  /* Leader::OnSight */
+  :: d_step { MAY_WORK(n) -> Work(n) }
+  :: d_step { term[n].is_syncing -> term[n].is_syncing = false }
+  :: d_step {  /* Leader::OnSnapshot */
        term[n].number > 0 && term[n].number == epoch && !leader_is_up_to_date ->
        term[n].counted = in_sync;
        leader_is_up_to_date = true
      }
-  :: d_step { restarts < RESTARTS -> Restart(n, log[n]) }
-  :: d_step { restarts < RESTARTS -> Restart(n, log[n] - LAST(log[n])) }
-  :: d_step { restarts < RESTARTS -> Restart(n, cut_off[n]) }
-  :: d_step { restarts < RESTARTS -> Restart(n, 0) }
+  :: d_step { restarts < RESTARTS -> log[n] = SYNCED(n); Restart(n) }
+  :: d_step { MAY_ROLL_BACK(n, log[n] - LAST(log[n])) -> RollBack(n, log[n] - LAST(log[n])) }
+  :: d_step { MAY_ROLL_BACK(n, cut_off[n]) -> RollBack(n, cut_off[n]) }
+  :: d_step { MAY_EMPTY(n) -> Empty(n) }
   od
 }
 
@@ -278,6 +362,11 @@ active [NODES * (NODES - 1)] proctype Link() {
 
 active proctype Etcd() {
   do
-  :: d_step { proposal != 0 -> in_sync = proposal; proposal = 0; WriteRoster() }
+  :: d_step {
+       proposal != 0 && ARE_FEW(rolled_back, proposal) ->
+       in_sync = proposal;
+       proposal = 0;
+       WriteRoster()
+     }
   od
 }
