@@ -18,7 +18,7 @@ absl::Status Failed(int error, absl::string_view action, const std::string& path
   return absl::ErrnoToStatus(error, absl::StrCat("cannot ", action, " ", path));
 }
 
-class PosixFile final : public File {
+class PosixFile : public File {
  public:
   PosixFile(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
   PosixFile(const PosixFile&) = delete;
@@ -63,6 +63,10 @@ class PosixFile final : public File {
     return facts.st_size;
   }
 
+ protected:
+  int descriptor() const { return descriptor_; }
+  const std::string& path() const { return path_; }
+
  private:
   absl::Status Check(int result, absl::string_view action) const {
     return result == 0 ? absl::OkStatus() : Failed(errno, action, path_);
@@ -72,9 +76,50 @@ class PosixFile final : public File {
   std::string path_;
 };
 
+// Opened with O_DIRECT, which takes only whole blocks.
+class UncachedFile final : public PosixFile {
+ public:
+  using PosixFile::PosixFile;
+
+  absl::StatusOr<std::string> Read(std::uint64_t offset, std::size_t size) override {
+    constexpr std::size_t kBlock = 4 << 10;
+    const std::size_t before = offset % kBlock;
+    const std::size_t span = (before + size + kBlock - 1) / kBlock * kBlock;
+    std::string data(span + kBlock, '\0');
+    void* aligned = data.data();
+    std::size_t space = data.size();
+    std::align(kBlock, span, aligned, space);
+    const std::size_t start = data.size() - space;
+    std::size_t done = 0;
+    while (done < span && done % kBlock == 0) {
+      const ssize_t got = ::pread(descriptor(), &data[start + done], span - done,
+                                  static_cast<off_t>(offset - before + done));
+      if (got == 0) break;
+      if (got < 0 && errno == EINVAL) return ReadCached(offset, size);
+      if (got < 0 && errno != EINTR) return Failed(errno, "read", path());
+      done += std::max<ssize_t>(got, 0);
+    }
+    data.erase(0, start + before);
+    data.resize(std::min(size, done - std::min(done, before)));
+    return data;
+  }
+
+ private:
+  // For a device with larger blocks.
+  absl::StatusOr<std::string> ReadCached(std::uint64_t offset, std::size_t size) {
+    ::fcntl(descriptor(), F_SETFL, 0);
+    return PosixFile::Read(offset, size);
+  }
+};
+
 class Posix final : public FileSystem {
  public:
   absl::StatusOr<std::shared_ptr<File>> Open(const std::string& path, OpenMode mode) override {
+    if (mode == OpenMode::kReadUncached) {
+      const int direct = ::open(path.c_str(), O_CLOEXEC | O_RDONLY | O_DIRECT);
+      if (direct >= 0) return std::make_shared<UncachedFile>(direct, path);
+      mode = OpenMode::kRead;
+    }
     int flags = O_CLOEXEC | (mode == OpenMode::kRead ? O_RDONLY : O_RDWR);
     if (mode == OpenMode::kCreateEmpty) flags |= O_CREAT | O_TRUNC;
     const int descriptor = ::open(path.c_str(), flags, 0640);

@@ -25,7 +25,19 @@ class File {
   virtual absl::StatusOr<std::uint64_t> Size() = 0;
 };
 
-enum class OpenMode : std::uint8_t { kRead, kWrite, kCreateEmpty };
+enum class OpenMode : std::uint8_t {
+  kRead,
+  // Reads the disk itself and leaves the page cache as it is, if the file system can do that.
+  kReadUncached,
+  kWrite,
+  kCreateEmpty,
+};
+
+// Whether a read has found bad bytes, or the disk has failed to give them.
+inline bool IsDamage(const absl::Status& status) {
+  // EIO, EBADMSG and EUCLEAN have no code of their own.
+  return absl::IsDataLoss(status) || absl::IsUnknown(status);
+}
 
 // A new, renamed or removed name survives a power cut only once its directory has been synced.
 // Every error names its path.

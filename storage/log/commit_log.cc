@@ -50,7 +50,7 @@ void PinnedItems::Read(Visitor visit) const {
       auto open = log_->OpenFile(file.get());
       lock.unlock();
       if (!open.ok()) {
-        visit(rank, open.status());
+        visit(rank, log_->Report(extent, open.status()));
         continue;
       }
       reader.emplace(*std::move(open));
@@ -58,7 +58,8 @@ void PinnedItems::Read(Visitor visit) const {
     if (extent.end() > read_ahead_to || extent.position < pins_[rank - 1].extent.position) {
       read_ahead_to = ReadAheadEnd(rank);
     }
-    visit(rank, reader->ReadItem(extent, read_ahead_to));
+    const absl::StatusOr<absl::string_view> content = reader->ReadItem(extent, read_ahead_to);
+    content.ok() ? visit(rank, content) : visit(rank, log_->Report(extent, content.status()));
   }
 }
 
@@ -83,8 +84,9 @@ absl::StatusOr<std::unique_ptr<CommitLog>> CommitLog::Open(FileSystem& files, Lo
         absl::StrCat(directory, " is empty, but is known to have held data"));
   } else {
     log->id_ = log->random_();
-    log->tail_.next_index = 1;
-    ESCROW_RETURN_IF_ERROR(log->StartSegment(now_ms));
+    const absl::Status begun = log->BeginEmpty(LogPosition{}, now_ms);
+    if (!log->options_.has_peers || !absl::IsResourceExhausted(begun))
+      ESCROW_RETURN_IF_ERROR(begun);
   }
   return log;
 }
@@ -107,25 +109,33 @@ absl::Status CommitLog::Recover(const std::vector<Segment>& segments, LogPositio
   for (const Segment& segment : segments) AddSegment(segment);
 
   SegmentReader reader(active_);
-  ESCROW_ASSIGN_OR_RETURN(tail_, FindTail(reader, known_durable));
+  std::vector<LogPosition> damaged;
+  ESCROW_ASSIGN_OR_RETURN(tail_, FindTail(reader, known_durable, options_.at_damage, damaged));
   if (tail_.next_index == 0 && segments.size() > 1) {
     // The tear took the segment's first batch, so the previous segment has to tell the rank.
     ESCROW_ASSIGN_OR_RETURN(auto previous, OpenSegmentAt(segments[segments.size() - 2].base));
     SegmentReader previous_reader(std::move(previous));
-    ESCROW_ASSIGN_OR_RETURN(const LogTail before, FindTail(previous_reader, last.base));
+    const AtDamage at_damage = std::min(options_.at_damage, AtDamage::kPassOver);
+    ESCROW_ASSIGN_OR_RETURN(const LogTail before,
+                            FindTail(previous_reader, last.base, at_damage, damaged));
     tail_.epoch = before.epoch;
     tail_.next_index = before.next_index;
   }
   tail_.next_index = std::max<std::uint64_t>(tail_.next_index, 1);
   if (tail_.torn) ESCROW_RETURN_IF_ERROR(SetTornTailAside());
+  for (const LogPosition position : damaged)
+    Report({position, 0}, DamageAt(position, "a batch is damaged")).IgnoreError();
 
   // After a failed sync the kernel serves pages that it will never write, so write them again.
   ESCROW_ASSIGN_OR_RETURN(const std::string frame, file->Read(last.FileOffset(tail_.last_frame),
                                                               tail_.end - tail_.last_frame));
   ESCROW_RETURN_IF_ERROR(file->Truncate(last.FileOffset(tail_.end) + kBatchHeaderSize));
-  ESCROW_RETURN_IF_ERROR(
-      WriteAndSync(tail_.last_frame, frame + EndMark(tail_.last_frame, last.salt)));
-  return Seal();
+  if (WriteAndSync(tail_.last_frame, frame + EndMark(tail_.last_frame, last.salt)).ok())
+    Seal().IgnoreError();
+  if (!options_.has_peers || !absl::IsResourceExhausted(failure_)) return failure_;
+  // Only the end mark can need new room, and that can wait for Resume().
+  ESCROW_RETURN_IF_ERROR(file->Write(last.FileOffset(tail_.last_frame), frame));
+  return file->Sync();
 }
 
 absl::Status CommitLog::SetTornTailAside() {
@@ -229,6 +239,7 @@ absl::Status CommitLog::AppendAsPlanned(Batch& batch,
 }
 
 absl::Status CommitLog::Seal() {
+  ESCROW_RETURN_IF_ERROR(Resume());
   return WriteAndSync(tail_.end, EndMark(tail_.end, active_->segment.salt));
 }
 
@@ -252,10 +263,11 @@ absl::StatusOr<std::shared_ptr<const OpenSegment>> CommitLog::OpenFile(SegmentFi
   if (auto open = file->open.lock()) return open;
 
   const bool is_dropped = !file->dropped_path.empty();
-  ESCROW_ASSIGN_OR_RETURN(
-      auto opened,
-      files_.Open(is_dropped ? file->dropped_path : file->segment.path, OpenMode::kRead));
-  auto open = std::make_shared<const OpenSegment>(OpenSegment{file->segment, std::move(opened)});
+  auto opened = files_.Open(is_dropped ? file->dropped_path : file->segment.path, OpenMode::kRead);
+  // NotFound would pass for retention's doing.
+  if (absl::IsNotFound(opened.status())) return MissingFileError(file->segment);
+  ESCROW_RETURN_IF_ERROR(opened.status());
+  auto open = std::make_shared<const OpenSegment>(OpenSegment{file->segment, *std::move(opened)});
   // Kept open, it would keep its space.
   if (is_dropped) return open;
   file->open = open;
@@ -268,15 +280,14 @@ absl::Status CommitLog::Scan(LogPosition from, BatchVisitor visit,
                              std::optional<LogPosition> until) {
   std::vector<Item> items;
   for (const LogPosition end = std::min(tail().end, until.value_or(tail().end)); from < end;) {
-    ESCROW_ASSIGN_OR_RETURN(auto open, OpenSegmentAt(from));
-    SegmentReader reader(std::move(open));
+    auto open = OpenSegmentAt(from);
+    if (!open.ok()) return Report({from, 0}, open.status());
+    SegmentReader reader(*std::move(open));
     const std::optional<Segment> next = SegmentAfter(from);
     while (from < (next ? std::min(next->base, end) : end)) {
-      ESCROW_ASSIGN_OR_RETURN(const auto header, reader.HeaderAt(from));
-      if (!header || header->length == 0) {
-        return reader.segment().DamageAt(from, "a batch header is damaged or missing");
-      }
-      ESCROW_RETURN_IF_ERROR(reader.ReadItems(*header, items));
+      const absl::StatusOr<BatchHeader> header = reader.ReadBatch(from, items);
+      if (!header.ok()) return Report({from, 0}, header.status());
+      ESCROW_RETURN_IF_ERROR(ReportBodies(reader.segment(), items));
       ESCROW_RETURN_IF_ERROR(visit(*header, items));
       from = header->end();
     }
@@ -314,7 +325,8 @@ absl::Status CommitLog::DropBefore(LogPosition position, bool may_recycle) {
     const bool is_pinned = oldest.use_count() > 1;
     if (is_pinned) {
       // Under the lock, since a reader may be about to open it.
-      ESCROW_RETURN_IF_ERROR(files_.Rename(path, spare));
+      const absl::Status renamed = files_.Rename(path, spare);
+      if (!absl::IsNotFound(renamed)) ESCROW_RETURN_IF_ERROR(renamed);
       oldest->dropped_path = spare;
     }
     // A file that somebody still reads must not be overwritten.
@@ -322,12 +334,14 @@ absl::Status CommitLog::DropBefore(LogPosition position, bool may_recycle) {
         may_recycle && !is_pinned && oldest->open.expired() && spares_.size() < kMaxSpares;
     lock.unlock();
 
-    if (!is_pinned)
-      ESCROW_RETURN_IF_ERROR(recycle ? files_.Rename(path, spare) : files_.Remove(path));
+    absl::Status dropped;
+    if (!is_pinned) dropped = recycle ? files_.Rename(path, spare) : files_.Remove(path);
+    // Somebody else may have deleted it.
+    if (!absl::IsNotFound(dropped)) ESCROW_RETURN_IF_ERROR(dropped);
     // One at a time, so that a power cut leaves no hole and brings no overwritten file back.
     ESCROW_RETURN_IF_ERROR(files_.SyncDirectory(options_.directory));
     lock.lock();
-    if (recycle) spares_.push_back(spare);
+    if (recycle && dropped.ok()) spares_.push_back(spare);
   }
   return may_recycle ? absl::OkStatus() : RemoveSpares();
 }

@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "storage/file_system.h"
 #include "storage/log/batch.h"
+#include "storage/log/damage_reports.h"
 #include "storage/log/log_options.h"
 #include "storage/log/log_tail.h"
 #include "storage/log/padding.h"
@@ -61,6 +62,16 @@ class PinnedItems {
   std::vector<Pin> pins_;
 };
 
+// A segment with a descriptor of its own. Its file is not recycled while this is held.
+struct HeldSegment {
+  std::shared_ptr<SegmentFile> pin;
+  std::shared_ptr<File> file;
+  // Of its durable batches.
+  LogPosition end{};
+
+  const Segment& segment() const { return pin->segment; }
+};
+
 // Whole batches of one segment, on their way from one copy of the log to another.
 struct CopiedBatches {
   LogPosition position{};
@@ -94,12 +105,16 @@ class CommitLog {
   absl::Status AppendAsPlanned(Batch& batch, std::optional<std::int64_t> segment_created_at_ms);
   // Notes that all is durable, so that damage to the last frame is never taken for a torn tail.
   absl::Status Seal();
+  // In a log with peers, undoes a write that has found the disk full, so that others can follow.
+  // Seal() and the calls for copies below begin with it.
+  absl::Status Resume();
 
   // Writes the copies, which continue the log, as one frame and syncs it. Only the first may begin
   // a segment. If they are not whole batches for this place, nothing is written and the error is
   // Aborted.
   absl::Status AppendCopies(std::span<const CopiedBatches> copies);
-  // From the batch at `from`: at least one, and then as many durable ones as fit.
+  // From the batch at `from`: at least one, and then as many durable ones as fit. A damaged body is
+  // copied as it is only once the peers have been asked for it in vain.
   absl::StatusOr<CopiedBatches> Copy(LogPosition from, std::size_t max_bytes);
   // The last batch of up to this epoch that ends no later than `end`.
   absl::StatusOr<std::optional<BatchHeader>> FindLastBatch(std::uint64_t epoch, LogPosition end);
@@ -117,6 +132,13 @@ class CommitLog {
 
   // The bytes of [from, to) as they are, unverified. They must be durable, and of one segment.
   absl::StatusOr<std::string> ReadRaw(LogPosition from, LogPosition to);
+
+  // In a log with peers, every verified read reports its damage here, and fails as it is told to.
+  DamageReports& damage_reports() { return damage_reports_; }
+  bool IsStillDamaged(Extent place);
+  // The segment that has `position`. To be written, a sealed one whose file is missing gets an
+  // empty one.
+  absl::StatusOr<HeldSegment> Hold(LogPosition position, OpenMode mode);
 
   // Closes segments at this size from here on, if it is less than that of the options.
   void LimitSegmentSize(std::uint64_t bytes) { segment_limit_ = bytes; }
@@ -142,7 +164,15 @@ class CommitLog {
   absl::Status RemoveSpares();
   void Activate(Segment segment, std::shared_ptr<File> file);
   absl::Status StartSegment(std::int64_t now_ms);
+  absl::Status BeginEmpty(LogPosition start, std::int64_t now_ms);
+  absl::Status UndoFailedWrite();
+  absl::Status CutAfter(const BatchHeader& last);
   absl::Status RemoveSegmentsFrom(LogPosition base);
+  absl::Status RemoveIfThere(const std::string& path);
+  // Gives the error that the reader of `place` is to get.
+  absl::Status Report(Extent place, const absl::Status& error);
+  // Fails while one of the damaged bodies among them is being mended.
+  absl::Status ReportBodies(const Segment& segment, std::span<const Item> items);
   absl::Status WriteAndSync(LogPosition position, absl::string_view bytes);
   std::string EndMark(LogPosition frame_start, std::uint32_t salt) const;
   absl::StatusOr<std::shared_ptr<const OpenSegment>> OpenSegmentAt(LogPosition position);
@@ -155,6 +185,7 @@ class CommitLog {
   const LogOptions options_;
   std::atomic<std::uint64_t> id_ = 0;
   std::atomic<std::uint64_t> segment_limit_ = options_.segment_size;
+  DamageReports damage_reports_;
 
   // The writer's own.
   std::mt19937_64 random_;

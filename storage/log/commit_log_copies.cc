@@ -37,10 +37,15 @@ bool Reframe(char* bytes, const CopiedBatches& copy, std::uint32_t salt, LogTail
   return true;
 }
 
+// A log that is half removed is not what its tail says, so only a restart can go on from there.
+absl::Status AsFinal(const absl::Status& status) {
+  return absl::IsResourceExhausted(status) ? absl::InternalError(status.message()) : status;
+}
+
 }  // namespace
 
 absl::Status CommitLog::AppendCopies(std::span<const CopiedBatches> copies) {
-  ESCROW_RETURN_IF_ERROR(failure_);
+  ESCROW_RETURN_IF_ERROR(Resume());
   const CopiedBatches& first = copies.front();
   if (first.segment_created_at_ms && first.position == tail_.end &&
       tail_.end > active_->segment.base) {
@@ -71,31 +76,45 @@ absl::Status CommitLog::AppendCopies(std::span<const CopiedBatches> copies) {
     tail_ = tail;
   }
   // In the last frame, a damaged body would pass for a tear.
-  return has_damage ? Seal() : absl::OkStatus();
+  const absl::Status sealed = has_damage ? Seal() : absl::OkStatus();
+  // The copies are in the log, so the caller must not take them for unwritten.
+  return options_.has_peers && absl::IsResourceExhausted(sealed) ? absl::OkStatus() : sealed;
 }
 
 absl::StatusOr<CopiedBatches> CommitLog::Copy(LogPosition from, std::size_t max_bytes) {
   const LogPosition durable = tail().end;
-  ESCROW_ASSIGN_OR_RETURN(const auto open, OpenSegmentAt(from));
-  const Segment& segment = open->segment;
+  auto open = OpenSegmentAt(from);
+  if (!open.ok()) return Report({from, 0}, open.status());
+  const Segment& segment = (*open)->segment;
   const std::optional<Segment> next = SegmentAfter(from);
   const std::size_t available = std::min(durable, next ? next->base : durable) - from;
   CopiedBatches copy{.position = from, .salt = segment.salt};
   if (from == segment.base) copy.segment_created_at_ms = segment.created_at_ms;
-  ESCROW_ASSIGN_OR_RETURN(
-      copy.bytes, ReadRaw(from, from + std::min(available, std::max(max_bytes, kBatchHeaderSize))));
+  const auto read = [&](std::size_t size) {
+    auto bytes = (*open)->file->Read(segment.FileOffset(from), std::min(available, size));
+    if (!bytes.ok()) return Report({from, 0}, bytes.status());
+    copy.bytes = *std::move(bytes);
+    return absl::OkStatus();
+  };
+  ESCROW_RETURN_IF_ERROR(read(std::max(max_bytes, kBatchHeaderSize)));
 
   std::size_t whole = 0;
+  std::vector<Item> items;
   while (const auto header = BatchHeader::Decode(absl::string_view(copy.bytes).substr(whole),
                                                  from + whole, segment.salt)) {
     const std::size_t end = header->end() - from;
-    if (header->length == 0 || end > available || (whole > 0 && end > copy.bytes.size())) break;
-    if (end > copy.bytes.size()) {
-      ESCROW_ASSIGN_OR_RETURN(copy.bytes, ReadRaw(from, header->end()));
+    if (end > available || (whole > 0 && end > copy.bytes.size())) break;
+    if (end > copy.bytes.size()) ESCROW_RETURN_IF_ERROR(read(end));
+    const absl::string_view bytes =
+        absl::string_view(copy.bytes).substr(std::min(copy.bytes.size(), whole + kBatchHeaderSize));
+    if (!AreWhole(*header, bytes.substr(0, header->length), items)) break;
+    if (absl::Status waits = ReportBodies(segment, items); !waits.ok()) {
+      if (whole == 0) return waits;
+      break;
     }
     whole = end;
   }
-  if (whole == 0) return segment.DamageAt(from, "a batch header is damaged or missing");
+  if (whole == 0) return Report({from, 0}, segment.DamageAt(from, "a batch is damaged or missing"));
   copy.bytes.resize(whole);
   return copy;
 }
@@ -104,24 +123,35 @@ absl::StatusOr<std::optional<BatchHeader>> CommitLog::FindLastBatch(std::uint64_
                                                                     LogPosition end) {
   end = std::min(end, tail().end);
   std::optional<BatchHeader> last;
+  const auto is_wanted = [&](const BatchHeader& header) {
+    return header.length > 0 && header.epoch <= epoch && header.end() <= end;
+  };
   // Epochs never fall along the log, so the first segment from the end that has such a batch has
   // the last.
   while (!last && end > start()) {
-    ESCROW_ASSIGN_OR_RETURN(auto open, OpenSegmentAt(LogPosition{ToInteger(end) - 1}));
-    SegmentReader reader(std::move(open));
-    for (LogPosition at = reader.segment().base; at < end; at = last->end()) {
-      ESCROW_ASSIGN_OR_RETURN(const auto header, reader.HeaderAt(at));
-      if (!header || header->length == 0)
-        return reader.segment().DamageAt(at, "a batch header is damaged or missing");
-      if (header->epoch > epoch || header->end() > end) break;
+    const LogPosition base = SegmentAt(LogPosition{ToInteger(end) - 1}).base;
+    auto open = OpenSegmentAt(base);
+    if (!open.ok()) return Report({base, 0}, open.status());
+    SegmentReader reader(*std::move(open));
+    for (LogPosition at = base; at < end; at = last->end()) {
+      ESCROW_ASSIGN_OR_RETURN(auto header, reader.HeaderAt(at));
+      if (!header || header->length == 0) {
+        const absl::Status damage =
+            Report({at, 0}, reader.segment().DamageAt(at, "a batch header is damaged or missing"));
+        // The damage does not matter if a later batch qualifies.
+        ESCROW_ASSIGN_OR_RETURN(header, reader.FindHeader(at + 1));
+        if (!header || !is_wanted(*header)) return damage;
+      }
+      if (!is_wanted(*header)) break;
       last = header;
     }
-    end = reader.segment().base;
+    end = base;
   }
   return last;
 }
 
 absl::Status CommitLog::RemoveSegmentsFrom(LogPosition base) {
+  damage_reports_.Clear();
   std::unique_lock lock(mutex_);
   recently_read_.clear();
   std::vector<std::string> paths;
@@ -129,14 +159,19 @@ absl::Status CommitLog::RemoveSegmentsFrom(LogPosition base) {
     paths.push_back(next->second->segment.path);
   lock.unlock();
   for (; !paths.empty(); paths.pop_back()) {
-    ESCROW_RETURN_IF_ERROR(files_.Remove(paths.back()));
+    ESCROW_RETURN_IF_ERROR(RemoveIfThere(paths.back()));
     ESCROW_RETURN_IF_ERROR(files_.SyncDirectory(options_.directory));
   }
   return absl::OkStatus();
 }
 
 absl::Status CommitLog::TruncateAfter(const BatchHeader& last) {
-  ESCROW_RETURN_IF_ERROR(failure_);
+  ESCROW_RETURN_IF_ERROR(Resume());
+  failure_ = AsFinal(CutAfter(last));
+  return Seal();
+}
+
+absl::Status CommitLog::CutAfter(const BatchHeader& last) {
   const Segment segment = SegmentAt(last.position);
   ESCROW_RETURN_IF_ERROR(RemoveSegmentsFrom(last.end()));
   ESCROW_ASSIGN_OR_RETURN(const auto file, files_.Open(segment.path, OpenMode::kWrite));
@@ -144,30 +179,24 @@ absl::Status CommitLog::TruncateAfter(const BatchHeader& last) {
   ESCROW_RETURN_IF_ERROR(file->Truncate(segment.FileOffset(last.end())));
   ESCROW_RETURN_IF_ERROR(file->Sync());
   Activate(segment, file);
-  {
-    const std::lock_guard lock(mutex_);
-    segments_.erase(segments_.upper_bound(segment.base), segments_.end());
-    segments_.at(segment.base)->open = active_;
-    tail_ = {.end = last.end(),
-             .last_frame = last.frame_start,
-             .epoch = last.epoch,
-             .next_index = last.index + 1};
-  }
-  return Seal();
+  const std::lock_guard lock(mutex_);
+  segments_.erase(segments_.upper_bound(segment.base), segments_.end());
+  segments_.at(segment.base)->open = active_;
+  tail_ = {.end = last.end(),
+           .last_frame = last.frame_start,
+           .epoch = last.epoch,
+           .next_index = last.index + 1};
+  return absl::OkStatus();
 }
 
 absl::Status CommitLog::StartOver(std::uint64_t id, LogPosition start, std::int64_t now_ms) {
+  // It needs no room to give up the old files, and may have some afterwards.
+  if (const absl::Status resumed = Resume(); !absl::IsResourceExhausted(resumed))
+    ESCROW_RETURN_IF_ERROR(resumed);
+  failure_ = AsFinal(RemoveSegmentsFrom(LogPosition{}));
   ESCROW_RETURN_IF_ERROR(failure_);
-  ESCROW_RETURN_IF_ERROR(RemoveSegmentsFrom(LogPosition{}));
   id_ = id;
-  {
-    const std::lock_guard lock(mutex_);
-    tail_ = {.end = start, .last_frame = start, .next_index = 1};
-  }
-  ESCROW_RETURN_IF_ERROR(StartSegment(now_ms));
-  const std::lock_guard lock(mutex_);
-  std::erase_if(segments_, [&](const auto& entry) { return entry.first != start; });
-  return absl::OkStatus();
+  return BeginEmpty(start, now_ms);
 }
 
 }  // namespace escrow::storage

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "storage/log/log_options.h"
 #include "storage/log/segment_reader.h"
 
 namespace escrow::storage {
@@ -28,6 +30,8 @@ absl::StatusOr<LogPosition> DurableByLaterFrames(SegmentReader& reader, LogPosit
 // Examines the last segment. Only its last frame can have been unsynced, and that frame's pages may
 // have landed in any order. So damage is a DataLoss error if anything proves that the place was
 // once durable: a later frame, or `known_durable`. A damaged body there is left to its readers.
-absl::StatusOr<LogTail> FindTail(SegmentReader& reader, LogPosition known_durable);
+// `passed_over` gets the damaged places that `at_damage` has let it go past.
+absl::StatusOr<LogTail> FindTail(SegmentReader& reader, LogPosition known_durable,
+                                 AtDamage at_damage, std::vector<LogPosition>& passed_over);
 
 }  // namespace escrow::storage

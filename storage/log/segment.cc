@@ -61,6 +61,10 @@ std::string SegmentPath(const std::string& directory, LogPosition base) {
   return absl::StrCat(directory, "/", absl::Dec(ToInteger(base), absl::kZeroPad20), kSegmentSuffix);
 }
 
+absl::Status MissingFileError(const Segment& segment) {
+  return absl::DataLossError(absl::StrCat(segment.path, " is missing"));
+}
+
 std::optional<LogPosition> SegmentBase(absl::string_view name) {
   std::uint64_t base = 0;
   if (name.size() != kSegmentNameLength || !absl::ConsumeSuffix(&name, kSegmentSuffix) ||

@@ -41,6 +41,7 @@ struct Segment {
 };
 
 std::string SegmentPath(const std::string& directory, LogPosition base);
+absl::Status MissingFileError(const Segment& segment);
 // The base that a file's name states, if it is the name of a segment.
 std::optional<LogPosition> SegmentBase(absl::string_view name);
 

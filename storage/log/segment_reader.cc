@@ -64,6 +64,15 @@ absl::Status SegmentReader::ReadItems(const BatchHeader& header, std::vector<Ite
   return absl::OkStatus();
 }
 
+absl::StatusOr<BatchHeader> SegmentReader::ReadBatch(LogPosition position,
+                                                     std::vector<Item>& items) {
+  ESCROW_ASSIGN_OR_RETURN(const auto header, HeaderAt(position));
+  if (!header || header->length == 0)
+    return segment().DamageAt(position, "a batch header is damaged or missing");
+  ESCROW_RETURN_IF_ERROR(ReadItems(*header, items));
+  return *header;
+}
+
 absl::StatusOr<absl::string_view> SegmentReader::ReadItem(Extent extent,
                                                           LogPosition read_ahead_to) {
   ESCROW_ASSIGN_OR_RETURN(const auto bytes,

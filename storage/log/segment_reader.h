@@ -34,6 +34,8 @@ class SegmentReader {
   absl::StatusOr<absl::string_view> BytesOf(const BatchHeader& header);
   // The batch's items. Damage to anything but the content of a body is a DataLoss error.
   absl::Status ReadItems(const BatchHeader& header, std::vector<Item>& items);
+  // Both steps, for a place where a batch has to be.
+  absl::StatusOr<BatchHeader> ReadBatch(LogPosition position, std::vector<Item>& items);
 
   // The verified content of one item. A read from the file goes on to `read_ahead_to`.
   absl::StatusOr<absl::string_view> ReadItem(Extent extent, LogPosition read_ahead_to);
