@@ -42,8 +42,9 @@ void Link::Flush() {
   if (hello_) {
     peers::Chunk chunk;
     *chunk.mutable_hello() = *std::exchange(hello_, std::nullopt);
+    chunk.mutable_hello()->set_reports_bulk(true);
     StartWrite(api::ToBuffer(chunk), WriteTag());
-  } else if (is_authenticated_ && !chunker_.is_empty()) {
+  } else if (is_authenticated_ && chunker_.has_chunk()) {
     StartWrite(api::ToBuffer(chunker_.NextChunk()), WriteTag());
   } else if (is_authenticated_ && is_closing_) {
     may_write_ = false;
@@ -59,7 +60,7 @@ void Link::OnWritten(bool ok) {
 }
 
 bool Link::NeedsPoll() {
-  return is_writing_ && is_authenticated_ && !chunker_.is_empty() &&
+  return is_writing_ && is_authenticated_ && chunker_.has_chunk() &&
          !std::exchange(has_asked_for_poll_, true);
 }
 
@@ -80,9 +81,13 @@ absl::Status Link::Take(peers::Chunk& chunk) {
       (is_authenticated_ && !assembler_.Assemble(chunk))) {
     return absl::InvalidArgumentError("it has sent what cannot be read");
   }
-  if (is_authenticated_) return absl::OkStatus();
+  if (is_authenticated_) {
+    chunker_.OnRead(chunk);
+    return absl::OkStatus();
+  }
   ESCROW_RETURN_IF_ERROR(OnHello(chunk.hello()));
   is_authenticated_ = true;
+  if (chunk.hello().reports_bulk()) chunker_.PaceBulk();
   give_up_at_ = core::kNever;
   return absl::OkStatus();
 }
@@ -92,6 +97,7 @@ void Link::Close() {
   if (!has_begun_ || std::exchange(is_closing_, true)) return;
   if (!is_authenticated_) return Abort("");
   give_up_at_ = Now().steady + kLinkClosingTime;
+  chunker_.EndInput();
   Flush();
 }
 

@@ -34,7 +34,7 @@ void CheckPacking(absl::string_view sizes) {
   }
   std::vector<std::string> received;
   host::MessageAssembler assembler;
-  while (!chunker.is_empty()) {
+  while (chunker.has_chunk()) {
     v1::peers::Chunk chunk = chunker.NextChunk();
     CHECK_LE(chunk.ByteSizeLong(), (2 * kMiB) + 16);
     CHECK(assembler.Assemble(chunk));
