@@ -1,4 +1,8 @@
-escrow_test(roster_test LABEL unit SOURCES roster_test.cc LINKS escrow_cluster escrow_inline_host)
+escrow_test(roster_test LABEL unit
+  SOURCES
+    group_commit_test.cc message_chunker_test.cc roster_test.cc
+    "${PROJECT_SOURCE_DIR}/broker/host/cluster/message_chunker.cc"
+  LINKS escrow_cluster escrow_inline_host escrow_link_protos)
 
 escrow_test(cluster_test LABEL e2e
   SOURCES
