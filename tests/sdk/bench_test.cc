@@ -181,13 +181,14 @@ INSTANTIATE_TEST_SUITE_P(Scenarios, ScaleBenchTest,
 TEST(ClusterBenchTest, ComparesRatesTimesAKillAndLeavesNothingBehind) {
   const TempDir directory;
   const Process bench({BinaryPath("escrow-bench"), "cluster", "--json", "--dir", directory.path(),
-                       "--duration=200ms", "--in-flight=8", "--kills=1",
+                       "--duration=200ms", "--in-flight=8", "--rounds=1", "--kills=1",
                        "--node-flag=--replica-timeout=10s"});
   ASSERT_EQ(bench.Wait(2 * kPatience), 0) << bench.err();
   for (const std::string figure :
        {"single_per_second", "leader_per_second", "follower_per_second", "failover_max_ms"}) {
     EXPECT_THAT(bench.out(), ::testing::ContainsRegex(figure + ".: [1-9]"));
   }
+  EXPECT_THAT(bench.out(), ::testing::ContainsRegex("leader_serial_ratio.: [0.]*[1-9]"));
   EXPECT_TRUE(std::filesystem::is_empty(directory.path()));
 }
 

@@ -77,23 +77,66 @@ absl::StatusOr<double> RateAt(const LocalBroker& broker, TxnOptions load) {
   return *report.Find("per_second");
 }
 
-absl::Status CompareRates(const ClusterOptions& options, Report& report) {
-  ESCROW_ASSIGN_OR_RETURN(const double single,
-                          RateAt(LocalBroker(options.directory, {}), options.load));
+// What one round has measured where the clients connect.
+struct Speed {
+  double per_second = 0;
+  // Of a transaction, with one in flight.
+  double serial_ms = 0;
+};
+
+absl::StatusOr<Speed> SpeedAt(const LocalBroker& broker, const TxnOptions& load) {
+  TxnOptions serial = load;
+  serial.in_flight = 1;
+  serial.duration = std::max(load.duration / 2, std::chrono::milliseconds(1));
+  ESCROW_ASSIGN_OR_RETURN(const double serial_rate, RateAt(broker, serial));
+  ESCROW_ASSIGN_OR_RETURN(const double rate, RateAt(broker, load));
+  if (WasInterrupted()) return absl::CancelledError("interrupted");
+  return Speed{.per_second = rate, .serial_ms = 1000 / serial_rate};
+}
+
+// Each place gets new servers, so that none pays for what an earlier load has left to do.
+absl::StatusOr<Speed> SpeedOfThree(const ClusterOptions& options, bool at_leader) {
   ThreeNodes cluster(options);
-  report.figures.push_back({"single_per_second", single});
-  for (const bool at_leader : {true, false}) {
-    ESCROW_ASSIGN_OR_RETURN(const auto leader, cluster.AwaitLeader());
-    ESCROW_ASSIGN_OR_RETURN(
-        const double rate, RateAt(cluster.node(leader.number + (at_leader ? 0 : 1)), options.load));
-    if (cluster.FindLeader() != leader) {
-      return absl::InternalError(
-          "a node fell out of sync under the load, so the rate is not that of "
-          "three; try --node-flag=--replica-timeout=10s");
+  ESCROW_ASSIGN_OR_RETURN(const auto leader, cluster.AwaitLeader());
+  ESCROW_ASSIGN_OR_RETURN(const Speed speed,
+                          SpeedAt(cluster.node(leader.number + (at_leader ? 0 : 1)), options.load));
+  if (cluster.FindLeader() == leader) return speed;
+  return absl::InternalError(
+      "a node fell out of sync under the load, so the rate is not that of three; try "
+      "--node-flag=--replica-timeout=10s");
+}
+
+double MedianOf(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+// A machine's speed drifts, so a cluster is compared with the single broker of its own round.
+absl::Status CompareSpeeds(const ClusterOptions& options, Report& report) {
+  std::vector<std::pair<std::string, std::vector<double>>> samples;
+  for (std::uint32_t round = 0; round < options.rounds; ++round) {
+    std::size_t rank = 0;
+    const auto add = [&](const std::string& name, double value) {
+      if (round == 0) samples.push_back({name, {}});
+      samples[rank++].second.push_back(value);
+    };
+    ESCROW_ASSIGN_OR_RETURN(const Speed single,
+                            SpeedAt(LocalBroker(options.directory, {}), options.load));
+    add("single_per_second", single.per_second);
+    add("single_serial_ms", single.serial_ms);
+    for (const std::string name : {"leader", "follower"}) {
+      ESCROW_ASSIGN_OR_RETURN(const Speed speed, SpeedOfThree(options, name == "leader"));
+      add(name + "_per_second", speed.per_second);
+      add(name + "_percent", 100 * speed.per_second / single.per_second);
+      add(name + "_serial_ms", speed.serial_ms);
+      add(name + "_serial_ratio", speed.serial_ms / single.serial_ms);
     }
-    const std::string name = at_leader ? "leader" : "follower";
-    report.figures.insert(report.figures.end(),
-                          {{name + "_per_second", rate}, {name + "_percent", 100 * rate / single}});
+  }
+  for (const auto& [name, values] : samples) {
+    report.figures.push_back({name, MedianOf(values)});
+    if (!name.ends_with("_percent") && !name.ends_with("_ratio")) continue;
+    const auto [least, most] = std::ranges::minmax(values);
+    report.figures.insert(report.figures.end(), {{name + "_min", least}, {name + "_max", most}});
   }
   return absl::OkStatus();
 }
@@ -149,7 +192,7 @@ Report RunCluster(const ClusterOptions& options) {
   CatchInterrupts();
   Report report;
   report.status = CatchAsStatus([&] {
-    ESCROW_RETURN_IF_ERROR(CompareRates(options, report));
+    ESCROW_RETURN_IF_ERROR(CompareSpeeds(options, report));
     return options.kills > 0 ? TimeKills(options, report) : absl::OkStatus();
   });
   return report;

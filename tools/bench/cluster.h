@@ -15,7 +15,8 @@ struct ClusterOptions {
   std::string directory;
   std::vector<std::string> node_flags;
   // Its brokers are ignored.
-  TxnOptions load;
+  TxnOptions load{.duration = std::chrono::seconds(2)};
+  std::uint32_t rounds = 5;
   std::uint32_t kills = 5;
 };
 

@@ -202,7 +202,11 @@ CLI::App& AddClusterCommand(CLI::App& app, ClusterOptions& options) {
       ->check(CLI::Range(1, 100'000))
       ->capture_default_str();
   AddSize(cluster, "--size", options.load.size, "Of each body");
-  AddDuration(cluster, "--duration", options.load.duration, "Of each of the three loads");
+  AddDuration(cluster, "--duration", options.load.duration,
+              "Of each load; half of it with one in flight");
+  cluster.add_option("--rounds", options.rounds, "How often to compare; the figures are medians")
+      ->check(CLI::Range(0, 1000))
+      ->capture_default_str();
   cluster.add_option("--kills", options.kills, "How often to kill the leader")
       ->check(CLI::Range(0, 1000))
       ->capture_default_str();
