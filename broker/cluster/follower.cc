@@ -6,6 +6,8 @@ namespace escrow::cluster {
 namespace {
 
 constexpr core::Millis kMeasurementPeriod(50);
+// A new leader has at most about this much of the load left to replay.
+constexpr core::Millis kReplayPeriod(100);
 
 }  // namespace
 
@@ -79,7 +81,7 @@ void Follower::Step() {
   if (!is_writing_ && !is_full_ && !unwritten_.empty()) Write();
   if (!is_writing_ && owes_ack_) SendAck();
   if (committed_ > LogPosition{} && durable_ >= committed_) context_.trusted = true;
-  if (!is_indexing_ && context_.now.steady >= next_indexing_) IndexAndTrim();
+  if (!is_replaying_) Replay();
 }
 
 void Follower::Flush() {
@@ -99,7 +101,8 @@ void Follower::Resync() {
       [this, link = link_](const absl::Status& status) {
         context_.log_failure.Update(status);
         context_.trusted &= !context_.replica.is_empty();
-        indexed_ = {};
+        replayed_ = indexed_ = {};
+        context_.is_ready = context_.replica.is_ready();
         if (status.ok() && link == link_) SendPosition();
       });
 }
@@ -161,21 +164,27 @@ void Follower::SendAck() {
   context_.links.Send(link_, std::move(message));
 }
 
-void Follower::IndexAndTrim() {
+void Follower::Replay() {
+  const core::Moment now = context_.now;
   const LogPosition until = std::min(committed_, durable_);
   const bool is_short = leader_is_short_ || is_full_;
-  if (until <= indexed_ && !is_short) return;
-  is_indexing_ = true;
+  const bool trims = now.steady >= next_indexing_ && (until > indexed_ || is_short);
+  if (!trims && (until <= replayed_ || now.steady < next_replay_)) return;
+  is_replaying_ = true;
   context_.jobs.Run(
       runtime::Lane::kIndex, 0,
-      [&replica = context_.replica, until, is_short] {
-        return replica.IndexAndTrim(until, is_short);
+      [&replica = context_.replica, until, is_short, trims, now] {
+        return trims ? replica.IndexAndTrim(until, is_short, now) : replica.Replay(until, now);
       },
-      [this, until](const absl::StatusOr<bool>& has_more) {
-        is_indexing_ = false;
+      [this, until, trims](const absl::StatusOr<bool>& has_more) {
+        is_replaying_ = false;
+        context_.is_ready = context_.replica.is_ready();
         if (!absl::IsResourceExhausted(has_more.status()))
           context_.failure.Update(has_more.status());
         if (has_more.value_or(false)) return;
+        if (has_more.ok()) replayed_ = until;
+        next_replay_ = context_.now.steady + kReplayPeriod;
+        if (!trims) return;
         if (has_more.ok()) indexed_ = until;
         next_indexing_ = context_.now.steady + context_.options.runtime.index_period;
       });

@@ -35,7 +35,7 @@ class Follower {
   void Measure();
   void Write();
   void SendAck();
-  void IndexAndTrim();
+  void Replay();
 
   NodeContext& context_;
   LinkId link_ = LinkId::kNone;
@@ -59,7 +59,9 @@ class Follower {
   std::uint64_t round_ = 0;
   bool owes_ack_ = false;
 
-  bool is_indexing_ = false;
+  bool is_replaying_ = false;
+  LogPosition replayed_{};
+  core::Deadline next_replay_;
   LogPosition indexed_{};
   core::Deadline next_indexing_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "common/status_macros.h"
 #include "storage/log/segment.h"
 
 namespace escrow::cluster {
@@ -177,23 +178,26 @@ void Leader::AdvanceCommit() {
 
 void Leader::Recover() {
   phase_ = Phase::kRecovering;
-  context_.replica.ForgetIndex();
+  context_.is_ready = false;
   runtime::Options recovery = options().runtime;
   // Its ids must differ from those of every earlier runtime, this node's included.
   recovery.log.seed ^= epoch() * 0x9E37'79B9'7F4A'7C15;
   context_.jobs.Run(
       runtime::Lane::kIndex, 0,
-      [&context = context_, recovery, now = context_.now] {
+      [&context = context_, recovery,
+       now = context_.now]() -> absl::StatusOr<std::unique_ptr<runtime::Runtime>> {
+        ESCROW_ASSIGN_OR_RETURN(auto standby, context.replica.TakeReplayer());
         return runtime::Runtime::Lead(
             {context.files, context.index_store, context.jobs, context.router}, recovery,
-            context.replica.log(), now);
+            std::move(standby), now);
       },
       [this](absl::StatusOr<std::unique_ptr<runtime::Runtime>> recovered) {
         // Not a DataLoss: clearing the index would not mend the log.
         if (!recovered.ok())
           context_.failure.Update(absl::FailedPreconditionError(recovered.status().message()));
-        if (!recovered.ok() || has_stepped_down()) return;
+        if (!recovered.ok()) return;
         runtime_ = *std::move(recovered);
+        if (has_stepped_down()) return;
         runtime_->SetFullestFollower(FullestFollower());
         runtime_->SetTime(context_.now);
         phase_ = Phase::kServing;

@@ -37,6 +37,10 @@ class Leader {
   std::uint64_t epoch() const { return roster_.epoch(); }
   // Null unless it serves.
   runtime::Runtime* runtime() const { return has_stepped_down() ? nullptr : runtime_.get(); }
+  // Null unless it has served, or was about to.
+  std::shared_ptr<const core::StateMachine> machine() const {
+    return runtime_ ? runtime_->machine() : nullptr;
+  }
   v1::GetClusterResponse Report() const;
   // Why it takes no commands.
   std::string Outage() const;

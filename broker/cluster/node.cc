@@ -126,7 +126,10 @@ void Node::ChangeRole() {
   if (leader_ && leader_->has_stepped_down()) {
     if (!std::exchange(has_reported_step_down_, true)) election_.OnSteppedDown(*leader_);
     if (context_.jobs.is_quiet()) {
+      // Its state may hold what was never committed, so the follower builds another.
+      auto machine = leader_->machine();
       leader_.reset();
+      if (machine) context_.jobs.Free(std::move(machine));
       // Its runtime has had the ballast.
       context_.space = runtime::FreeSpace(context_.files, context_.options.runtime);
       context_.MeasureDisk();

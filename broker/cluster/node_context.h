@@ -31,6 +31,13 @@ class Jobs final : public runtime::Executor {
             .then = [result, then = std::move(then)]() mutable { then(std::move(*result)); }});
   }
 
+  // Lets go of it in a job that nothing waits for.
+  void Free(std::shared_ptr<const void> large) {
+    executor_.Submit({.lane = runtime::Lane::kColdRead,
+                      .work = [large = std::move(large)]() mutable { large.reset(); },
+                      .then = [] {}});
+  }
+
   bool is_quiet() const { return running_ == 0; }
 
  private:
@@ -72,6 +79,8 @@ struct NodeContext {
   // for as long as the roster has the node in sync. A restart ends this, since the disk may be an
   // older one.
   bool trusted = false;
+  // It has the broker's state in memory, and so could serve at once if it were elected.
+  bool is_ready = false;
   // Of the last report that this node made or heard.
   std::string last_outage;
   // See runtime::Engine.

@@ -10,8 +10,8 @@
 namespace escrow::cluster {
 namespace {
 
-// An election has to wait for the job, so it is kept short.
-constexpr std::uint64_t kBytesPerIndexJob = 32 * kMiB;
+// A node that is catching up writes its index, and so can trim, after this much of the log.
+constexpr std::uint64_t kBytesPerIndexWrite = 32 * kMiB;
 
 }  // namespace
 
@@ -35,7 +35,8 @@ absl::Status Replica::Rewind(const peers::Mark& mark, std::int64_t now_ms) {
                << " that the leader does not have";
   ESCROW_ASSIGN_OR_RETURN(const storage::IndexMark indexed, runtime::MarkFor(*log_, store_));
   if (indexed.covered > last->end()) ESCROW_RETURN_IF_ERROR(ClearIndex());
-  scanned_.reset();
+  // Only an operator's force takes back what was committed.
+  if (replayer_ && replayer_->scanned().covered > last->end()) replayer_.reset();
   return log_->TruncateAfter(*last);
 }
 
@@ -43,9 +44,7 @@ absl::Status Replica::Reseed(std::uint64_t log_id, LogPosition start, std::int64
   LOG(INFO) << "Copying the log from the leader"
             << (is_empty() ? "" : ", in place of one that it no longer reaches back to");
   ESCROW_RETURN_IF_ERROR(ClearIndex());
-  ESCROW_RETURN_IF_ERROR(log_->StartOver(log_id, start, now_ms));
-  mark_ = {.log_id = log_id, .covered = start};
-  return absl::OkStatus();
+  return log_->StartOver(log_id, start, now_ms);
 }
 
 absl::Status Replica::BeginEpoch(std::uint64_t epoch, const std::string& leader,
@@ -59,42 +58,53 @@ absl::Status Replica::BeginEpoch(std::uint64_t epoch, const std::string& leader,
   return log_->Append(batch, now_ms);
 }
 
-absl::StatusOr<bool> Replica::IndexAndTrim(LogPosition committed, bool disk_is_short) {
-  if (!mark_ || mark_->covered < log_->start()) {
-    ESCROW_ASSIGN_OR_RETURN(mark_, runtime::MarkFor(*log_, store_));
-    is_index_new_ = mark_->covered == log_->start();
+absl::Status Replica::OpenReplayer() {
+  if (replayer_) return absl::OkStatus();
+  ESCROW_ASSIGN_OR_RETURN(const storage::IndexMark mark, runtime::MarkFor(*log_, store_));
+  replayer_ = std::make_unique<runtime::Replayer>(log_, store_, mark);
+  is_index_new_ = mark.covered == log_->start();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<runtime::Replayer>> Replica::TakeReplayer() {
+  ESCROW_RETURN_IF_ERROR(OpenReplayer());
+  return std::move(replayer_);
+}
+
+absl::StatusOr<bool> Replica::Replay(LogPosition committed, core::Moment now) {
+  ESCROW_RETURN_IF_ERROR(OpenReplayer());
+  absl::StatusOr<bool> has_more = replayer_->Advance(committed, now);
+  if (!absl::IsDataLoss(has_more.status()) || !is_index_new_) return has_more;
+  // Not a DataLoss, since clearing the index again would not help.
+  return absl::FailedPreconditionError(absl::StrCat(
+      has_more.status().message(), "; empty the data directory, and the node copies the log anew"));
+}
+
+absl::StatusOr<bool> Replica::IndexAndTrim(LogPosition committed, bool disk_is_short,
+                                           core::Moment now) {
+  ESCROW_RETURN_IF_ERROR(OpenReplayer());
+  runtime::Replayer& replayer = *replayer_;
+  const bool lacked_room = replayer.ResumeIndexing();
+  ESCROW_ASSIGN_OR_RETURN(bool has_more, Replay(committed, now));
+  if (!has_more || lacked_room || replayer.unstored_bytes() >= kBytesPerIndexWrite)
+    ESCROW_RETURN_IF_ERROR(replayer.StoreIndex());
+  // The state never needs what lies before either of these checkpoints.
+  if (replayer.lacks_room()) {
+    ESCROW_ASSIGN_OR_RETURN(has_more, Replay(committed, now));
+    ESCROW_RETURN_IF_ERROR(log_->DropBefore(
+        std::min(replayer.floor(), replayer.scanned().checkpoint), /*may_recycle=*/false));
+    if (has_more) return true;
+    return absl::ResourceExhaustedError("the disk has no room for the index");
   }
-  const LogPosition until = std::min(committed, mark_->covered + kBytesPerIndexJob);
-  const absl::StatusOr<LogPosition> floor = runtime::CatchUp(*log_, store_, until, *mark_);
-  if (absl::IsDataLoss(floor.status()) && is_index_new_) {
-    // Not a DataLoss, since clearing the index again would not help.
-    return absl::FailedPreconditionError(absl::StrCat(
-        floor.status().message(), "; empty the data directory, and the node copies the log anew"));
-  }
-  if (absl::IsResourceExhausted(floor.status())) {
-    ESCROW_ASSIGN_OR_RETURN(const bool has_more, TrimWithoutIndex(committed));
-    return has_more ? absl::StatusOr<bool>(true) : floor.status();
-  }
-  ESCROW_RETURN_IF_ERROR(floor.status());
-  floor_ = std::max(floor_, *floor);
-  ESCROW_RETURN_IF_ERROR(log_->DropBefore(std::min(floor_, mark_->checkpoint), !disk_is_short));
-  if (!cursor_ && runtime::IsSweepDue(swept_, log_->start(), mark_->covered)) {
+  const storage::IndexMark& stored = replayer.stored();
+  ESCROW_RETURN_IF_ERROR(
+      log_->DropBefore(std::min(replayer.floor(), stored.checkpoint), !disk_is_short));
+  if (!cursor_ && runtime::IsSweepDue(swept_, log_->start(), stored.covered)) {
     swept_ = log_->start();
     cursor_.emplace();
   }
   ESCROW_RETURN_IF_ERROR(Sweep(disk_is_short));
-  return mark_->covered < committed || cursor_;
-}
-
-absl::StatusOr<bool> Replica::TrimWithoutIndex(LogPosition committed) {
-  if (!scanned_ || scanned_->covered < mark_->covered) scanned_ = mark_;
-  const LogPosition until = std::min(committed, scanned_->covered + kBytesPerIndexJob);
-  ESCROW_ASSIGN_OR_RETURN(const LogPosition floor,
-                          runtime::FindFloor(*log_, store_, until, *scanned_));
-  floor_ = std::max(floor_, floor);
-  ESCROW_RETURN_IF_ERROR(
-      log_->DropBefore(std::min(floor_, scanned_->checkpoint), /*may_recycle=*/false));
-  return scanned_->covered < committed;
+  return has_more || cursor_;
 }
 
 absl::Status Replica::Sweep(bool disk_is_short) {
@@ -114,9 +124,9 @@ absl::Status Replica::Sweep(bool disk_is_short) {
 }
 
 absl::Status Replica::ClearIndex() {
-  ForgetIndex();
+  replayer_.reset();
   cursor_.reset();
-  floor_ = swept_ = {};
+  swept_ = {};
   return store_.Clear();
 }
 

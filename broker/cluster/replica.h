@@ -1,4 +1,4 @@
-// A node's copy of the log with its index, while no runtime has them.
+// A node's copy of the log with its index and its state, while no runtime has them.
 #pragma once
 
 #include <memory>
@@ -6,13 +6,12 @@
 #include <string>
 
 #include "broker/cluster/ports.h"
-#include "storage/index/index.h"
-#include "storage/log/commit_log.h"
+#include "broker/runtime/replayer.h"
 
 namespace escrow::cluster {
 
-// The calls that give a status block, and are for jobs. Only IndexAndTrim() may run beside an
-// append.
+// The calls that give a status block, and are for jobs. Only Replay() and IndexAndTrim() may run
+// beside an append.
 class Replica {
  public:
   Replica(std::shared_ptr<storage::CommitLog> log, storage::KeyValueStore& store)
@@ -30,25 +29,28 @@ class Replica {
   // Appends the first batch of an epoch.
   absl::Status BeginEpoch(std::uint64_t epoch, const std::string& leader, std::int64_t now_ms);
 
-  // Does a bounded part of what keeps a failover short and the disk from filling: indexes what is
-  // committed, and deletes what the leader's retention has given up. Tells whether more is left.
-  // ResourceExhausted means that the index has no room; the deleting is done all the same.
-  absl::StatusOr<bool> IndexAndTrim(LogPosition committed, bool disk_is_short);
+  // Does a bounded part of what keeps a failover short: applies what is committed to the state,
+  // and to the index in memory. Tells whether more is left.
+  absl::StatusOr<bool> Replay(LogPosition committed, core::Moment now);
+  // The same, and it writes the index and deletes what the leader's retention has given up.
+  // ResourceExhausted means that the index has no room; the rest is done all the same.
+  absl::StatusOr<bool> IndexAndTrim(LogPosition committed, bool disk_is_short, core::Moment now);
   absl::Status ClearIndex();
-  // A runtime is about to write the index, so what is known of that will not hold.
-  void ForgetIndex() { mark_ = scanned_ = std::nullopt; }
+
+  // Whether it has a state that keeps up with the log. Not beside a job that replays.
+  bool is_ready() const { return replayer_ && replayer_->is_ready(); }
+  // For a runtime, which changes the index and the state from here on.
+  absl::StatusOr<std::unique_ptr<runtime::Replayer>> TakeReplayer();
 
  private:
-  absl::StatusOr<bool> TrimWithoutIndex(LogPosition committed);
+  absl::Status OpenReplayer();
   absl::Status Sweep(bool disk_is_short);
 
   const std::shared_ptr<storage::CommitLog> log_;
   storage::KeyValueStore& store_;
-  std::optional<storage::IndexMark> mark_;
-  // How far the log has been searched for trims while the index had no room.
-  std::optional<storage::IndexMark> scanned_;
+  // Null until it is needed.
+  std::unique_ptr<runtime::Replayer> replayer_;
   bool is_index_new_ = false;
-  LogPosition floor_{};
   // The floor of the last sweep of the index, and where it has got to if it is under way.
   LogPosition swept_{};
   std::optional<std::string> cursor_;

@@ -65,21 +65,18 @@ Refusal RunCommand(Rules& rules, v1::Command& command, Call& call) {
 }  // namespace
 
 Core::Core(const Config& config, Journal& journal, History& history, Storage& storage,
-           std::uint64_t seed)
-    : rules_(new Rules{config, journal, history, storage, seed}) {}
+           StateMachine& machine, std::uint64_t seed)
+    : rules_(new Rules{config, journal, history, storage, machine, seed}) {}
 
 Core::~Core() = default;
 
 void Core::SetTime(Moment now) { rules_->now = now; }
 
-void Core::Restore(const records::Record& head) { rules_->writer.Restore(head); }
-
-void Core::Replay(const records::Record& record) { rules_->writer.Replay(record); }
-
 void Core::FinishRecovery() {
   rules_->checks.Start();
   rules_->attacher.Start();
-  rules_->leases.Start();
+  rules_->timers.delivery.Start(rules_->now.steady);
+  for (auto& [id, activity] : rules_->timers.producers) activity.last_active = rules_->now.steady;
   if (state().paused.rewound()) rules_->timeouts.AbandonRewoundBranches();
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/core/apply/apply.h"
 #include "broker/core/apply/checkpoint.h"
 #include "broker/core/retention/disk_room.h"
 #include "broker/core/retention/liveness.h"
@@ -19,18 +20,17 @@ struct Rules;
 // same seed give the same results. For one thread.
 class Core {
  public:
-  // The seed makes ids, so it must differ at every start.
+  // `machine` has had the whole log applied, and outlives the core. The seed makes ids, so it must
+  // differ at every start.
   Core(const Config& config, Journal& journal, History& history, Storage& storage,
-       std::uint64_t seed);
+       StateMachine& machine, std::uint64_t seed);
   ~Core();
 
   // The time for the calls that follow.
   void SetTime(Moment now);
 
-  // Recovery: the head of a checkpoint, if there is one, then every record after it.
-  void Restore(const records::Record& head);
-  void Replay(const records::Record& record);
-  // After the last of them, and before any command. It may write records.
+  // Before any command. It begins the waits that a restart begins anew, without a look at each
+  // lease, transaction or held message. It may write records.
   void FinishRecovery();
 
   // Session ids are above 0 and never used twice.

@@ -9,6 +9,7 @@
 #include "broker/core/admin/transactions.h"
 #include "broker/core/admin/wait_reason.h"
 #include "broker/core/admission.h"
+#include "broker/core/apply/apply.h"
 #include "broker/core/attachments/attach.h"
 #include "broker/core/delivery/leases.h"
 #include "broker/core/delivery/long_poll.h"
@@ -28,13 +29,14 @@ struct Rules {
   Journal& journal;
   History& history;
   Storage& storage;
+  StateMachine& machine;
   const std::uint64_t seed;
 
   Moment now;
   Pressure pressure;
-  Timers timers;
+  Timers& timers = machine.timers;
   Sessions sessions{journal};
-  Writer writer{journal, timers, now, seed};
+  Writer writer{journal, machine.state, timers, now, seed};
   const State& state = writer.state();
   Admission admission{state, config, now, pressure};
 

@@ -4,10 +4,6 @@
 
 namespace escrow::core {
 
-void Writer::Restore(const records::Record& head) { core::Restore(head, now_, state_, timers_); }
-
-void Writer::Replay(const records::Record& record) { Apply(record, now_, state_, timers_); }
-
 void Writer::Write(records::Record& record) {
   record.set_at_ms(now_.wall_ms);
   ++records_written_;

@@ -23,14 +23,10 @@ struct Subscribing {
 
 class Writer {
  public:
-  Writer(Journal& journal, Timers& timers, const Moment& now, std::uint64_t seed)
-      : journal_(journal), timers_(timers), now_(now), random_(seed) {}
+  Writer(Journal& journal, State& state, Timers& timers, const Moment& now, std::uint64_t seed)
+      : journal_(journal), state_(state), timers_(timers), now_(now), random_(seed) {}
 
   const State& state() const { return state_; }
-
-  // Recovery: the head of a checkpoint, if there is one, then every record after it.
-  void Restore(const records::Record& head);
-  void Replay(const records::Record& record);
 
   // Stamps the record, writes it and applies it.
   void Write(records::Record& record);
@@ -48,10 +44,10 @@ class Writer {
 
  private:
   Journal& journal_;
+  State& state_;
   Timers& timers_;
   const Moment& now_;
   std::mt19937_64 random_;
-  State state_;
   std::uint64_t records_written_ = 0;
 };
 

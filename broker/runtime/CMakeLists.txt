@@ -12,6 +12,7 @@ escrow_library(escrow_runtime
   read/loading.cc
   read/log_export.cc
   recovery.cc
+  replayer.cc
   retention/disk_gauge.cc
   retention/free_space.cc
   retention/relocator.cc

@@ -15,8 +15,11 @@ class Checkpointer {
   Checkpointer(core::Core& core, const GroupCommit& log, std::uint64_t least_log)
       : core_(core), log_(log), least_log_(least_log) {}
 
-  // Recovery has found that the last whole one begins here.
-  void ResumeAfter(LogPosition last) { last_ = last; }
+  // Recovery has found that the last whole one begins here, and has this size.
+  void ResumeAfter(LogPosition last, std::uint64_t bytes) {
+    last_ = last;
+    bytes_ = bytes;
+  }
 
   // Writes the next part of a checkpoint, if one is under way or due. On a short disk, only one
   // that is needed is due.

@@ -26,34 +26,25 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Environment environmen
   ESCROW_ASSIGN_OR_RETURN(
       RecoveredLog recovered,
       OpenLog(environment.files, environment.index_store, options.log, now.wall_ms));
-  return Start(environment, options, std::move(recovered), /*replicated=*/false, now);
+  Replayer replayer(std::move(recovered.log), environment.index_store, recovered.mark);
+  ESCROW_RETURN_IF_ERROR(replayer.IndexAll());
+  return Start(environment, options, replayer, /*replicated=*/false, now);
 }
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Lead(Environment environment,
                                                        const Options& options,
-                                                       std::shared_ptr<storage::CommitLog> log,
+                                                       std::unique_ptr<Replayer> standby,
                                                        core::Moment now) {
-  ESCROW_ASSIGN_OR_RETURN(const storage::IndexMark mark, MarkFor(*log, environment.index_store));
-  return Start(environment, options, {std::move(log), mark}, /*replicated=*/true, now);
+  return Start(environment, options, *standby, /*replicated=*/true, now);
 }
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Start(Environment environment,
-                                                        const Options& options,
-                                                        RecoveredLog recovered, bool replicated,
-                                                        core::Moment now) {
-  const absl::Status indexed =
-      CatchUp(*recovered.log, environment.index_store, recovered.log->tail().end, recovered.mark)
-          .status();
-  if (!absl::IsResourceExhausted(indexed)) ESCROW_RETURN_IF_ERROR(indexed);
+                                                        const Options& options, Replayer& replayer,
+                                                        bool replicated, core::Moment now) {
+  ESCROW_ASSIGN_OR_RETURN(Replayer::Result replayed, replayer.Finish(now));
   std::unique_ptr<Runtime> runtime(
-      new Runtime(environment, options, std::move(recovered), replicated, now));
-  ESCROW_ASSIGN_OR_RETURN(
-      const LogPosition checkpoint,
-      CatchUpInMemory(*runtime->log_, runtime->index_writer_.stored(), runtime->index_));
-  runtime->checkpointer_.ResumeAfter(checkpoint);
+      new Runtime(environment, options, std::move(replayed), replicated, now));
   runtime->counters_ = StartCounting(now.wall_ms);
-  runtime->core_.SetTime(now);
-  ESCROW_RETURN_IF_ERROR(ReplayLog(*runtime->log_, checkpoint, runtime->core_));
   const LogPosition floor = runtime->state().floor;
   runtime->index_.HideBefore(floor);
   runtime->checkpointer_.NeedFrom(floor);
@@ -64,26 +55,29 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Start(Environment environment,
   return runtime;
 }
 
-Runtime::Runtime(Environment environment, const Options& options, RecoveredLog recovered,
+Runtime::Runtime(Environment environment, const Options& options, Replayer::Result replayed,
                  bool replicated, core::Moment now)
     : environment_(environment),
       options_(options),
-      log_(std::move(recovered.log)),
+      log_(std::move(replayed.log)),
+      machine_(std::move(replayed.machine)),
       timeline_(*log_, now),
-      index_(environment.index_store),
+      index_(std::move(*replayed.index)),
       commits_(*log_, environment.executor, replicated,
                [this](Effect&& effect) { Release(std::move(effect)); }),
-      index_writer_(index_, environment.index_store, environment.executor, recovered.mark,
+      index_writer_(index_, environment.index_store, environment.executor, replayed.stored,
                     options.index_period),
       history_(index_, *log_, commits_, timeline_),
-      core_(options.core, *this, history_, *this, ~options.log.seed),
+      core_(options.core, *this, history_, *this, *machine_, ~options.log.seed),
       checkpointer_(core_, commits_, options.checkpoint_every),
       deleter_(*log_, environment.index_store, environment.executor, index_writer_),
       retention_({*log_, commits_, environment.executor, core_, checkpointer_, deleter_, timeline_},
                  options),
       disk_({environment.files, *log_, commits_, environment.index_store, index_, core_.state()},
             options),
-      export_(*log_, commits_, environment.executor, core_, deleter_) {}
+      export_(*log_, commits_, environment.executor, core_, deleter_) {
+  checkpointer_.ResumeAfter(replayed.checkpoint, replayed.checkpoint_bytes);
+}
 
 void Runtime::SetTime(core::Moment now) {
   now_ = now;

@@ -14,6 +14,7 @@
 #include "broker/runtime/read/filter_runner.h"
 #include "broker/runtime/read/log_export.h"
 #include "broker/runtime/recovery.h"
+#include "broker/runtime/replayer.h"
 #include "broker/runtime/retention/disk_gauge.h"
 #include "broker/runtime/retention/retention.h"
 
@@ -32,10 +33,10 @@ class Runtime final : public Engine, private core::Journal, private core::Storag
   static absl::StatusOr<std::unique_ptr<Runtime>> Recover(Environment environment,
                                                           const Options& options, core::Moment now);
   // For a cluster's leader, on a log that is committed to its end. Effects then wait for Confirm().
-  // It submits no job, so it can be one.
+  // It goes on from where `standby` has got to. It submits no job, so it can be one.
   static absl::StatusOr<std::unique_ptr<Runtime>> Lead(Environment environment,
                                                        const Options& options,
-                                                       std::shared_ptr<storage::CommitLog> log,
+                                                       std::unique_ptr<Replayer> standby,
                                                        core::Moment now);
 
   void SetTime(core::Moment now) override;
@@ -73,14 +74,16 @@ class Runtime final : public Engine, private core::Journal, private core::Storag
   core::DiskRoom disk_room() const { return disk_room_; }
 
   const core::State& state() const { return core_.state(); }
+  // Freeing a large one takes long, so whoever ends the runtime may keep it for a job to free.
+  std::shared_ptr<const core::StateMachine> machine() const { return machine_; }
+  const std::shared_ptr<storage::CommitLog>& log() const { return log_; }
 
  private:
   static absl::StatusOr<std::unique_ptr<Runtime>> Start(Environment environment,
-                                                        const Options& options,
-                                                        RecoveredLog recovered, bool replicated,
-                                                        core::Moment now);
-  Runtime(Environment environment, const Options& options, RecoveredLog recovered, bool replicated,
-          core::Moment now);
+                                                        const Options& options, Replayer& replayer,
+                                                        bool replicated, core::Moment now);
+  Runtime(Environment environment, const Options& options, Replayer::Result replayed,
+          bool replicated, core::Moment now);
 
   Extent WriteBody(const v1::StoredMessage& message) override;
   void WriteRecord(const v1::records::Record& record) override;
@@ -113,6 +116,7 @@ class Runtime final : public Engine, private core::Journal, private core::Storag
   const Environment environment_;
   const Options options_;
   const std::shared_ptr<storage::CommitLog> log_;
+  const std::shared_ptr<core::StateMachine> machine_;
   Timeline timeline_;
   storage::Index index_;
   GroupCommit commits_;

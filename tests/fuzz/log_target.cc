@@ -63,7 +63,7 @@ absl::StatusOr<Records> ReadRecords(InlineBroker& broker, bool append) {
   testing::ModelStore index;
   ESCROW_ASSIGN_OR_RETURN(auto opened, runtime::OpenLog(broker.disk, index, broker.options.log, 0));
   storage::CommitLog& log = *opened.log;
-  ESCROW_RETURN_IF_ERROR(runtime::CatchUp(log, index, log.tail().end, opened.mark).status());
+  ESCROW_RETURN_IF_ERROR(runtime::Replayer(opened.log, index, opened.mark).IndexAll());
   Records records;
   ESCROW_RETURN_IF_ERROR(log.Scan(log.start(), [&](const auto& /*batch*/, const auto& items) {
     for (const storage::Item& item : items) {

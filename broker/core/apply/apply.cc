@@ -104,6 +104,7 @@ class Applier {
     const TopicId id{deleted.id()};
     DetachAll({.topic = state_.topics.Get(id).name});
     timers_.attachments.ended_topics.erase(id);
+    timers_.delivery.OnDeleted(id);
     state_.topics.Remove(id);
   }
 

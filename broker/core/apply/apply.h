@@ -6,6 +6,12 @@
 
 namespace escrow::core {
 
+// All that records build up. Its parts point to each other, so it changes hands by pointer.
+struct StateMachine {
+  State state;
+  Timers timers;
+};
+
 // The only way that durable state changes, live and in recovery alike. It cannot fail: whoever
 // wrote the record has refused all that had to be. It never reads the timers to decide on the
 // state.

@@ -121,6 +121,11 @@ void Progress::Release(const records::Entry& entry) {
 
 void Progress::SetLease(Subscription& subscription, std::uint64_t offset, const Lease& lease,
                         std::optional<Deadline> until) {
+  // A restart ends the stream that it was to end with, and the consumer gets time to come back.
+  if (until && !timers_.has_started() && lease.return_on_disconnect &&
+      lease.phase == Lease::Phase::kLeased) {
+    until = std::min(*until, LeaseEnd(ToMillis(limits::kDefaultLinger)));
+  }
   subscriptions_.SetLease(subscription, offset, lease);
   timers_.Track(subscription, offset, until);
 }
@@ -175,7 +180,6 @@ void Progress::On(const records::QueuesChanged& changed) {
   CountSkipped(subscription, changed);
 }
 
-// Renewals are not in the log, so after a restart a lock runs anew.
 void Progress::Lock(Subscription& subscription, std::uint32_t queue, std::uint64_t locked_by) {
   subscriptions_.AddQueues(subscription, queue + 1);
   subscription.queues[queue].locked_by = locked_by;
@@ -216,7 +220,7 @@ void Progress::SpaceSuspects(const Subscription& subscription, const Lease& leas
   if (!leased.is_leased_exclusively()) return;
   SubscriptionTimers& timers = timers_.Of(subscription);
   const bool is_last = leased.suspicion == records::SUSPICION_LAST_ATTEMPT;
-  timers.next_suspect_at = is_last ? until : now_.steady + limits::kBetweenSuspects;
+  timers.next_suspect_at = is_last ? until : LeaseEnd(ToMillis(limits::kBetweenSuspects));
   timers.next_last_attempt_at =
       timers.leased_exclusively == 0 ? until : std::max(timers.next_last_attempt_at, until);
 }

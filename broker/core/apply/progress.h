@@ -62,7 +62,9 @@ class Progress {
   void SpaceSuspects(const Subscription& subscription, const Lease& leased, Deadline until);
 
   // Renewals are not in the log, so after a restart a lease runs anew for its whole length.
-  Deadline LeaseEnd(std::uint32_t lease_ms) const { return now_.steady + Millis(lease_ms); }
+  Deadline LeaseEnd(std::uint32_t lease_ms) const {
+    return timers_.NowOrStart(now_.steady) + Millis(lease_ms);
+  }
   Subscription& SubscriptionOf(const auto& record) {
     return subscriptions_.Get(SubscriptionId{record.subscription()});
   }

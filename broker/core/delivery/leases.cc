@@ -129,14 +129,6 @@ Refusal Leases::Extend(const v1::ExtendRequest& request, Call& call) {
       /*refuse_staged=*/false);
 }
 
-void Leases::Start() {
-  for (const auto& [key, subscription] : state_.subscriptions.by_key()) {
-    for (const auto& [offset, lease] : subscription->leases) {
-      if (lease.return_on_disconnect) EndWithin(*subscription, offset, limits::kDefaultLinger);
-    }
-  }
-}
-
 void Leases::OnSessionClosed(SessionId session, bool by_broker) {
   for (const auto& [id, offset] : timers_.delivery.Untie(session))
     EndWithin(state_.subscriptions.Get(id), offset, by_broker ? limits::kDefaultLinger : Millis(0));
@@ -146,7 +138,7 @@ void Leases::EndWithin(const Subscription& subscription, std::uint64_t offset, M
   const LeaseTimer& timer = timers_.delivery.Of(subscription).leases.at(offset);
   const bool is_leased =
       timer.revived || subscription.leases.at(offset).phase == Lease::Phase::kLeased;
-  if (is_leased && timer.until > now_.steady + grace)
+  if (is_leased && timers_.delivery.EndOf(timer) > now_.steady + grace)
     timers_.delivery.Renew(subscription, offset, now_.steady + grace);
 }
 

@@ -22,9 +22,8 @@ class Leases {
   Refusal Nack(const v1::NackRequest& request, Call& call);
   Refusal Extend(const v1::ExtendRequest& request, Call& call);
 
-  // These end the leases that were to end with their streams. That counts as a crash of the
-  // consumer. Where the broker has ended the stream, the consumer gets time to come back.
-  void Start();
+  // Ends the leases that were to end with the stream. That counts as a crash of the consumer.
+  // Where the broker has ended the stream, the consumer gets time to come back.
   void OnSessionClosed(SessionId session, bool by_broker);
 
  private:

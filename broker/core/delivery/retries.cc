@@ -56,7 +56,8 @@ RetryPolicy PolicyOf(const State& state, const Subscription& subscription) {
 std::optional<records::Isolation> Retries::IsolationOf(const Subscription& subscription,
                                                        std::uint64_t offset) const {
   const Lease& suspect = subscription.leases.at(offset);
-  const Deadline ended = timers_.delivery.Of(subscription).leases.at(offset).until;
+  const Deadline ended =
+      timers_.delivery.EndOf(timers_.delivery.Of(subscription).leases.at(offset));
   const bool has_lapsed = suspect.phase == Lease::Phase::kLapsed;
   const ConsumerLiveness::Fate fate =
       has_lapsed ? consumers_.FateAt(suspect.holder, ended) : ConsumerLiveness::Fate::kUnknown;
@@ -106,11 +107,7 @@ bool Retries::IsToBlame(const Subscription& subscription, const Lease& lease,
 }
 
 Refusal Retries::EndSomeLeases(const Subscription& subscription) {
-  std::vector<std::pair<Deadline, std::uint64_t>> due;
-  for (const auto& [until, offset] : timers_.delivery.Of(subscription).by_deadline) {
-    if (until > now_.steady || due.size() == limits::kPullMessages) break;
-    due.emplace_back(until, offset);
-  }
+  const auto due = timers_.delivery.FindEnded(subscription, now_.steady, limits::kPullMessages);
   const RetryPolicy policy = PolicyOf(state_, subscription);
   records::Record record;
   std::vector<std::uint64_t> dead;
@@ -147,8 +144,8 @@ void Retries::EndDueLeases(const Subscription& subscription) {
   timers.ClearAlarm(subscription.id);
   timers.Wake(subscription.id);
   const Refusal failure = EndSomeLeases(subscription);
-  timers.SetAlarm(subscription.id, failure ? now_.steady + kRestAfterFailure
-                                           : FirstDue(timers.Of(subscription).by_deadline));
+  timers.SetAlarm(subscription.id,
+                  failure ? now_.steady + kRestAfterFailure : timers.FirstEnd(subscription));
 }
 
 void Retries::EndDueLeases() {

@@ -1,5 +1,9 @@
 #include "broker/core/timers/delivery_timers.h"
 
+#include <algorithm>
+
+#include "broker/core/base/config.h"
+
 namespace escrow::core {
 
 namespace {
@@ -14,6 +18,40 @@ void Delist(SubscriptionTimers& timers, std::uint64_t offset, const LeaseTimer& 
 }
 
 }  // namespace
+
+void DeliveryTimers::Start(Deadline now) {
+  started_ = now;
+  for (auto& [id, timers] : by_id_) {
+    timers.next_suspect_at = Resolve(timers.next_suspect_at);
+    timers.next_last_attempt_at = Resolve(timers.next_last_attempt_at);
+    for (auto& [queue, until] : timers.locked_until) until = now + limits::kQueueLock;
+    alarms_.Set(id, FirstEnd(timers));
+  }
+}
+
+std::vector<std::pair<Deadline, std::uint64_t>> DeliveryTimers::FindEnded(
+    const Subscription& subscription, Deadline now, std::size_t limit) const {
+  const auto& all = Of(subscription).by_deadline;
+  std::vector<std::pair<Deadline, std::uint64_t>> ended;
+  const auto take = [&](auto next, auto end) {
+    for (std::size_t left = limit; left > 0 && next != end && Resolve(next->first) <= now;
+         --left, ++next) {
+      ended.emplace_back(Resolve(next->first), next->second);
+    }
+  };
+  const auto recovered = all.lower_bound({kStart, 0});
+  take(all.begin(), recovered);
+  take(recovered, all.end());
+  std::ranges::sort(ended);
+  ended.resize(std::min(ended.size(), limit));
+  return ended;
+}
+
+Deadline DeliveryTimers::FirstEnd(const SubscriptionTimers& timers) const {
+  const Deadline first = FirstDue(timers.by_deadline);
+  const auto recovered = timers.by_deadline.lower_bound({kStart, 0});
+  return recovered == timers.by_deadline.end() ? first : std::min(first, Resolve(recovered->first));
+}
 
 void DeliveryTimers::Remove(SubscriptionId id) {
   ClearAlarm(id);
@@ -74,7 +112,7 @@ void DeliveryTimers::Relist(const Subscription& subscription, std::uint64_t offs
     if (timer.leased_exclusively) ++timers.leased_exclusively;
     if (timer.revived) ++timers.revived;
     timers.by_deadline.emplace(timer.until, offset);
-    SetAlarm(subscription.id, timer.until);
+    if (has_started()) SetAlarm(subscription.id, EndOf(timer));
   } else if (lease.phase != Lease::Phase::kQueued && !lease.is_staged() &&
              !subscription.IsBehindAnother(offset, lease.key)) {
     timer.listed =

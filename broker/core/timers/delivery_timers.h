@@ -27,7 +27,7 @@ struct Ration {
 struct LeaseTimer {
   enum class Listed : std::uint8_t { kNowhere, kByDeadline, kAvailable, kSuspect };
 
-  // When its latest lease or back-off ends, or ended.
+  // When its latest lease or back-off ends, or ended. Read it through DeliveryTimers::EndOf().
   Deadline until;
   // The stream that its lease ends with, if any. No session has the id 0.
   SessionId stream{};
@@ -79,6 +79,20 @@ struct SubscriptionTimers {
 
 class DeliveryTimers {
  public:
+  // Ends recovery. Renewals are not in the log, so every lease and lock runs anew from here. This
+  // touches no lease: until now they were timed from kStart, which stands for this moment.
+  void Start(Deadline now);
+  bool has_started() const { return started_ != kStart; }
+  // When a wait begins that a restart begins anew.
+  Deadline NowOrStart(Deadline now) const { return has_started() ? now : kStart; }
+
+  Deadline EndOf(const LeaseTimer& timer) const { return Resolve(timer.until); }
+  // Of the leases and back-offs: the first `limit` that have ended, each with its offset, and when
+  // the first one ends.
+  std::vector<std::pair<Deadline, std::uint64_t>> FindEnded(const Subscription& subscription,
+                                                            Deadline now, std::size_t limit) const;
+  Deadline FirstEnd(const Subscription& subscription) const { return FirstEnd(Of(subscription)); }
+
   // For Apply().
   void Add(SubscriptionId id) { by_id_.try_emplace(id); }
   void Remove(SubscriptionId id);
@@ -87,7 +101,7 @@ class DeliveryTimers {
   void Track(const Subscription& subscription, std::uint64_t offset,
              std::optional<Deadline> until = std::nullopt);
   void OnGrown(const Topic& topic) {
-    if (!topic.subscriptions.empty()) grown_.insert(topic.id);
+    if (has_started() && !topic.subscriptions.empty()) grown_.insert(topic.id);
     if (watched_.contains(topic.id)) watched_grown_.insert(topic.id);
   }
 
@@ -107,12 +121,15 @@ class DeliveryTimers {
   std::vector<std::pair<SubscriptionId, std::uint64_t>> Untie(SessionId stream);
 
   // Notes that the subscription's waiting pulls may now get something.
-  void Wake(SubscriptionId id) { woken_.insert(id); }
+  void Wake(SubscriptionId id) {
+    if (has_started()) woken_.insert(id);
+  }
   // With those whose topics have grown.
   absl::btree_set<SubscriptionId> TakeWoken(const Topics& topics);
 
   // The topic has got a message with a time of expiry.
   void OnExpiring(TopicId topic) { expiring_.insert(topic); }
+  void OnDeleted(TopicId topic) { expiring_.erase(topic); }
   bool has_expiring() const { return !expiring_.empty(); }
   absl::btree_set<TopicId> TakeExpiring() { return std::exchange(expiring_, {}); }
   // When each subscription is next swept for expired messages.
@@ -134,11 +151,19 @@ class DeliveryTimers {
   const DeadlineQueue<SubscriptionId>& alarms() const { return alarms_; }
 
  private:
+  // Later than any real time.
+  static constexpr Deadline kStart{Millis::max() / 2};
+
+  Deadline Resolve(Deadline time) const {
+    return time < kStart ? time : started_ + (time - kStart);
+  }
+  Deadline FirstEnd(const SubscriptionTimers& timers) const;
   void Untie(SubscriptionId id, std::uint64_t offset, LeaseTimer& timer);
   // `runs`: its timer has yet to end.
   void Relist(const Subscription& subscription, std::uint64_t offset, const Lease& lease, bool runs,
               std::optional<Deadline> until);
 
+  Deadline started_ = kStart;
   absl::node_hash_map<SubscriptionId, SubscriptionTimers> by_id_;
   absl::btree_set<std::tuple<SessionId, SubscriptionId, std::uint64_t>> tied_;
   absl::btree_set<SubscriptionId> woken_;

@@ -84,7 +84,7 @@ v1::Fate OwedMessages::ExplainLeased(const Lease& lease, const LeaseTimer& timer
   if (lease.is_staged()) {
     fate.mutable_why()->append("; a transaction has staged its ack, and is undecided");
   } else {
-    fate.set_until_ms(now_.wall_ms + now_.MillisUntil(timer.until));
+    fate.set_until_ms(now_.wall_ms + now_.MillisUntil(timers_.delivery.EndOf(timer)));
   }
   return fate;
 }
@@ -104,7 +104,8 @@ v1::Fate OwedMessages::ExplainFailed(const Subscription& subscription, std::uint
     why += " failed, and the broker no longer knows how";
   }
   if (lease.is_suspect()) why += "; it may crash its consumer, so it will be delivered by itself";
-  const Deadline until = timers_.delivery.Of(subscription).leases.at(offset).until;
+  const Deadline until =
+      timers_.delivery.EndOf(timers_.delivery.Of(subscription).leases.at(offset));
   if (until <= now_.steady) return fate;
   if (!lease.is_suspect() && PolicyOf(state_, subscription).IsExhausted(lease)) {
     why += ", and was its last, so it becomes a dead letter when its delay ends";

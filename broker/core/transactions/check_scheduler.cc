@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t kProbesPerRation = 4;
 constexpr std::size_t kProbesEarnedPerDecision = 8;
 constexpr std::size_t kMaxProbeRation = 1024;
+// After a restart, a million may be due at once, and wait for their sender.
+constexpr int kServedPerGroupAndRun = 4096;
 constexpr Millis kLongestRationPeriod = std::chrono::seconds(15);
 // The SDKs dial at least every 640 ms.
 constexpr Millis kWaitForSender = std::chrono::seconds(2);
@@ -160,7 +162,11 @@ void CheckScheduler::Run() {
   ForgetMootChecks();
   for (const auto& [group, checker_group] : checkers_.groups()) {
     RenewRations(checker_group);
-    for (Due due = NextOf(checker_group); due.at <= now; due = NextOf(checker_group)) Serve(due);
+    for (int left = kServedPerGroupAndRun; left > 0; --left) {
+      const Due due = NextOf(checker_group);
+      if (due.at > now) break;
+      Serve(due);
+    }
   }
 }
 

@@ -1,5 +1,8 @@
 #include "broker/runtime/index/indexing.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
 #include "broker/core/base/placements.h"
 #include "storage/coding.h"
 
@@ -45,6 +48,29 @@ void IndexOp(const records::Record& record, Extent extent, storage::Index& index
   std::string key = OpRowPrefix(core::IdOf(op.id()));
   storage::AppendSortable(key, op.offset());
   index.PutKey(std::move(key), extent);
+}
+
+// Tells from the tags alone, since parsing would copy the body. In doubt, it may.
+bool MayHaveKeys(absl::string_view stored_message) {
+  using google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream input(
+      reinterpret_cast<const std::uint8_t*>(stored_message.data()),
+      static_cast<int>(stored_message.size()));
+  std::uint32_t length = 0;
+  if (WireFormatLite::GetTagFieldNumber(input.ReadTag()) !=
+          v1::StoredMessage::kMessageFieldNumber ||
+      !input.ReadVarint32(&length)) {
+    return true;
+  }
+  input.PushLimit(static_cast<int>(length));
+  while (const std::uint32_t tag = input.ReadTag()) {
+    const int field = WireFormatLite::GetTagFieldNumber(tag);
+    if (field == v1::Message::kKeysFieldNumber || field == v1::Message::kOriginFieldNumber ||
+        !WireFormatLite::SkipField(&input, tag)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -143,6 +169,7 @@ void IndexBody(const v1::StoredMessage& stored, Extent extent, storage::Index& i
 }
 
 void IndexBody(absl::string_view content, Extent extent, storage::Index& index) {
+  if (!MayHaveKeys(content)) return;
   if (v1::StoredMessage stored;
       stored.ParseFromArray(content.data(), static_cast<int>(content.size()))) {
     IndexBody(stored, extent, index);

@@ -17,9 +17,10 @@ class LeadingTest : public ::testing::Test, public runtime::Executor, public run
     options.retention.size = 128 * kKiB;
     runtime::RecoveredLog opened =
         runtime::OpenLog(disk_, store_, options.log, now_.wall_ms).value();
-    leader =
-        runtime::Runtime::Lead({disk_, store_, *this, *this}, options, std::move(opened.log), now_)
-            .value();
+    leader = runtime::Runtime::Lead(
+                 {disk_, store_, *this, *this}, options,
+                 std::make_unique<runtime::Replayer>(opened.log, store_, opened.mark), now_)
+                 .value();
     leader->OpenSession(kClient, "client", nullptr);
   }
 
