@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <sstream>
 #include <utility>
 #include <vector>
 
@@ -120,7 +121,11 @@ void FaultProxy::AwaitTraffic() {
 void FaultProxy::Accept() {
   Descriptor client(::accept4(port_.fd(), nullptr, nullptr, SOCK_CLOEXEC));
   if (!client.valid() || refusing_) return;
-  Descriptor broker = ConnectToLoopback(target_);
+  Descriptor broker;
+  std::istringstream targets(target_);
+  for (std::string target; !broker.valid() && std::getline(targets, target, ',');) {
+    broker = ConnectToLoopback(target);
+  }
   if (!broker.valid()) return;
   SendWithoutDelay(client);
   SendWithoutDelay(broker);

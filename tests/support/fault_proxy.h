@@ -17,7 +17,8 @@ namespace escrow::testing {
 // To lose a reply: DiscardReplies(), send, wait until the broker shows the effect, Cut(), Heal().
 class FaultProxy {
  public:
-  // `target` is the broker's address.
+  // `target` is the broker's address. Of several, parted by commas, each connection goes to the
+  // first that takes it, as with a load balancer.
   explicit FaultProxy(std::string target);
   FaultProxy(const FaultProxy&) = delete;
   FaultProxy& operator=(const FaultProxy&) = delete;

@@ -7,10 +7,11 @@ escrow_test(roster_test LABEL unit
 escrow_test(cluster_test LABEL e2e
   SOURCES
     basic_attachment_test.cc
-    basic_etcd_test.cc basic_forwarding_test.cc basic_membership_test.cc basic_operating_test.cc
-    basic_peers_test.cc basic_test.cc
+    basic_etcd_test.cc basic_forwarding_test.cc basic_health_test.cc basic_membership_test.cc
+    basic_operating_test.cc basic_peers_test.cc basic_test.cc etcd_client_test.cc
   LINKS
-    Escrow::producer Escrow::consumer absl::time escrow_link_service escrow_rocketmq_protos escrow_storage
+    Escrow::producer Escrow::consumer absl::time escrow_etcd_client escrow_health_service
+    escrow_link_service escrow_rocketmq_protos escrow_storage
     escrow_test_cluster nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::httplib)
 add_dependencies(cluster_test escrowctl)
 

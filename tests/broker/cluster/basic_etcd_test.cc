@@ -93,6 +93,9 @@ TEST(Etcd, TakesNodesByTlsAClientCertificateAndAPasswordAndTheyLogInAgain) {
   WriteFile(files.Path("password"), "of-escrow\n");
   cluster.AwaitLeader(1);
 
+  EXPECT_THAT(CtlAt(node, {"status"}).out,
+              HasSubstr("The certificate of --etcd-cert on node a expires in"));
+
   // This ends the user's tokens.
   administer({"--user", "root:of-root", "user", "passwd", "escrow", "--interactive=false"},
              "of-escrow\n");

@@ -1,4 +1,5 @@
 // RocketMQ's official Node client, when the leader dies.
+#include <array>
 #include <csignal>
 
 #include "tests/broker/cluster/basic_fixture.h"
@@ -8,8 +9,14 @@ namespace {
 
 // Gives what tests/broker/rocketmq/failover.js prints.
 std::string KillLeaderUnderOfficialClient(bool connected_to_leader) {
+  // As the manual sets them up. This client never takes another address from a later route.
+  const std::array<ReservedPort, 3> ports;
   Cluster cluster({.flags = {"--check-after=100ms", "--check-interval=200ms",
-                             "--check-interval-max=200ms", "--max-checks=1000"}});
+                             "--check-interval-max=200ms", "--max-checks=1000"},
+                   .place = [&](std::size_t i) {
+                     const std::string& own = ports.at(i).address();
+                     return Placement{.address = own, .flags = {"--advertise=" + own}};
+                   }});
   NodeProcess& leader = cluster.AwaitLeader(3);
   const NodeProcess& follower = cluster.Besides(leader);
   std::vector<std::string> command = {"node", SourcePath("tests/broker/rocketmq/failover.js")};

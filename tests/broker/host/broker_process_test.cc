@@ -151,6 +151,20 @@ TEST(BrokerProcessTest, ServesHealthAndReflection) {
       AllOf(HasSubstr("escrow.v1.Broker"), HasSubstr("escrow.v1.Admin")));
 }
 
+TEST(BrokerProcessTest, AWatcherOfItsHealthHearsThatItDrains) {
+  using Response = grpc::health::v1::HealthCheckResponse;
+  BrokerProcess broker;
+  grpc::health::v1::Health::Stub stub(ChannelTo(broker.address()));
+  PatientContext context;
+  const auto watch = stub.Watch(&context, {});
+  Response response;
+  ASSERT_TRUE(watch->Read(&response));
+  EXPECT_EQ(response.status(), Response::SERVING);
+  EXPECT_EQ(broker.Stop(), 0);
+  ASSERT_TRUE(watch->Read(&response));
+  EXPECT_EQ(response.status(), Response::NOT_SERVING);
+}
+
 TEST(BrokerProcessTest, WatchersBeyondTheirLimitAreRefusedAndTheHealthCheckStillWorks) {
   using grpc::health::v1::Health;
   const BrokerProcess broker;

@@ -38,6 +38,7 @@ class ClientProcess {
   // Gives the exit code.
   int Wait() const { return process_.Wait(kClientPatience); }
   std::string out() const { return process_.out(); }
+  pid_t pid() const { return process_.pid(); }
 
  private:
   TempDir home_;

@@ -8,13 +8,6 @@
 namespace escrow::testing {
 namespace {
 
-std::vector<std::string> ShopFlags() {
-  std::vector<std::string> flags = QuickCheckFlags();
-  // Without access keys, only this makes the survivor's "roll back" of the victim's half final.
-  flags.emplace_back("--rollback-grace=0s");
-  return flags;
-}
-
 void TellOnOneBroker(ShopStory& story) {
   BrokerProcess broker(ShopFlags());
   ASSERT_NO_FATAL_FAILURE(story.KillTheVictim(broker.address()));

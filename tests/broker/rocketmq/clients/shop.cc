@@ -37,6 +37,13 @@ void ExpectNoLag(const std::string& broker) {
 
 }  // namespace
 
+std::vector<std::string> ShopFlags() {
+  std::vector<std::string> flags = QuickCheckFlags();
+  // Without access keys, only this makes the survivor's "roll back" of the victim's half final.
+  flags.emplace_back("--rollback-grace=0s");
+  return flags;
+}
+
 void ShopStory::KillTheVictim(const std::string& address) {
   ASSERT_NO_FATAL_FAILURE(Start(address, "victim"));
   ASSERT_NO_FATAL_FAILURE(AwaitDeliveries({"held"}));

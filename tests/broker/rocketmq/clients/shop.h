@@ -21,6 +21,9 @@
 
 namespace escrow::testing {
 
+// For the broker, or for each node.
+std::vector<std::string> ShopFlags();
+
 // The steps use ASSERT, so call them within ASSERT_NO_FATAL_FAILURE.
 class ShopStory {
  public:
