@@ -1,5 +1,7 @@
 # The rules of replication. Like the runtime, they have no gRPC, thread or clock.
 escrow_library(escrow_cluster
+  candidacy/log_comparison.cc
+  candidacy/pre_vote.cc
   election.cc
   follower.cc
   follower_replicator.cc

@@ -13,12 +13,20 @@ using Lease = Registry::EtcdRequest::Lease;
 constexpr Millis kPollPeriod(300);
 constexpr Millis kPollPeriodWithoutLeader(50);
 constexpr Millis kPauseAfterError(200);
-// Head starts at a vacant lease: for the successor, for the nodes that need not compare logs, and
-// for a leader that has only lost its lease to an outage of etcd.
+// Head starts at a vacant lease: for the successor, for the nodes that need not compare logs or
+// replay one, and for a leader that has only lost its lease to an outage of etcd.
 constexpr Millis kWaitForSuccessor(1500);
 constexpr Millis kWaitForTrusted = std::chrono::seconds(1);
+constexpr Millis kWaitForReady(200);
 constexpr Millis kWaitForLiveLeader = std::chrono::seconds(3);
 constexpr Millis kPauseAfterLeading = std::chrono::seconds(2);
+// A leader that lives dials again at once after a link has closed, and takes the follower out of
+// the in-sync set. Either keeps the follower from bidding, if it comes within this time.
+constexpr Millis kWaitAfterHangUp(250);
+
+bool IsStalled(const peers::Roster& roster) {
+  return roster.stalled_epoch() != 0 && roster.stalled_epoch() == roster.epoch();
+}
 
 }  // namespace
 
@@ -26,6 +34,12 @@ Election::Election(NodeContext& context, Registry& registry, runtime::Executor& 
     : context_(context), registry_(registry), executor_(executor), membership_(context) {}
 
 void Election::Step(NodeState node) {
+  if (node.follows) hang_up_.reset();
+  if (IsStalled(snapshot_.roster) && IsEligible(node)) {
+    pre_vote_.Step(snapshot_.roster);
+  } else {
+    pre_vote_.Stop();
+  }
   if (is_busy_) return;
   const core::Deadline now = context_.now.steady;
   Millis period = node.leader != nullptr || node.follows ? kPollPeriod : kPollPeriodWithoutLeader;
@@ -34,7 +48,8 @@ void Election::Step(NodeState node) {
   if (!error_.ok() && !is_due) return;
   // After an error it polls first, since what it knows may be stale.
   EtcdRequest request = has_snapshot_ && error_.ok() ? Plan(node) : EtcdRequest{};
-  const bool keeps_lease = node.leader != nullptr || (HasWon() && !node.draining);
+  const bool keeps_lease =
+      node.leader != nullptr ? !node.leader->is_stalled() : HasWon() && !node.draining;
   if (request.lease == Lease::kGiveUp && keeps_lease) request.lease = Lease::kKeep;
   const bool gives_up = may_hold_lease_ && request.lease == Lease::kGiveUp;
   const bool polls = is_due && (!node.draining || keeps_lease);
@@ -63,35 +78,60 @@ Registry::EtcdRequest Election::Plan(NodeState node) {
     roster.set_successor(std::exchange(successor_hint_, std::nullopt)->second);
     return {.proposal = std::move(roster)};
   }
-  if (node.leader != nullptr && !snapshot_.lease_held) return {Lease::kTake, snapshot_.roster};
+  if (auto request = node.leader != nullptr ? PlanLease(*node.leader) : std::nullopt)
+    return *std::move(request);
   if (auto granted = membership_.Grant(snapshot_, node.leader != nullptr || node.follows))
     return {.proposal = std::move(granted)};
   if (node.leader != nullptr) return {.proposal = node.leader->Propose()};
   return ShouldBid(node) ? EtcdRequest{Lease::kTake, Bid()} : EtcdRequest{};
 }
 
+// A stalled leader keeps its epoch, since winning another would not help it. It leaves the lease to
+// any node that can do better, and takes it back when it can go on.
+std::optional<Registry::EtcdRequest> Election::PlanLease(const Leader& leader) const {
+  const bool is_stalled = leader.is_stalled();
+  if (is_stalled == IsStalled(snapshot_.roster) && (is_stalled || snapshot_.lease_held))
+    return std::nullopt;
+  peers::Roster roster = snapshot_.roster;
+  roster.set_stalled_epoch(is_stalled ? roster.epoch() : 0);
+  return EtcdRequest{is_stalled ? Lease::kGiveUp : Lease::kTake, std::move(roster)};
+}
+
 peers::Roster Election::Bid() {
   peers::Roster roster = snapshot_.roster;
+  presumed_dead_ = roster.successor().empty() ? roster.leader() : "";
   bid_ = roster.epoch() + 1;
   roster.set_epoch(bid_);
   roster.set_leader(membership_.name());
   roster.set_format(storage::kFormatVersion);
   roster.clear_successor();
+  roster.clear_stalled_epoch();
   return roster;
+}
+
+bool Election::IsEligible(NodeState node) const {
+  const peers::Roster& roster = snapshot_.roster;
+  return is_member() && node.leader == nullptr && !node.draining && node.has_room && !HasWon() &&
+         InSyncOf(roster).contains(membership_.name()) &&
+         context_.replica.log()->id() == roster.log_id();
+}
+
+std::optional<core::Deadline> Election::LeaderlessFrom() const {
+  if (!hang_up_ || hang_up_->epoch != snapshot_.roster.epoch()) return vacant_since_;
+  return std::min(hang_up_->at + kWaitAfterHangUp, vacant_since_.value_or(core::kNever));
 }
 
 bool Election::ShouldBid(NodeState node) const {
   const peers::Roster& roster = snapshot_.roster;
-  if (!is_member() || node.draining || !vacant_since_ || HasWon() ||
-      !InSyncOf(roster).contains(membership_.name()) ||
-      context_.replica.log()->id() != roster.log_id() || !node.has_room) {
-    return false;
-  }
+  const std::optional<core::Deadline> from = LeaderlessFrom();
+  if (!from || context_.awake < *from || !IsEligible(node)) return false;
   if (roster.successor() == membership_.name() || roster.in_sync_size() == 1) return true;
+  if (IsStalled(roster)) return pre_vote_.has_passed();
   const Millis wait = (roster.successor().empty() ? Millis(0) : kWaitForSuccessor) +
                       (context_.trusted ? Millis(0) : kWaitForTrusted) +
+                      (context_.is_ready ? Millis(0) : kWaitForReady) +
                       (node.follows ? kWaitForLiveLeader : Millis(0));
-  return context_.awake >= std::max(*vacant_since_ + wait, no_bid_before_);
+  return context_.awake >= std::max(*from + wait, no_bid_before_);
 }
 
 bool Election::HasWon() const {

@@ -1,6 +1,7 @@
 // A node's dealings with etcd: reading the roster, bidding to lead, and keeping the lease.
 #pragma once
 
+#include "broker/cluster/candidacy/pre_vote.h"
 #include "broker/cluster/leader.h"
 #include "broker/cluster/membership.h"
 
@@ -25,12 +26,17 @@ class Election {
   void Step(NodeState node);
   // Gives up the lease, naming who should lead next if it knows.
   void OnSteppedDown(const Leader& leader);
+  // The link from the leader of `epoch` has closed, and not by this node's doing.
+  void OnLeaderHungUp(std::uint64_t epoch) { hang_up_ = {epoch, context_.awake}; }
 
+  PreVote& pre_vote() { return pre_vote_; }
   Membership& membership() { return membership_; }
   const Membership& membership() const { return membership_; }
   bool is_member() const { return membership_.is_member(); }
   // Whether the roster's epoch is one that this process has won and not used yet.
   bool HasWon() const;
+  // The leader before its last bid, unless that one had handed over.
+  const std::string& presumed_dead() const { return presumed_dead_; }
   bool is_settled() const { return !is_busy_ && !may_hold_lease_; }
   const Registry::RosterSnapshot& snapshot() const { return snapshot_; }
   // Of the last request.
@@ -39,9 +45,17 @@ class Election {
  private:
   using EtcdRequest = Registry::EtcdRequest;
 
+  struct HangUp {
+    std::uint64_t epoch = 0;
+    core::Deadline at;
+  };
+
   EtcdRequest Plan(NodeState node);
+  std::optional<EtcdRequest> PlanLease(const Leader& leader) const;
   void Start(EtcdRequest request);
   peers::Roster Bid();
+  bool IsEligible(NodeState node) const;
+  std::optional<core::Deadline> LeaderlessFrom() const;
   bool ShouldBid(NodeState node) const;
   void OnDone(absl::StatusOr<Registry::RosterSnapshot> snapshot);
 
@@ -49,6 +63,7 @@ class Election {
   Registry& registry_;
   runtime::Executor& executor_;
   Membership membership_;
+  PreVote pre_vote_{context_};
 
   bool is_busy_ = false;
   core::Deadline polled_at_;
@@ -56,10 +71,13 @@ class Election {
   Registry::RosterSnapshot snapshot_;
   absl::Status error_;
   std::optional<core::Deadline> vacant_since_;
+  // Until it follows again.
+  std::optional<HangUp> hang_up_;
 
   bool may_hold_lease_ = false;
   // The last epoch that it has bid for, until it has led or lost that.
   std::uint64_t bid_ = 0;
+  std::string presumed_dead_;
   core::Deadline no_bid_before_;
   // Of the term that has just ended.
   std::optional<std::pair<std::uint64_t, std::string>> successor_hint_;

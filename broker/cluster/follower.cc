@@ -80,7 +80,7 @@ void Follower::Step() {
   if (!is_writing_) Measure();
   if (!is_writing_ && !is_full_ && !unwritten_.empty()) Write();
   if (!is_writing_ && owes_ack_) SendAck();
-  if (committed_ > LogPosition{} && durable_ >= committed_) context_.trusted = true;
+  if (committed_ > LogPosition{} && durable_ >= committed_) context_.Trust();
   if (!is_replaying_) Replay();
 }
 
@@ -91,6 +91,7 @@ void Follower::Flush() {
 void Follower::Resync() {
   const peers::PeerMessage resync = *std::exchange(resync_, std::nullopt);
   if (resync.has_greeting()) return SendPosition();
+  if (resync.has_reseed() && !Distrust()) return;
   context_.jobs.Run(
       runtime::Lane::kIndex, 0,
       [resync, &replica = context_.replica, log_id = greeting_.log_id(),
@@ -107,10 +108,16 @@ void Follower::Resync() {
       });
 }
 
+bool Follower::Distrust() {
+  const absl::Status saved = context_.Distrust();
+  if (!saved.ok()) Disconnect(absl::StrCat("it cannot begin a new log: ", saved.message()));
+  return saved.ok();
+}
+
 void Follower::SendPosition() {
+  if (context_.replica.is_empty() && !Distrust()) return;
   peers::PeerMessage message;
-  *message.mutable_position() = context_.replica.PositionIn(greeting_.log_id());
-  message.mutable_position()->set_trusted(context_.trusted);
+  *message.mutable_position() = context_.PositionIn(greeting_.log_id());
   context_.links.Send(link_, std::move(message));
 }
 

@@ -31,6 +31,8 @@ class Follower {
  private:
   void OnAppend(peers::Append& append);
   void Resync();
+  // Hangs up if that cannot be saved.
+  bool Distrust();
   void SendPosition();
   void Measure();
   void Write();

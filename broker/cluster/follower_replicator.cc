@@ -8,8 +8,7 @@ namespace escrow::cluster {
 namespace {
 
 constexpr core::Millis kRedialPause(200);
-// A new leader does not wait longer for a node's first word, since the one it replaces is likely
-// dead.
+// A new leader does not wait longer for a node's first word.
 constexpr core::Millis kFirstReplyTimeout(500);
 constexpr std::size_t kBytesPerAppend = kMiB;
 constexpr std::uint64_t kUnackedBytes = 8 * kMiB;

@@ -29,6 +29,8 @@ class FollowerReplicator {
 
   // Empty for a node that is off the roster.
   void SetAddress(const std::string& address);
+  // It is not waited for, unless it answers.
+  void PresumeDead() { kept_up_at_.reset(); }
   void OnMessage(peers::PeerMessage& message);
   void Disconnect(const std::string& reason);
 

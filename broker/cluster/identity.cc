@@ -50,6 +50,12 @@ absl::Status Identity::Promise(std::uint64_t epoch) {
   return Save();
 }
 
+absl::Status Identity::SetIntact(bool intact) {
+  if (intact == is_intact() && is_saved_) return absl::OkStatus();
+  kept_.set_intact(intact);
+  return Save();
+}
+
 absl::Status Identity::Save() {
   absl::Status status =
       storage::ReplaceFile(*files_, directory_, storage::kClusterFileName, core::ProtoText(kept_));

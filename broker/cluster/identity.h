@@ -15,10 +15,14 @@ class Identity {
   absl::Status Found(std::uint64_t cluster_id, std::uint64_t epoch);
   absl::Status Join(std::uint64_t cluster_id);
   absl::Status Promise(std::uint64_t epoch);
+  absl::Status SetIntact(bool intact);
 
   // 0 if the directory has been of none.
   std::uint64_t cluster_id() const { return kept_.cluster_id(); }
   std::uint64_t promised() const { return kept_.promised(); }
+  // The log has been seen to hold all that was committed, and has not been emptied since. Unlike
+  // trust, this outlasts a restart, and so an older copy of the disk has it too.
+  bool is_intact() const { return kept_.intact(); }
   bool is_saved() const { return is_saved_; }
   bool is_founding() const { return kept_.founding(); }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "broker/cluster/candidacy/log_comparison.h"
 #include "common/status_macros.h"
 #include "storage/log/segment.h"
 
@@ -18,23 +19,24 @@ constexpr Millis kHeartbeatPeriod(200);
 constexpr Millis kTimeToDrop(1500);
 // A leader that cannot reach enough nodes for this long lets another try.
 constexpr Millis kLongestIsolation = std::chrono::seconds(3);
+// Each further log that is compared is one more that may make up for older disks.
+constexpr Millis kWaitForAllLogs = std::chrono::seconds(1);
 constexpr Millis kLongestHandOver = std::chrono::seconds(1);
 // A replica is counted once it is within this part of the time-out.
 constexpr int kJoiningMargin = 4;
 
-std::pair<std::uint64_t, std::uint64_t> RankOf(const peers::Position& position) {
-  return {position.last().epoch(), position.last().end()};
-}
-
 }  // namespace
 
-Leader::Leader(NodeContext& context, const Registry::RosterSnapshot& snapshot)
+Leader::Leader(NodeContext& context, const Registry::RosterSnapshot& snapshot,
+               const std::string& presumed_dead)
     : context_(context),
       phase_since_(context.awake),
       whole_at_(context.awake),
       in_touch_at_(context.awake) {
   LOG(INFO) << "Elected for epoch " << snapshot.roster.epoch();
   OnSnapshot(snapshot);
+  if (const auto dead = replicators_.find(presumed_dead); dead != replicators_.end())
+    dead->second.PresumeDead();
 }
 
 void Leader::OnSnapshot(const Registry::RosterSnapshot& snapshot) {
@@ -77,7 +79,10 @@ std::optional<peers::Roster> Leader::Propose() {
     with_laggards.insert(name);
     if (KeepsUp(name)) wanted.insert(name);
   }
-  if (wanted.size() < options().min_in_sync) wanted = with_laggards;
+  // A node that has yet to answer may be gone too, and the larger set is then likelier to resume.
+  const auto connected =
+      std::ranges::count_if(wanted, [&](const std::string& name) { return IsConnected(name); });
+  if (std::cmp_less(connected, options().min_in_sync)) wanted = with_laggards;
   // Only a write settles whether an earlier proposal was taken. A successor that is still named is
   // this node, or cannot take over.
   if (wanted == recorded_ && proposed_.empty() && roster_.successor().empty()) return std::nullopt;
@@ -122,26 +127,27 @@ void Leader::Replicate() {
   for (auto& [name, replicator] : replicators_) replicator.Step();
 }
 
-// Some in-sync node has all that was committed: any that is trusted, or else the one with the
-// highest log of them all. Each has promised this epoch before it tells its position.
+// Each node has promised this epoch before it tells its position.
 void Leader::Compare() {
-  auto highest = RankOf(context_.replica.PositionIn(roster_.log_id()));
-  std::string best;
-  bool heard_all = true;
-  bool heard_trusted = false;
+  Positions heard = {{options().name, context_.PositionIn(roster_.log_id())}};
   for (const auto& [name, replicator] : replicators_) {
-    if (!recorded_.contains(name)) continue;
-    const std::optional<peers::Position>& position = replicator.first_position();
-    heard_all &= position.has_value();
-    if (!position) continue;
-    heard_trusted |= position->trusted();
-    if (RankOf(*position) > highest) std::tie(highest, best) = std::pair(RankOf(*position), name);
+    if (const auto& position = replicator.first_position()) heard[name] = *position;
   }
-  if (!context_.trusted && !best.empty()) {
-    successor_ = best;
-    StepDown("the log of " + best + " goes further");
-  } else if (context_.trusted || heard_all || heard_trusted) {
-    BeginEpoch();
+  const LogComparison comparison = CompareLogs(options().name, heard, recorded_);
+  switch (comparison.verdict) {
+    case LogComparison::Verdict::kTooFewHeard:
+      return majority_since_.reset();
+    case LogComparison::Verdict::kBehind:
+      successor_ = comparison.furthest;
+      return StepDown("the log of " + successor_ + " goes further");
+    case LogComparison::Verdict::kCurrentByMajority:
+      if (!majority_since_) majority_since_ = context_.awake;
+      if (context_.awake - *majority_since_ < kWaitForAllLogs) return;
+      LOG(WARNING) << "Resuming with a majority of the in-sync nodes, without "
+                   << absl::StrJoin(Missing(), ", ");
+      return BeginEpoch();
+    case LogComparison::Verdict::kCurrent:
+      return BeginEpoch();
   }
 }
 
@@ -149,7 +155,7 @@ void Leader::BeginEpoch() {
   context_.MeasureDisk();
   if (context_.room() == 0) return StepDown("its disk is full");
   phase_ = Phase::kEstablishing;
-  context_.trusted = true;
+  context_.Trust();
   context_.jobs.Run(
       runtime::Lane::kLog, 0,
       [&replica = context_.replica, epoch = epoch(), name = options().name,
@@ -235,9 +241,12 @@ void Leader::WatchReplicas() {
       joining_.insert(name);
     }
   }
-  if (phase_ != Phase::kComparing && (in_touch >= options().min_in_sync || recorded_.size() == 1))
+  const bool has_compared = phase_ != Phase::kComparing || majority_since_;
+  if (has_compared && (in_touch >= options().min_in_sync || recorded_.size() == 1))
     in_touch_at_ = now;
-  if (now - in_touch_at_ > kLongestIsolation) return StepDown(Outage());
+  const bool was_stalled = std::exchange(is_stalled_, now - in_touch_at_ > kLongestIsolation);
+  LOG_IF(WARNING, is_stalled_ && !was_stalled)
+      << "Stalled in epoch " << epoch() << ": " << Outage();
 
   const auto keeping_up =
       std::ranges::count_if(recorded_, [&](const std::string& name) { return KeepsUp(name); });
@@ -292,6 +301,11 @@ bool Leader::IsCounted(const std::string& name) const {
   return recorded_.contains(name) || proposed_.contains(name) || joining_.contains(name);
 }
 
+bool Leader::IsConnected(const std::string& name) const {
+  const auto replicator = replicators_.find(name);
+  return replicator == replicators_.end() || replicator->second.is_connected();
+}
+
 bool Leader::KeepsUp(const std::string& name) const {
   const auto replicator = replicators_.find(name);
   return replicator == replicators_.end() ? name == options().name
@@ -328,13 +342,12 @@ std::string Leader::Outage() const {
   const std::string names = absl::StrJoin(missing, ", ");
   if (phase_ == Phase::kComparing && !context_.trusted) {
     return absl::StrCat("node ", options().name,
-                        " has restarted, and cannot lead before it has compared logs with ",
-                        missing.empty() ? "the other in-sync nodes" : names);
+                        " has restarted, and cannot lead before it has compared logs with all "
+                        "in-sync nodes, or a majority that have kept their disks",
+                        missing.empty() ? "" : "; missing: ", names);
   }
   const auto present = std::ranges::count_if(recorded_, [&](const std::string& name) {
-    const auto replicator = replicators_.find(name);
-    return !missing.contains(name) &&
-           (replicator == replicators_.end() || replicator->second.is_connected());
+    return !missing.contains(name) && IsConnected(name);
   });
   if (std::cmp_less(present, options().min_in_sync)) {
     return absl::StrCat("only ", present, " of the ", options().min_in_sync,

@@ -15,7 +15,8 @@ namespace escrow::cluster {
 // may come to have by a proposal of this leader's. Timing only decides what it proposes.
 class Leader {
  public:
-  Leader(NodeContext& context, const Registry::RosterSnapshot& snapshot);
+  Leader(NodeContext& context, const Registry::RosterSnapshot& snapshot,
+         const std::string& presumed_dead);
 
   // The roster is still of this epoch.
   void OnSnapshot(const Registry::RosterSnapshot& snapshot);
@@ -31,6 +32,8 @@ class Leader {
   // At once. It may be destroyed when its jobs have ended.
   void StepDown(const std::string& reason);
   bool has_stepped_down() const { return phase_ == Phase::kSteppedDown; }
+  // For a while it has reached too few nodes to serve, and another node might reach more.
+  bool is_stalled() const { return is_stalled_; }
   // Once it has stepped down: who should lead next, if it knows.
   const std::string& successor() const { return successor_; }
 
@@ -67,6 +70,7 @@ class Leader {
   void WatchDisk();
 
   bool IsCounted(const std::string& name) const;
+  bool IsConnected(const std::string& name) const;
   bool KeepsUp(const std::string& name) const;
   bool CanSucceed(const std::string& name) const;
   std::optional<runtime::FollowerDisk> FullestFollower() const;
@@ -97,6 +101,9 @@ class Leader {
   core::Deadline phase_since_;
   core::Deadline whole_at_;
   core::Deadline in_touch_at_;
+  bool is_stalled_ = false;
+  // While it compares logs, and has heard enough of them only by their majority.
+  std::optional<core::Deadline> majority_since_;
   LogPosition synced_{};
   core::Deadline synced_at_;
 };

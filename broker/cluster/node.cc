@@ -44,14 +44,20 @@ Node::Node(runtime::Environment environment, Registry& registry, Links& links,
       election_(context_, registry, environment.executor) {}
 
 void Node::OnMessage(LinkId link, peers::PeerMessage& message) {
+  if (message.greeting().probe()) return OnProbe(link, message.greeting());
   if (message.has_greeting()) return OnGreeting(link, message.greeting());
+  election_.pre_vote().OnAnswer(link, &message);
   if (link == follower_.link()) return follower_.OnMessage(message);
   if (FollowerReplicator* replicator = leader_ ? leader_->FindReplicator(link) : nullptr)
     replicator->OnMessage(message);
 }
 
 void Node::OnLinkClosed(LinkId link, const std::string& reason) {
-  if (link == follower_.link()) return follower_.Disconnect(reason);
+  election_.pre_vote().OnAnswer(link, nullptr);
+  if (link == follower_.link()) {
+    election_.OnLeaderHungUp(follower_.epoch());
+    return follower_.Disconnect(reason);
+  }
   if (FollowerReplicator* replicator = leader_ ? leader_->FindReplicator(link) : nullptr)
     replicator->Disconnect(reason);
 }
@@ -71,6 +77,15 @@ void Node::OnGreeting(LinkId link, const peers::Greeting& greeting) {
   context_.links.Close(link);
 }
 
+void Node::OnProbe(LinkId link, const peers::Greeting& greeting) {
+  if (FindRefusal(greeting).empty() && context_.identity.is_saved()) {
+    peers::PeerMessage message;
+    *message.mutable_position() = context_.PositionIn(greeting.log_id());
+    context_.links.Send(link, std::move(message));
+  }
+  context_.links.Close(link);
+}
+
 std::string Node::FindRefusal(const peers::Greeting& greeting) const {
   const Identity& identity = context_.identity;
   // With an older disk, its own promise may be older than one that it has made.
@@ -79,7 +94,7 @@ std::string Node::FindRefusal(const peers::Greeting& greeting) const {
   if (greeting.to() != context_.options.name) return "it is node " + context_.options.name;
   if (greeting.format() > storage::kFormatVersion)
     return absl::StrCat("it cannot read format ", greeting.format());
-  if (greeting.epoch() < identity.promised())
+  if (!greeting.probe() && greeting.epoch() < identity.promised())
     return absl::StrCat("it has promised epoch ", identity.promised());
   if (!context_.failure.ok() || (draining_ && context_.router.is_idle())) return "it is stopping";
   return "";
@@ -137,7 +152,7 @@ void Node::ChangeRole() {
   }
   if (!leader_ && !draining_ && !has_failed && election_.HasWon() && context_.identity.is_saved() &&
       context_.jobs.is_quiet()) {
-    leader_ = std::make_unique<Leader>(context_, election_.snapshot());
+    leader_ = std::make_unique<Leader>(context_, election_.snapshot(), election_.presumed_dead());
     has_reported_step_down_ = false;
   }
 }

@@ -58,6 +58,7 @@ class Node final : public runtime::Engine {
        Identity identity, std::shared_ptr<storage::CommitLog> log);
 
   void OnGreeting(LinkId link, const peers::Greeting& greeting);
+  void OnProbe(LinkId link, const peers::Greeting& greeting);
   std::string FindRefusal(const peers::Greeting& greeting) const;
   void ChangeRole();
   Leader* ActiveLeader() const {

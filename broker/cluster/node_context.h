@@ -59,6 +59,27 @@ struct NodeContext {
     return space.without_ballast() - std::min(space.without_ballast(), space.least_bytes());
   }
 
+  peers::Position PositionIn(std::uint64_t log_id) const {
+    peers::Position position = replica.PositionIn(log_id);
+    position.set_trusted(trusted);
+    position.set_intact(identity.is_intact() && position.has_last());
+    return position;
+  }
+  // On a full disk, the next look at etcd saves the mark.
+  void Trust() {
+    if (std::exchange(trusted, true)) return;
+    const absl::Status saved = identity.SetIntact(true);
+    if (!absl::IsResourceExhausted(saved)) failure.Update(saved);
+  }
+  // Must succeed before the log is given up, and before an empty one grows: a part of the log would
+  // pass for all of it after a restart.
+  absl::Status Distrust() {
+    trusted = false;
+    absl::Status saved = identity.SetIntact(false);
+    if (!absl::IsResourceExhausted(saved)) failure.Update(saved);
+    return saved;
+  }
+
   const Options options;
   storage::FileSystem& files;
   storage::KeyValueStore& index_store;

@@ -36,8 +36,8 @@ class Registry {
       // Ends this node's lease, if it has one, after the proposal is judged.
       kGiveUp,
       kKeep,
-      // With a proposal, which then also needs the lease to be vacant, and gets it in the same
-      // step.
+      // With a proposal, and gets the lease in the same step if that is taken, whoever has held it.
+      // So whoever holds the lease has written the roster to get it.
       kTake,
     };
     Lease lease = Lease::kGiveUp;

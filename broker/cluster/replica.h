@@ -20,7 +20,7 @@ class Replica {
   const std::shared_ptr<storage::CommitLog>& log() const { return log_; }
   LogPosition end() const { return log_->tail().end; }
   bool is_empty() const { return end() == log_->start(); }
-  // Without `trusted`.
+  // Without `trusted` and `intact`.
   peers::Position PositionIn(std::uint64_t log_id) const;
 
   // See peers::PeerMessage.

@@ -87,10 +87,8 @@ etcd::Txn EtcdRegistry::TxnFor(const EtcdRequest& request) const {
     google::protobuf::TextFormat::PrintToString(*request.proposal, &text);
     AddPut(txn, roster_key_ + ".txt", std::move(text));
   }
-  if (request.lease == EtcdRequest::Lease::kTake) {
-    AddCondition(txn, leader_key_, etcd::Txn::Condition::CREATED).set_created(0);
-    AddPut(txn, leader_key_, node_, lease_);
-  }
+  // This detaches the key from any other node's lease, whose end then no longer deletes it.
+  if (request.lease == EtcdRequest::Lease::kTake) AddPut(txn, leader_key_, node_, lease_);
   for (const std::string& key : {roster_key_, leader_key_}) {
     txn.add_then()->mutable_get()->set_key(key);
     txn.add_otherwise()->mutable_get()->set_key(key);

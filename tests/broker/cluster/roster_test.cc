@@ -22,8 +22,7 @@ constexpr const char* kDone = "done";
 struct ScriptedEtcd final : Registry {
   absl::StatusOr<RosterSnapshot> Run(const EtcdRequest& request) override {
     const bool takes = request.lease == EtcdRequest::Lease::kTake;
-    const bool applied =
-        request.proposal && request.if_revision == revision && (!takes || holder.empty());
+    const bool applied = request.proposal && request.if_revision == revision;
     if (applied) Edit() = request.proposal.value_or(roster);
     if (applied && takes) holder = "a";
     if (request.lease == EtcdRequest::Lease::kGiveUp && holder == "a") holder.clear();

@@ -47,7 +47,7 @@ Etcd::RosterSnapshot Etcd::Apply(std::uint64_t process, const EtcdRequest& reque
     lease_.reset();
   }
   const bool takes = request.lease == EtcdRequest::Lease::kTake;
-  const bool applied = request.proposal && request.if_revision == revision_ && !(takes && lease_);
+  const bool applied = request.proposal && request.if_revision == revision_;
   if (applied) Write(*request.proposal);
   if (applied && takes) lease_ = Lease{.process = process};
   if (lease_ && lease_->process == process) {
