@@ -9,13 +9,21 @@
 #include "broker/host/security/tls_context.h"
 
 namespace escrow::host {
+namespace {
+
+// What a node advertises is for other nodes, and may be out of its clients' reach. A single broker
+// has only clients to advertise to.
+std::optional<Address> ClientAddressOf(const Settings& settings) {
+  return settings.client_address || settings.cluster.is_on() ? settings.client_address
+                                                             : settings.advertise;
+}
+
+}  // namespace
 
 FrontDoors MakeFrontDoors(const Settings& settings, api::SessionTable& sessions, EventLoop& loop,
                           const Access& access, Monitor& monitor) {
-  // Behind NAT, the address for other nodes is the only one that is known to lead here.
-  const api::rocketmq::RouteOptions routes{
-      .auto_create = settings.runtime.core.auto_create,
-      .client_address = settings.client_address ? settings.client_address : settings.advertise};
+  const api::rocketmq::RouteOptions routes{settings.runtime.core.auto_create,
+                                           ClientAddressOf(settings)};
   FrontDoors doors;
   doors.push_back(std::make_unique<api::NativeDoor>(sessions));
   doors.push_back(api::rocketmq::NewGrpcDoor(sessions, Now, routes));

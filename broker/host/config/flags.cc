@@ -277,8 +277,8 @@ std::variant<Settings, int> ParseFlags(int argc, char** argv) {
       ->capture_default_str();
   AddAddress(app, "--advertise", settings.advertise, 1, "Where other nodes reach this one");
   AddAddress(app, "--client-address", settings.client_address, 1,
-             "Where RocketMQ's classic clients are sent, such as a load balancer; by default "
-             "--advertise, or else where their connection arrived");
+             "Where RocketMQ's classic clients are sent, such as a load balancer; by default, "
+             "where their connection arrived");
   AddAddress(app, "--metrics-listen", settings.metrics_listen, 0,
              "Serve /metrics, /healthz and /readyz here");
   app.add_option("--config", "A TOML file of settings, named as these flags are")

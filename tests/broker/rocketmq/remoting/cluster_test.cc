@@ -6,6 +6,13 @@
 namespace escrow::testing {
 namespace {
 
+TEST(RemotingCluster, ARouteNeverNamesTheAddressForOtherNodes) {
+  const ReservedPort for_nodes;
+  Cluster cluster({.nodes = 1, .flags = {"--min-in-sync=1", "--advertise=" + for_nodes.address()}});
+  const std::string& address = cluster.node(0).address();
+  EXPECT_THAT(RemotingClient(address).Do(RouteOf("orders")).body, HasSubstr('"' + address + '"'));
+}
+
 TEST(RemotingCluster, AConnectionToAFollowerOutlastsTheLeader) {
   Cluster cluster({.flags = {"--replica-timeout=1m", "--check-after=1h"}});
   NodeProcess& leader = cluster.AwaitLeader(3);
