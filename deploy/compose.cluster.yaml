@@ -72,17 +72,26 @@ x-etcd-secrets: &etcd-secrets
 services:
   broker-1:
     <<: *broker
-    command: [--node=broker-1, --advertise=broker-1:8081]
+    command:
+      - --node=broker-1
+      - --advertise=broker-1:8081
+      - --client-address=${ESCROW_CLIENT_ADDRESS_1:-broker-1:8081}
     ports: ["${ESCROW_PUBLISH_ON:-127.0.0.1}:8081:8081"]
     volumes: [broker-1:/var/lib/escrow, *broker-secrets]
   broker-2:
     <<: *broker
-    command: [--node=broker-2, --advertise=broker-2:8081]
+    command:
+      - --node=broker-2
+      - --advertise=broker-2:8081
+      - --client-address=${ESCROW_CLIENT_ADDRESS_2:-broker-2:8081}
     ports: ["${ESCROW_PUBLISH_ON:-127.0.0.1}:8082:8081"]
     volumes: [broker-2:/var/lib/escrow, *broker-secrets]
   broker-3:
     <<: *broker
-    command: [--node=broker-3, --advertise=broker-3:8081]
+    command:
+      - --node=broker-3
+      - --advertise=broker-3:8081
+      - --client-address=${ESCROW_CLIENT_ADDRESS_3:-broker-3:8081}
     ports: ["${ESCROW_PUBLISH_ON:-127.0.0.1}:8083:8081"]
     volumes: [broker-3:/var/lib/escrow, *broker-secrets]
   etcd-1:

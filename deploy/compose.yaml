@@ -9,6 +9,7 @@ services:
       - --tls-cert=/etc/escrow/tls.crt
       - --tls-key=/etc/escrow/tls.key
       - --metrics-listen=0.0.0.0:9464
+      - --client-address=${ESCROW_CLIENT_ADDRESS:-broker:8081}
     # For `docker compose exec broker escrowctl`, and for the health check.
     environment:
       ESCROW_ACCESS_KEY: ops

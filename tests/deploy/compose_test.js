@@ -99,6 +99,15 @@ test("the manual's .env publishes the brokers, and never etcd", () => {
   assert.deepEqual(published('compose.cluster.yaml'), [1, 2, 3].map(i => `broker-${i} 0.0.0.0:808${i}`));
 });
 
+test("the manual's .env says where classic clients are sent", () => {
+  const other = deployWithSecrets();
+  fs.writeFileSync(path.join(other, '.env'), 'ESCROW_CLIENT_ADDRESS=localhost:8081\nESCROW_CLIENT_ADDRESS_2=localhost:8082\n');
+  const addresses = file => Object.values(servicesOf(path.join(other, file))).flatMap(
+    ({ command }) => (command ?? []).flatMap(flag => /^--client-address=(.*)/.exec(flag)?.[1] ?? []));
+  assert.deepEqual(addresses('compose.yaml'), ['localhost:8081']);
+  assert.deepEqual(addresses('compose.cluster.yaml'), ['broker-1:8081', 'localhost:8082', 'broker-3:8081']);
+});
+
 test('make-secrets.sh keeps its secrets from other users, and refuses what is no name', async () => {
   assert.equal(fs.statSync(secrets).mode & 0o077, 0);
   assert.ok(new X509Certificate(fs.readFileSync(path.join(secrets, 'broker/tls.crt'))).checkHost('localhost'));

@@ -112,6 +112,16 @@ test('with an etcd of your own it runs none', () => {
     ['--cluster=shop.escrow', '--etcd=a.example:2379,b.example:2379', '--etcd-ca=/etc/escrow/etcd/ca.crt']);
 });
 
+test("classic clients stay with the Service, and an update waits for each node's catching up", () => {
+  const release = render();
+  assert.ok(flagsOf(release).includes(`--client-address=${SERVICE}`));
+  const outside = flagsOf(render('settings: { client-address: "lb.example:8081" }'));
+  assert.deepEqual(outside.filter(flag => flag.startsWith('--client-address')), ['--client-address=lb.example:8081']);
+  const { podManagementPolicy, template } = release.get('StatefulSet', 'escrow').spec;
+  assert.equal(template.spec.containers[0].readinessProbe.httpGet.path, '/readyz/in-sync');
+  assert.equal(podManagementPolicy, 'Parallel', 'a first node alone never becomes ready');
+});
+
 test('settings become flags as they were typed', () => {
   const flags = flagsOf(render(`settings: { max-pending: 2000000, no-auto-create: true, advertise: 'a: "b' }`));
   for (const flag of ['--max-pending=2000000', '--no-auto-create=true', '--advertise=a: "b']) {

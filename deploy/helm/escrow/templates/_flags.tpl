@@ -2,6 +2,7 @@
 {{- define "escrow.flags" -}}
 {{- $flags := dict
   "listen" "0.0.0.0:8081"
+  "client-address" (printf "%s.%s:8081" (include "escrow.name" .) (include "escrow.domain" .))
   "metrics-listen" "0.0.0.0:9464"
   "access-file" "/etc/escrow/access/access.toml"
   "tls-cert" "/etc/escrow/tls/tls.crt"

@@ -26,10 +26,6 @@ spec:
   replicas: {{ ternary .Values.cluster.nodes 1 $clustered }}
   # No node is ready until a second one is up.
   podManagementPolicy: Parallel
-  {{- if $clustered }}
-  # A node is ready before it has caught up, so a rolling update gives it time for that.
-  minReadySeconds: 30
-  {{- end }}
   selector:
     matchLabels:
       {{- include "escrow.selector" $broker | nindent 6 }}
@@ -69,8 +65,9 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 15
             periodSeconds: 20
+          # Rolling updates and drains wait for this. Nodes find each other and catch up without it.
           readinessProbe:
-            httpGet: { path: /readyz, port: metrics }
+            httpGet: { path: /readyz/in-sync, port: metrics }
             timeoutSeconds: 5
             periodSeconds: 5
           resources: {{ toJson .Values.resources }}
