@@ -182,7 +182,7 @@ TEST(ClusterBenchTest, ComparesRatesTimesAKillAndLeavesNothingBehind) {
   const TempDir directory;
   const Process bench({BinaryPath("escrow-bench"), "cluster", "--json", "--dir", directory.path(),
                        "--duration=200ms", "--in-flight=8", "--rounds=1", "--kills=1",
-                       "--node-flag=--replica-timeout=10s"});
+                       "--leases=100", "--pending=100", "--node-flag=--replica-timeout=10s"});
   ASSERT_EQ(bench.Wait(2 * kPatience), 0) << bench.err();
   for (const std::string figure :
        {"single_per_second", "leader_per_second", "follower_per_second", "failover_max_ms"}) {

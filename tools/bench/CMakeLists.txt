@@ -9,7 +9,7 @@ target_link_libraries(escrow_bench_lib
     escrow_remoting_frames escrow_rocketmq_protos Escrow::grpc)
 
 escrow_library(escrow_bench_scale
-  cluster.cc failover.cc
+  cluster.cc failover.cc large_state.cc
   broker/local_broker.cc broker/probe.cc
   scale/fixture.cc scale/load.cc scale/memory.cc scale/scale.cc scale/undecided.cc scale/volume.cc)
 target_link_libraries(escrow_bench_scale

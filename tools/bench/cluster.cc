@@ -165,11 +165,13 @@ absl::StatusOr<double> TimeOneKill(ThreeNodes& cluster, const TxnOptions& load) 
   return away.count();
 }
 
-// Each new leader has a second's full load to recover.
+// Each new leader has a second's full load behind it.
 absl::Status TimeKills(const ClusterOptions& options, Report& report) {
   ThreeNodes cluster(options);
   TxnOptions burst = options.load;
   burst.duration = std::min(burst.duration, std::chrono::milliseconds(1000));
+  ESCROW_ASSIGN_OR_RETURN(const auto first, cluster.AwaitLeader());
+  ESCROW_RETURN_IF_ERROR(BuildUp(cluster.node(first.number).address(), options.state));
   std::vector<double> times;
   while (times.size() < options.kills && !WasInterrupted()) {
     ESCROW_ASSIGN_OR_RETURN(const auto leader, cluster.AwaitLeader());
@@ -183,7 +185,9 @@ absl::Status TimeKills(const ClusterOptions& options, Report& report) {
                                                {"failover_min_ms", times.front()},
                                                {"failover_p50_ms", times[times.size() / 2]},
                                                {"failover_max_ms", times.back()}});
-  return absl::OkStatus();
+  if (WasInterrupted()) return absl::OkStatus();
+  ESCROW_ASSIGN_OR_RETURN(const auto last, cluster.AwaitLeader());
+  return ExpectKept(cluster.node(last.number).address(), options.state);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/bench/large_state.h"
 #include "tools/bench/measure/report.h"
 #include "tools/bench/txn/txn.h"
 
@@ -18,6 +19,8 @@ struct ClusterOptions {
   TxnOptions load{.duration = std::chrono::seconds(2)};
   std::uint32_t rounds = 5;
   std::uint32_t kills = 5;
+  // What the cluster holds by then.
+  LargeState state;
 };
 
 Report RunCluster(const ClusterOptions& options);

@@ -210,6 +210,13 @@ CLI::App& AddClusterCommand(CLI::App& app, ClusterOptions& options) {
   cluster.add_option("--kills", options.kills, "How often to kill the leader")
       ->check(CLI::Range(0, 1000))
       ->capture_default_str();
+  cluster
+      .add_option("--leases", options.state.leases, "Unacknowledged deliveries before the kills")
+      ->check(CLI::Range(0, 2'000'000))
+      ->capture_default_str();
+  cluster.add_option("--pending", options.state.pending, "Undecided halves before the kills")
+      ->check(CLI::Range(0, 2'000'000))
+      ->capture_default_str();
   cluster.footer("It starts etcd, from Debian's etcd-server, and its brokers on loopback.");
   cluster.callback([&options] { ValidateTxnFlags(options.load); });
   return cluster;
