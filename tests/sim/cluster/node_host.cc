@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "tests/sim/state_dump.h"
+
 namespace escrow::sim {
 namespace {
 
@@ -51,6 +53,24 @@ void NodeHost::SetWallClockBy(Millis change) {
 void NodeHost::OnStepped() {
   const bool led = std::exchange(leads_, runtime() != nullptr);
   if (leads_) on_served(!led);
+  is_state_compared_ &= leads_;
+  if (leads_ && !is_state_compared_) CompareStateWithReplay();
+}
+
+// Once in a term, as soon as all that the leader has written is on its disk.
+void NodeHost::CompareStateWithReplay() {
+  const std::shared_ptr<storage::CommitLog>& log = runtime()->log();
+  if (runtime()->commits().written() != log->tail().end) return;
+  is_state_compared_ = true;
+  testing::ModelStore no_index;
+  const auto replayed =
+      runtime::Replayer(log, no_index, {.log_id = log->id(), .covered = log->start()})
+          .Finish(moment());
+  // Damage to the disk is judged elsewhere.
+  if (!replayed.ok()) return;
+  world().Count("promoted state compared with a replay");
+  world().RequireRule(DumpState(*runtime()->machine()) == DumpState(*replayed->machine), "node ",
+                      name(), " leads with another state than its log gives");
 }
 
 Millis NodeHost::OnExit() {

@@ -68,6 +68,7 @@ class NodeHost final : public Host,
   void Receive(LinkId link, std::optional<PeerMessage> message) override;
 
   void ReplaceDisk(const Image& image);
+  void CompareStateWithReplay();
 
   Etcd& etcd_;
   PeerNetwork& peer_network_;
@@ -83,6 +84,7 @@ class NodeHost final : public Host,
   std::map<LinkId, std::uint64_t> greeted_in_;
   cluster::peers::Mark acked_;
   bool leads_ = false;
+  bool is_state_compared_ = false;
   Millis hold_up_{};
 };
 
