@@ -182,7 +182,7 @@ void AddClusterFlags(CLI::App& app, ClusterSettings& settings, AccessSettings& a
   AddDuration(app, "--replica-timeout", settings.replica_timeout, Millis(500), minutes(5),
               "Give up on a node that is silent or behind for this long");
   AddDuration(app, "--leader-lease", settings.leader_lease, seconds(1), minutes(5),
-              "Replace a dead leader after this long, in whole seconds");
+              "Replace a silent leader after this long, in whole seconds");
   app.add_flag("--refound", settings.refound,
                "If etcd has lost the cluster, found it anew on this node's log");
   Pair(AddFile(app, "--cluster-cert", access.cluster_cert,
