@@ -156,6 +156,8 @@ class LevelDbStore final : public KeyValueStore {
     for (const std::string& name : names) {
       ESCROW_RETURN_IF_ERROR(PosixFileSystem().Remove(absl::StrCat(directory_, "/", name)));
     }
+    // The log may be cut next, and a power cut must not bring back an index of what it was.
+    if (!names.empty()) ESCROW_RETURN_IF_ERROR(PosixFileSystem().SyncDirectory(directory_));
     absl::Status created = Open(/*create=*/true);
     awaits_room_ = absl::IsResourceExhausted(created);
     return awaits_room_ ? absl::OkStatus() : created;
