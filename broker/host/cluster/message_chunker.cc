@@ -71,7 +71,7 @@ peers::Chunk MessageChunker::NextChunk() {
   const std::size_t room = std::min(bulk_room(), kChunkBytes - used);
   // Bulk overtakes nothing, and a piece counts after the whole messages of its chunk.
   if (!urgent_.is_empty() || !chunk.piece().empty() || room < kBulkWorthAChunk) return chunk;
-  chunk.set_bulk_bytes(bulk_.Fill(chunk, room));
+  chunk.set_bulk_bytes(static_cast<std::uint32_t>(bulk_.Fill(chunk, room)));
   bulk_in_flight_ += chunk.bulk_bytes();
   return chunk;
 }
