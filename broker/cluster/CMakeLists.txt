@@ -13,7 +13,11 @@ escrow_library(escrow_cluster
   membership.cc
   node.cc
   replica.cc
-  roster.cc)
+  roster.cc
+  scrub/mender.cc
+  scrub/open_log.cc
+  scrub/patrol.cc
+  scrub/scrubber.cc)
 target_link_libraries(escrow_cluster
   PUBLIC escrow_runtime escrow_peer_protos
   PRIVATE PkgConfig::glog)

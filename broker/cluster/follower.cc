@@ -39,6 +39,20 @@ void Follower::Disconnect(const std::string& reason) {
   next_measurement_ = {};
 }
 
+void Follower::CopyAnew() {
+  if (!has_leader()) return;
+  LOG(WARNING) << "A part of the log cannot be mended, so all of it is copied anew";
+  disowned_in_ = epoch();
+  Disconnect("it needs a new copy of the log");
+}
+
+std::optional<Copies> Follower::copies() const {
+  if (!is_matched_) return std::nullopt;
+  return Copies{.term = {epoch(), link_},
+                .committed = committed_,
+                .peers = {{greeting_.from(), link_, durable_}}};
+}
+
 void Follower::OnMessage(peers::PeerMessage& message) {
   heard_at_ = context_.awake;
   if (message.has_append()) {
@@ -100,11 +114,15 @@ void Follower::Resync() {
                                    : replica.Reseed(log_id, LogPosition{resync.reseed()}, now_ms);
       },
       [this, link = link_](const absl::Status& status) {
-        context_.log_failure.Update(status);
+        const bool is_damaged = storage::IsMendable(status) || storage::IsDamage(status);
+        if (!is_damaged) context_.NoteLogFailure(status);
+        if (context_.replica.is_empty()) disowned_in_ = 0;
         context_.trusted &= !context_.replica.is_empty();
         replayed_ = indexed_ = {};
         context_.is_ready = context_.replica.is_ready();
-        if (status.ok() && link == link_) SendPosition();
+        if (link != link_) return;
+        if (is_damaged) return CopyAnew();
+        status.ok() ? SendPosition() : Disconnect(std::string(status.message()));
       });
 }
 
@@ -115,13 +133,15 @@ bool Follower::Distrust() {
 }
 
 void Follower::SendPosition() {
-  if (context_.replica.is_empty() && !Distrust()) return;
+  const bool is_disowned = disowned_in_ == epoch();
+  if ((is_disowned || context_.replica.is_empty()) && !Distrust()) return;
   peers::PeerMessage message;
   *message.mutable_position() = context_.PositionIn(greeting_.log_id());
+  if (is_disowned) message.mutable_position()->Clear();
   context_.links.Send(link_, std::move(message));
 }
 
-// A write that fails would end the process, so each is preceded by a measurement.
+// Each write is preceded by a measurement, so that the last of the disk is left for the rest.
 void Follower::Measure() {
   if ((unwritten_.empty() || is_full_) && context_.now.steady < next_measurement_) return;
   next_measurement_ = context_.now.steady + kMeasurementPeriod;
@@ -136,21 +156,29 @@ void Follower::Measure() {
 
 void Follower::Write() {
   const LogPosition limit = unwritten_.front().position + context_.room();
-  std::vector<storage::CopiedBatches> frame;
+  const auto frame = std::make_shared<std::vector<storage::CopiedBatches>>();
   do {
-    frame.push_back(std::move(unwritten_.front()));
+    frame->push_back(std::move(unwritten_.front()));
     unwritten_.pop_front();
   } while (!unwritten_.empty() && !unwritten_.front().segment_created_at_ms &&
            unwritten_.front().end() <= limit);
   is_writing_ = true;
-  const std::size_t bytes = frame.back().end() - frame.front().position;
+  const std::size_t bytes = frame->back().end() - frame->front().position;
   context_.jobs.Run(
       runtime::Lane::kLog, bytes,
-      [frame = std::move(frame), log = context_.replica.log()] { return log->AppendCopies(frame); },
-      [this, link = link_](const absl::Status& status) {
+      [frame, log = context_.replica.log()] { return log->AppendCopies(*frame); },
+      [this, frame, link = link_](const absl::Status& status) {
         is_writing_ = false;
-        if (!absl::IsAborted(status)) context_.log_failure.Update(status);
+        if (!absl::IsAborted(status)) context_.NoteLogFailure(status);
         if (link != link_) return;
+        if (absl::IsResourceExhausted(status)) {
+          LOG_EVERY_T(WARNING, 60) << "This node falls behind the leader: " << status.message();
+          unwritten_.insert(unwritten_.begin(), std::make_move_iterator(frame->begin()),
+                            std::make_move_iterator(frame->end()));
+          is_full_ = true;
+          next_measurement_ = context_.now.steady + kMeasurementPeriod;
+          return;
+        }
         if (!status.ok()) return Disconnect(std::string(status.message()));
         durable_ = context_.replica.end();
         SendAck();
@@ -186,7 +214,8 @@ void Follower::Replay() {
       [this, until, trims](const absl::StatusOr<bool>& has_more) {
         is_replaying_ = false;
         context_.is_ready = context_.replica.is_ready();
-        if (!absl::IsResourceExhausted(has_more.status()))
+        if (!absl::IsResourceExhausted(has_more.status()) &&
+            !storage::IsMendable(has_more.status()))
           context_.failure.Update(has_more.status());
         if (has_more.value_or(false)) return;
         if (has_more.ok()) replayed_ = until;

@@ -6,6 +6,7 @@
 
 #include "broker/cluster/forwarding/leader_forwarder.h"
 #include "broker/cluster/node_context.h"
+#include "broker/cluster/scrub/copies.h"
 
 namespace escrow::cluster {
 
@@ -17,6 +18,8 @@ class Follower {
   void Follow(LinkId link, const peers::Greeting& greeting);
   void OnMessage(peers::PeerMessage& message);
   void Disconnect(const std::string& reason);
+  // Has its present leader replace the log, which cannot be mended.
+  void CopyAnew();
 
   void Step();
   // Sends what its clients have asked.
@@ -27,6 +30,8 @@ class Follower {
   std::uint64_t epoch() const { return greeting_.epoch(); }
   // Only while it has a leader, and has had a report from that.
   const std::optional<v1::GetClusterResponse>& report() const { return report_; }
+  // Only while its log is matched with a leader's.
+  std::optional<Copies> copies() const;
 
  private:
   void OnAppend(peers::Append& append);
@@ -48,6 +53,8 @@ class Follower {
 
   // A greeting, rewind or reseed, which waits until the log is left alone.
   std::optional<peers::PeerMessage> resync_;
+  // To the leader of this epoch, it claims to have no log.
+  std::uint64_t disowned_in_ = 0;
   // The leader has found the log to be a beginning of its own.
   bool is_matched_ = false;
   std::deque<storage::CopiedBatches> unwritten_;

@@ -46,6 +46,7 @@ void FollowerReplicator::Disconnect(const std::string& reason) {
   heard_at_ = kept_up_at_ = std::nullopt;
   first_position_ = unmatched_ = std::nullopt;
   sent_.reset();
+  mending_since_.reset();
   acked_ = {};
   acked_round_ = 0;
   disk_.reset();
@@ -138,13 +139,19 @@ void FollowerReplicator::SendBatches() {
     sent_ = progress_.commits->open_position();
     return SendAppend(progress_.commits->CopyUnsynced());
   }
+  const std::uint64_t settlements = context_.replica.log()->damage_reports().settlements();
+  if (mending_since_ == settlements) return;
   is_reading_ = true;
   context_.jobs.Run(
       runtime::ReadLane(progress_.durable - from), kBytesPerAppend,
       [log = context_.replica.log(), from] { return log->Copy(from, kBytesPerAppend); },
-      [this, link = link_](absl::StatusOr<storage::CopiedBatches> copy) {
+      [this, settlements, link = link_](absl::StatusOr<storage::CopiedBatches> copy) {
         is_reading_ = false;
         if (link != link_) return;
+        if (storage::IsBeingMended(copy.status())) {
+          mending_since_ = settlements;
+          return;
+        }
         if (!copy.ok())
           return Disconnect(
               absl::StrCat("what it needs of the log cannot be read: ", copy.status().message()));

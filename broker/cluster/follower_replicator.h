@@ -39,6 +39,8 @@ class FollowerReplicator {
 
   LinkId link() const { return link_; }
   bool is_connected() const { return heard_at_.has_value(); }
+  // Its log is known to be a beginning of the leader's, and it has told how far that goes.
+  bool is_matched() const { return sent_ && disk_; }
   // What the follower said on its present link, before its log was touched.
   const std::optional<peers::Position>& first_position() const { return first_position_; }
   // These start from 0 on each link, since the follower may be back with an older disk. It may
@@ -75,6 +77,8 @@ class FollowerReplicator {
   std::optional<LogPosition> sent_;
   std::uint64_t sent_round_ = 0;
   bool is_reading_ = false;
+  // What is to be sent next is being mended, and the log's settlements stood at this.
+  std::optional<std::uint64_t> mending_since_;
   LogPosition acked_{};
   std::uint64_t acked_round_ = 0;
   std::optional<peers::Ack::Disk> disk_;

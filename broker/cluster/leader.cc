@@ -22,6 +22,8 @@ constexpr Millis kLongestIsolation = std::chrono::seconds(3);
 // Each further log that is compared is one more that may make up for older disks.
 constexpr Millis kWaitForAllLogs = std::chrono::seconds(1);
 constexpr Millis kLongestHandOver = std::chrono::seconds(1);
+// While a part of the log that it has to replay is being mended.
+constexpr Millis kPauseBetweenRecoveries(100);
 // A replica is counted once it is within this part of the time-out.
 constexpr int kJoiningMargin = 4;
 
@@ -104,7 +106,9 @@ void Leader::Step() {
   if (phase_ == Phase::kComparing) Compare();
   if (!has_stepped_down()) Replicate();
   if (progress_.leads && !has_stepped_down()) AdvanceCommit();
-  if (phase_ == Phase::kEstablishing && progress_.committed > LogPosition{}) Recover();
+  if (phase_ == Phase::kEstablishing && progress_.committed > LogPosition{} &&
+      context_.awake >= next_recovery_)
+    Recover();
   if (!has_stepped_down()) WatchReplicas();
   if (phase_ == Phase::kServing) WatchDisk();
   if (runtime() != nullptr) Serve();
@@ -161,7 +165,8 @@ void Leader::BeginEpoch() {
       [&replica = context_.replica, epoch = epoch(), name = options().name,
        now_ms = context_.now.wall_ms] { return replica.BeginEpoch(epoch, name, now_ms); },
       [this](const absl::Status& status) {
-        context_.log_failure.Update(status);
+        context_.NoteLogFailure(status);
+        if (absl::IsResourceExhausted(status)) return StepDown("its disk is full");
         progress_.leads = status.ok();
         progress_.durable = established_at_ = context_.replica.end();
       });
@@ -198,6 +203,13 @@ void Leader::Recover() {
             std::move(standby), now);
       },
       [this](absl::StatusOr<std::unique_ptr<runtime::Runtime>> recovered) {
+        if (absl::IsResourceExhausted(recovered.status()))
+          return StepDown(std::string(recovered.status().message()));
+        if (storage::IsMendable(recovered.status())) {
+          if (!has_stepped_down()) phase_ = Phase::kEstablishing;
+          next_recovery_ = context_.awake + kPauseBetweenRecoveries;
+          return;
+        }
         // Not a DataLoss: clearing the index would not mend the log.
         if (!recovered.ok())
           context_.failure.Update(absl::FailedPreconditionError(recovered.status().message()));
@@ -222,8 +234,9 @@ void Leader::Serve() {
     AdvanceCommit();
     runtime_->Confirm(confirmed_round_, progress_.committed);
   }
-  context_.log_failure.Update(runtime_->log_failure());
+  context_.NoteLogFailure(runtime_->log_failure());
   context_.failure.Update(runtime_->failure());
+  if (absl::IsResourceExhausted(runtime_->log_failure())) return StepDown("its disk is full");
   if (phase_ != Phase::kHandingOver) return;
   const bool has_answered_all = !runtime_->commits().holds_effects() && context_.jobs.is_quiet();
   if (has_answered_all || context_.awake - phase_since_ > kLongestHandOver)
@@ -361,6 +374,18 @@ std::string Leader::Outage() const {
                       phase_ < Phase::kServing ? " is about to lead" : " is handing over");
 }
 
+Copies Leader::copies() const {
+  Copies copies{.term = {epoch(), LinkId::kNone}, .committed = progress_.committed};
+  if (runtime_) copies.floor = runtime_->state().floor;
+  for (const auto& [name, replicator] : replicators_) {
+    if (FindMember(roster_, name) == nullptr) continue;
+    const bool is_matched = replicator.is_matched();
+    copies.peers.push_back(
+        {name, is_matched ? replicator.link() : LinkId::kNone, replicator.acked()});
+  }
+  return copies;
+}
+
 v1::GetClusterResponse Leader::Report() const {
   v1::GetClusterResponse report = Describe(roster_);
   report.set_leader(options().name);
@@ -377,6 +402,7 @@ v1::GetClusterResponse Leader::Report() const {
     const LogPosition has = std::max(position, context_.replica.log()->start());
     node.set_lag_bytes(progress_.durable - std::min(has, progress_.durable));
   }
+  context_.AddHealthTo(report);
   return report;
 }
 

@@ -7,6 +7,7 @@
 
 #include "broker/cluster/follower_replicator.h"
 #include "broker/cluster/roster.h"
+#include "broker/cluster/scrub/copies.h"
 #include "broker/runtime/runtime.h"
 
 namespace escrow::cluster {
@@ -44,6 +45,7 @@ class Leader {
   std::shared_ptr<const core::StateMachine> machine() const {
     return runtime_ ? runtime_->machine() : nullptr;
   }
+  Copies copies() const;
   v1::GetClusterResponse Report() const;
   // Why it takes no commands.
   std::string Outage() const;
@@ -98,6 +100,7 @@ class Leader {
 
   std::string successor_;
   core::Deadline next_heartbeat_;
+  core::Deadline next_recovery_;
   core::Deadline phase_since_;
   core::Deadline whole_at_;
   core::Deadline in_touch_at_;

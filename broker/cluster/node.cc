@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "broker/cluster/scrub/open_log.h"
 #include "broker/core/commands.h"
 #include "common/status_macros.h"
 #include "common/utf8.h"
@@ -21,11 +22,10 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Open(runtime::Environment environmen
                                                  Registry& registry, Links& links,
                                                  const Options& options, core::Moment now) {
   ESCROW_ASSIGN_OR_RETURN(Identity identity, Identity::Load(environment.files, options));
-  ESCROW_ASSIGN_OR_RETURN(runtime::RecoveredLog opened,
-                          runtime::OpenLog(environment.files, environment.index_store,
-                                           options.runtime.log, now.wall_ms));
+  ESCROW_ASSIGN_OR_RETURN(auto log, OpenNodeLog(environment.files, environment.index_store,
+                                                options.runtime.log, identity, now.wall_ms));
   std::unique_ptr<Node> node(
-      new Node(environment, registry, links, options, std::move(identity), std::move(opened.log)));
+      new Node(environment, registry, links, options, std::move(identity), std::move(log)));
   node->context_.now = now;
   node->context_.awake = now.steady;
   return node;
@@ -47,9 +47,10 @@ void Node::OnMessage(LinkId link, peers::PeerMessage& message) {
   if (message.greeting().probe()) return OnProbe(link, message.greeting());
   if (message.has_greeting()) return OnGreeting(link, message.greeting());
   election_.pre_vote().OnAnswer(link, &message);
-  if (link == follower_.link()) return follower_.OnMessage(message);
-  if (FollowerReplicator* replicator = leader_ ? leader_->FindReplicator(link) : nullptr)
-    replicator->OnMessage(message);
+  FollowerReplicator* replicator = leader_ ? leader_->FindReplicator(link) : nullptr;
+  if (replicator == nullptr && link != follower_.link()) return;
+  scrubber_.OnMessage(link, message);
+  replicator != nullptr ? replicator->OnMessage(message) : follower_.OnMessage(message);
 }
 
 void Node::OnLinkClosed(LinkId link, const std::string& reason) {
@@ -116,12 +117,24 @@ void Node::Step() {
   has_more_ = pump();
   follower_.Flush();
   ChangeRole();
+  // After the roles, which may be waiting for its last job to end.
+  Scrub();
   // A leader and a follower measure for themselves.
   if (!leader_ && !follower_.has_leader()) context_.MeasureDisk();
   election_.Step({.leader = ActiveLeader(),
                   .follows = follower_.has_leader(),
                   .draining = draining_,
                   .has_room = context_.identity.is_saved() && context_.room() > 0});
+}
+
+void Node::Scrub() {
+  if (scrubber_.TakeNeedForNewCopy()) follower_.CopyAnew();
+  if (!scrubber_.IsDue()) return;
+  if (const Leader* leader = ActiveLeader()) {
+    scrubber_.Step(leader->copies());
+  } else if (const std::optional<Copies> copies = follower_.copies()) {
+    scrubber_.Step(*copies);
+  }
 }
 
 void Node::ChangeRole() {
@@ -204,6 +217,11 @@ void Node::Drain() {
   if (leader_) leader_->HandOver();
 }
 
+absl::Status Node::Close() {
+  context_.NoteLogFailure(context_.replica.log()->Seal());
+  return context_.log_failure;
+}
+
 bool Node::IsSettled() const {
   return draining_ && !leader_ && !follower_.has_leader() && context_.jobs.is_quiet() &&
          election_.is_settled();
@@ -240,6 +258,7 @@ v1::GetClusterResponse Node::Status() const {
     status.set_min_in_sync(static_cast<std::uint32_t>(context_.options.min_in_sync));
     status.set_outage(TruncateUtf8(Outage(), kLongestError));
   }
+  context_.AddHealthTo(status);
   status.set_node(context_.options.name);
   status.set_etcd_error(TruncateUtf8(std::string(election_.error().message()), kLongestError));
   return status;

@@ -6,6 +6,7 @@
 #include "broker/cluster/election.h"
 #include "broker/cluster/follower.h"
 #include "broker/cluster/leader.h"
+#include "broker/cluster/scrub/scrubber.h"
 
 namespace escrow::cluster {
 
@@ -44,7 +45,7 @@ class Node final : public runtime::Engine {
   // be closed.
   void Drain() override;
   bool IsSettled() const override;
-  absl::Status Close() override { return context_.replica.log()->Seal(); }
+  absl::Status Close() override;
 
   absl::Status log_failure() const override { return context_.log_failure; }
   absl::Status failure() const override { return context_.failure; }
@@ -61,6 +62,7 @@ class Node final : public runtime::Engine {
   void OnProbe(LinkId link, const peers::Greeting& greeting);
   std::string FindRefusal(const peers::Greeting& greeting) const;
   void ChangeRole();
+  void Scrub();
   Leader* ActiveLeader() const {
     return leader_ && !leader_->has_stepped_down() ? leader_.get() : nullptr;
   }
@@ -70,6 +72,7 @@ class Node final : public runtime::Engine {
   NodeContext context_;
   Election election_;
   Follower follower_{context_};
+  Scrubber scrubber_{context_};
   // One that has stepped down stays until its jobs have ended.
   std::unique_ptr<Leader> leader_;
   bool has_reported_step_down_ = false;

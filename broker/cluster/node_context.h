@@ -80,6 +80,19 @@ struct NodeContext {
     return saved;
   }
 
+  // A full disk is waited out, since the log undoes that write. Any other failure is the end.
+  void NoteLogFailure(const absl::Status& status) {
+    if (!absl::IsResourceExhausted(status)) log_failure.Update(status);
+  }
+  void AddHealthTo(v1::GetClusterResponse& status) const {
+    for (v1::NodeInfo& node : *status.mutable_nodes()) {
+      const auto known = health.find(node.name());
+      if (known == health.end() || (!node.connected() && node.name() != options.name)) continue;
+      node.set_damaged_segments(known->second.damaged_segments());
+      node.set_mended_segments(known->second.mended_segments());
+    }
+  }
+
   const Options options;
   storage::FileSystem& files;
   storage::KeyValueStore& index_store;
@@ -102,6 +115,8 @@ struct NodeContext {
   bool trusted = false;
   // It has the broker's state in memory, and so could serve at once if it were elected.
   bool is_ready = false;
+  // By name: its own, and what the nodes that it is linked with have said of theirs.
+  std::map<std::string, peers::Health> health;
   // Of the last report that this node made or heard.
   std::string last_outage;
   // See runtime::Engine.

@@ -14,6 +14,13 @@ namespace escrow::cluster {
 
 namespace peers = v1::peers;
 
+struct ScrubOptions {
+  // Bytes a second. With 0, only what readers come upon is mended.
+  std::uint64_t rate = 8 * kMiB;
+  // The least time from the start of one pass over the log to the start of the next.
+  core::Millis period = std::chrono::hours(24);
+};
+
 struct Options {
   runtime::Options runtime;
   // Holds the file CLUSTER.
@@ -24,6 +31,7 @@ struct Options {
   std::size_t min_in_sync = 2;
   // A replica that is silent or behind for this long is dropped, and a silent leader is given up.
   core::Millis replica_timeout = std::chrono::seconds(2);
+  ScrubOptions scrub;
   // If etcd has no roster, found a new cluster on this node's log, even if that was of another.
   bool refound = false;
 };
@@ -67,6 +75,7 @@ enum class LinkId : std::uint64_t { kNone = 0 };
 // Bulk is what must not hold up appends, acks and heartbeats, however much of it there is.
 inline bool IsBulk(const peers::PeerMessage& message) {
   switch (message.kind_case()) {
+    case peers::PeerMessage::kFetched:
     case peers::PeerMessage::kForward:
     case peers::PeerMessage::kReturned:
     // The leader reads nothing after it, so it must not pass the last commands.

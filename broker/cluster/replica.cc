@@ -49,6 +49,7 @@ absl::Status Replica::Reseed(std::uint64_t log_id, LogPosition start, std::int64
 
 absl::Status Replica::BeginEpoch(std::uint64_t epoch, const std::string& leader,
                                  std::int64_t now_ms) {
+  ESCROW_RETURN_IF_ERROR(log_->Resume());
   v1::records::Record record;
   record.set_at_ms(now_ms);
   record.mutable_elected()->set_leader(leader);

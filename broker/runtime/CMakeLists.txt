@@ -9,6 +9,7 @@ escrow_library(escrow_runtime
   observe/counters.cc
   observe/event_log.cc
   read/filter_runner.cc
+  read/loader.cc
   read/loading.cc
   read/log_export.cc
   recovery.cc

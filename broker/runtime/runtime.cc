@@ -6,8 +6,6 @@
 #include "broker/runtime/index/trails.h"
 #include "broker/runtime/observe/counters.h"
 #include "broker/runtime/observe/event_log.h"
-#include "broker/runtime/read/loading.h"
-#include "broker/runtime/read/read_lane.h"
 #include "common/status_macros.h"
 
 namespace escrow::runtime {
@@ -64,7 +62,7 @@ Runtime::Runtime(Environment environment, const Options& options, Replayer::Resu
       timeline_(*log_, now),
       index_(std::move(*replayed.index)),
       commits_(*log_, environment.executor, replicated,
-               [this](Effect&& effect) { Release(std::move(effect)); }),
+               [this](Effect&& effect) { loader_.Release(std::move(effect)); }),
       index_writer_(index_, environment.index_store, environment.executor, replayed.stored,
                     options.index_period),
       history_(index_, *log_, commits_, timeline_),
@@ -90,6 +88,7 @@ void Runtime::SetTime(core::Moment now) {
 void Runtime::Step() {
   core_.Tick();
   filter_runner_.Step();
+  loader_.Step();
   if (disk_room_ != core::DiskRoom::kNone) {
     if (!draining_) retention_.Step(now_, disk_);
     checkpointer_.Step(!draining_ && disk_.has_room_for_checkpoint(), disk_.is_short(),
@@ -223,36 +222,6 @@ void Runtime::WriteRecord(const v1::records::Record& record) {
     retention_.OnClientWrite();
   }
   LogRecord(record, state());
-}
-
-void Runtime::Release(Effect&& effect) {
-  if (effect.to_load.empty()) {
-    environment_.sink.Deliver(std::move(effect));
-    return;
-  }
-  const LogPosition oldest = std::ranges::min(effect.to_load, {}, &Extent::position).position;
-  Lane lane = ReadLane(commits_.durable() - oldest);
-  if (effect.filter) lane = Lane::kColdRead;  // No filter may stall the core's thread.
-  if (std::holds_alternative<v1::Check>(effect.message)) lane = Lane::kCheck;
-
-  struct Load {
-    storage::PinnedItems items;
-    Effect effect;
-    absl::Status result;
-  };
-  auto load = std::make_shared<Load>(Load{log_->Pin(effect.to_load), std::move(effect)});
-  environment_.executor.Submit(
-      {.lane = lane,
-       .bytes = load->effect.charged_bytes,
-       .work = [load] { load->result = LoadMessages(load->items, load->effect); },
-       .then =
-           [this, load] {
-             if (load->result.ok()) {
-               environment_.sink.Deliver(std::move(load->effect));
-             } else {
-               core_.OnUnreadable(load->effect, load->result);
-             }
-           }});
 }
 
 void Runtime::OpenSession(SessionId session, std::string address, core::Principal principal) {

@@ -12,6 +12,7 @@
 #include "broker/runtime/options.h"
 #include "broker/runtime/ports.h"
 #include "broker/runtime/read/filter_runner.h"
+#include "broker/runtime/read/loader.h"
 #include "broker/runtime/read/log_export.h"
 #include "broker/runtime/recovery.h"
 #include "broker/runtime/replayer.h"
@@ -96,7 +97,6 @@ class Runtime final : public Engine, private core::Journal, private core::Storag
     return export_.Read(session, request, reply, now_.steady);
   }
 
-  void Release(Effect&& effect);
   // Why new work is refused, the most pressing cause first.
   enum class Pressure : std::uint8_t {
     kNone,
@@ -129,6 +129,7 @@ class Runtime final : public Engine, private core::Journal, private core::Storag
   DiskGauge disk_;
   LogExport export_;
   FilterRunner filter_runner_{*log_, commits_, environment_.executor, core_};
+  Loader loader_{*log_, commits_, environment_.executor, environment_.sink, core_};
 
   v1::Counters counters_;
   core::Moment now_;

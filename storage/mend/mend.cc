@@ -61,10 +61,9 @@ std::optional<Merged> Merge(const BatchHeader& header, absl::string_view own,
 
 }  // namespace
 
-absl::StatusOr<Excerpt> ReadForPeer(CommitLog& log, LogPosition from, std::uint64_t bytes,
-                                    LogPosition until) {
+absl::StatusOr<Excerpt> ReadForPeer(CommitLog& log, LogPosition from, std::uint64_t bytes) {
   Excerpt excerpt{.copy = {.position = from}};
-  if (from >= std::min(until, log.tail().end)) return excerpt;
+  if (from >= log.tail().end) return excerpt;
   const absl::StatusOr<Inspection> first = Inspect(log, from, 1, OpenMode::kRead);
   if (absl::IsNotFound(first.status())) return excerpt;
   ESCROW_RETURN_IF_ERROR(first.status());
@@ -77,7 +76,7 @@ absl::StatusOr<Excerpt> ReadForPeer(CommitLog& log, LogPosition from, std::uint6
   excerpt.copy.salt = held->segment().salt;
   ESCROW_ASSIGN_OR_RETURN(excerpt.copy.bytes,
                           ReadWhatIsLeft(*held->file, held->segment().FileOffset(from),
-                                         std::min(bytes, std::min(until, held->end) - from)));
+                                         std::min(bytes, held->end - from)));
   return excerpt;
 }
 

@@ -20,9 +20,8 @@ struct Excerpt {
 };
 
 // What the other copy sends: `bytes` from the batch at `from` on, as they are, and more if that
-// batch is larger. They end with its segment, or at `until`.
-absl::StatusOr<Excerpt> ReadForPeer(CommitLog& log, LogPosition from, std::uint64_t bytes,
-                                    LogPosition until);
+// batch is larger. They end with its segment.
+absl::StatusOr<Excerpt> ReadForPeer(CommitLog& log, LogPosition from, std::uint64_t bytes);
 
 struct Mending {
   // The batches are whole up to here now.

@@ -1,0 +1,50 @@
+// Keeps a node's copy of the log whole, and helps its peers to keep theirs so.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "broker/cluster/scrub/mender.h"
+#include "broker/cluster/scrub/patrol.h"
+
+namespace escrow::cluster {
+
+// It runs one short job at a time, and starts the next only in Step(). So whoever waits for the log
+// to be left alone gets a turn between any two.
+class Scrubber {
+ public:
+  explicit Scrubber(NodeContext& context) : context_(context) {}
+
+  // For every message on a link of the node's present role.
+  void OnMessage(LinkId link, peers::PeerMessage& message);
+  // Spares most of the node's steps the making of Copies.
+  bool IsDue() const;
+  void Step(const Copies& copies);
+
+  // Whether this follower lacks something that cannot be fetched, and has to copy the log anew.
+  bool TakeNeedForNewCopy();
+
+ private:
+  struct Neighbour {
+    std::string name;
+    peers::Health health;
+    // What it was last told, serialized.
+    std::optional<std::string> told;
+    // A later request replaces one that still waits.
+    std::optional<peers::Fetch> request;
+  };
+
+  void Tell(const Copies& copies);
+  void Serve(LinkId link, const peers::Fetch& request);
+  bool is_busy() const { return is_serving_ || mender_.is_busy() || patrol_.is_busy(); }
+
+  NodeContext& context_;
+  Mender mender_{context_};
+  Patrol patrol_{context_, mender_};
+  std::map<LinkId, Neighbour> neighbours_;
+  core::Deadline next_step_;
+  bool is_serving_ = false;
+  bool lacks_head_ = false;
+};
+
+}  // namespace escrow::cluster

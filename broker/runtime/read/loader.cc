@@ -1,0 +1,55 @@
+#include "broker/runtime/read/loader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "broker/core/base/refusal.h"
+#include "broker/runtime/read/loading.h"
+#include "broker/runtime/read/read_lane.h"
+
+namespace escrow::runtime {
+
+struct Loader::Load {
+  storage::PinnedItems items;
+  Effect effect;
+  absl::Status result;
+  // Those of the log's damage reports, when the last attempt began.
+  std::uint64_t settlements = 0;
+};
+
+void Loader::Release(Effect&& effect) {
+  if (effect.to_load.empty()) return sink_.Deliver(std::move(effect));
+  Start(std::make_shared<Load>(Load{log_.Pin(effect.to_load), std::move(effect)}));
+}
+
+void Loader::Step() {
+  for (const std::shared_ptr<Load>& load : std::exchange(waiting_, {})) {
+    const bool has_news = load->settlements != log_.damage_reports().settlements();
+    has_news ? Start(load) : waiting_.push_back(load);
+  }
+}
+
+void Loader::Start(const std::shared_ptr<Load>& load) {
+  const Effect& effect = load->effect;
+  const LogPosition oldest = std::ranges::min(effect.to_load, {}, &Extent::position).position;
+  Lane lane = ReadLane(commits_.durable() - oldest);
+  if (effect.filter) lane = Lane::kColdRead;  // No filter may stall the core's thread.
+  if (std::holds_alternative<v1::Check>(effect.message)) lane = Lane::kCheck;
+  load->settlements = log_.damage_reports().settlements();
+  executor_.Submit({.lane = lane,
+                    .bytes = effect.charged_bytes,
+                    .work = [load] { load->result = LoadMessages(load->items, load->effect); },
+                    .then = [this, load] { OnLoaded(load); }});
+}
+
+void Loader::OnLoaded(const std::shared_ptr<Load>& load) {
+  if (!load->result.ok()) {
+    if (storage::IsBeingMended(load->result)) return waiting_.push_back(load);
+    auto* reply = std::get_if<v1::Reply>(&load->effect.message);
+    if (reply == nullptr) return core_.OnUnreadable(load->effect, load->result);
+    *reply->mutable_error() = core::RefuseUnreadable(load->result);
+  }
+  sink_.Deliver(std::move(load->effect));
+}
+
+}  // namespace escrow::runtime
