@@ -6,6 +6,7 @@ escrow_library(escrow_core
   admin/audit.cc
   admin/backlogs.cc
   admin/branches.cc
+  admin/cluster_findings.cc
   admin/conflicts.cc
   admin/findings.cc
   admin/groups.cc

@@ -10,6 +10,7 @@
 #include "broker/core/access/conceal.h"
 #include "broker/core/access/footprint.h"
 #include "broker/core/admin/backlogs.h"
+#include "broker/core/admin/cluster_findings.h"
 #include "broker/core/admin/conflicts.h"
 #include "broker/core/admin/wait_reason.h"
 #include "common/utf8.h"
@@ -462,40 +463,6 @@ class FindingRules : FindingSources {
 void AddFindings(const FindingSources& sources, const Rights& rights,
                  const v1::GetStatusRequest& request, v1::GetStatusResponse& status) {
   FindingRules(sources, rights).Run(request, status);
-}
-
-std::vector<Finding> FindClusterProblems(const v1::GetClusterResponse& cluster) {
-  std::vector<Finding> findings;
-  // Any client can fill the request's `cluster`, so its size is not trusted.
-  const auto add = [&](Finding::Kind kind, const std::string& node, const std::string& summary,
-                       const char* remedy) {
-    if (findings.size() == kMostFindings) return;
-    Finding& finding = findings.emplace_back();
-    finding.set_kind(kind);
-    finding.set_severity(kind == Finding::CLUSTER_OUTAGE ? Finding::STUCK : Finding::WATCH);
-    finding.set_node(TruncateUtf8(node, limits::kName));
-    finding.set_summary(TruncateUtf8(summary, 2 * kLongestDetail));
-    finding.set_remedy(remedy);
-  };
-  if (!cluster.outage().empty()) {
-    add(Finding::CLUSTER_OUTAGE, cluster.node(), "calls are not served: " + cluster.outage(),
-        "Bring the missing nodes back; see: escrowctl cluster status");
-  }
-  for (const v1::NodeInfo& node : cluster.nodes()) {
-    if (!node.connected()) {
-      add(Finding::NODE_DISCONNECTED, node.name(), "the leader has no link to node " + node.name(),
-          "Start that node or mend its network. If it is gone for good: escrowctl cluster remove");
-    } else if (!node.in_sync()) {
-      add(Finding::NODE_OUT_OF_SYNC, node.name(), "node " + node.name() + " is not in sync",
-          "It catches up by itself; watch its lag: escrowctl cluster status");
-    }
-  }
-  if (!cluster.etcd_error().empty()) {
-    add(Finding::ETCD_UNREACHABLE, cluster.node(),
-        "node " + cluster.node() + " cannot reach etcd, so it could not take part in a failover",
-        "Mend etcd, or the way to it; see: escrowctl cluster status");
-  }
-  return findings;
 }
 
 }  // namespace escrow::core

@@ -1,8 +1,6 @@
 // What is stuck, and what to do about it. Clients only show what these rules find.
 #pragma once
 
-#include <vector>
-
 #include "escrow/v1/admin.pb.h"
 
 namespace escrow::core {
@@ -31,8 +29,5 @@ struct FindingSources {
 // `limits::kExaminedPerPage` transactions and 100 conflicts, and each group and branch once.
 void AddFindings(const FindingSources& sources, const Rights& rights,
                  const v1::GetStatusRequest& request, v1::GetStatusResponse& status);
-
-// The worst comes first. It needs no core, since a cluster without a leader has none.
-std::vector<v1::Finding> FindClusterProblems(const v1::GetClusterResponse& cluster);
 
 }  // namespace escrow::core

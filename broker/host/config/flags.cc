@@ -185,6 +185,10 @@ void AddClusterFlags(CLI::App& app, ClusterSettings& settings, AccessSettings& a
               "Replace a silent leader after this long, in whole seconds");
   app.add_flag("--refound", settings.refound,
                "If etcd has lost the cluster, found it anew on this node's log");
+  AddSize(app, "--scrub-rate", settings.scrub_rate, 64 * kKiB, 16 * kGiB,
+          "Reread at most this much of the log a second, to find damage and mend it");
+  AddDuration(app, "--scrub-period", settings.scrub_period, Millis(100), std::chrono::days(365),
+              "Begin to reread the log at most this often, and at each start");
   Pair(AddFile(app, "--cluster-cert", access.cluster_cert,
                "The PEM client certificate for other nodes, reread on SIGHUP; default: --tls-cert"),
        AddFile(app, "--cluster-key", access.cluster_key, "Its PEM private key"));

@@ -51,6 +51,8 @@ struct ClusterSettings {
   std::size_t min_in_sync = 2;
   std::chrono::milliseconds replica_timeout = std::chrono::seconds(2);
   std::chrono::milliseconds leader_lease = std::chrono::seconds(3);
+  std::uint64_t scrub_rate = 8 * kMiB;
+  std::chrono::milliseconds scrub_period = std::chrono::hours(24);
   bool refound = false;
 };
 

@@ -249,6 +249,13 @@ void AddReplication(const v1::GetClusterResponse& cluster, Page& page) {
   page.Gauge("cluster_epoch", "Rises with each election").Sample(cluster.epoch());
   page.Gauge("cluster_etcd_reachable", "1 while this node's calls to etcd succeed")
       .Sample(cluster.etcd_error().empty());
+  for (const v1::NodeInfo& node : cluster.nodes()) {
+    if (node.name() != cluster.node()) continue;
+    page.Gauge("log_damaged_segments", "Segments with damage that this node has yet to mend")
+        .Sample(node.damaged_segments());
+    page.Counter("log_mended_segments", "Segments that this node has mended")
+        .Sample(node.mended_segments());
+  }
   if (!leads) return;
   page.Gauge("cluster_nodes", "Nodes on the roster").Sample(cluster.nodes_size());
   page.Gauge("cluster_in_sync", "Nodes that have all that was confirmed")

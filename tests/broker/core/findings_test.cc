@@ -262,10 +262,12 @@ TEST_F(FindingsTest, OneGroupsBacklogHidesNoOtherGroup) {
 TEST_F(FindingsTest, WhatANodeKnowsOfItsClusterIsAdded) {
   const v1::Reply reply = Call(R"(get_status { with_findings: true cluster {
       node: 'a' etcd_error: 'refused' nodes { name: 'a' connected: true in_sync: true }
-      nodes { name: 'b' connected: true } nodes { name: 'c' } } })");
+      nodes { name: 'b' connected: true damaged_segments: 2 }
+      nodes { name: 'c' mended_segments: 1 } } })");
   EXPECT_THAT(Lines(reply.get_status()),
               ElementsAre("WATCH NODE_OUT_OF_SYNC node b is not in sync",
                           "WATCH NODE_DISCONNECTED the leader has no link to node c",
+                          "WATCH NODE_DAMAGED node b has damage in 2 segments of its log",
                           HasSubstr("ETCD_UNREACHABLE node a ")));
 }
 

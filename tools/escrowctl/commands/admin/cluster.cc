@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "broker/core/admin/findings.h"
+#include "broker/core/admin/cluster_findings.h"
 #include "common/units.h"
 #include "tools/escrowctl/cli/failure.h"
 #include "tools/escrowctl/client/operator_name.h"
@@ -33,7 +33,9 @@ Json NodeJson(const Cluster& cluster, const v1::NodeInfo& node) {
           {"in_sync", node.in_sync()},
           {"connected", cluster.leader().empty() ? Json() : Json(node.connected())},
           {"position", if_known(node.position())},
-          {"lag_bytes", if_known(node.lag_bytes())}};
+          {"lag_bytes", if_known(node.lag_bytes())},
+          {"damaged_segments", if_known(node.damaged_segments())},
+          {"mended_segments", if_known(node.mended_segments())}};
 }
 
 Json ClusterJson(const Cluster& cluster) {
@@ -75,7 +77,9 @@ Report ClusterReport(const Json& cluster) {
                                    {"ROLE", "role"},
                                    {"IN SYNC", "in_sync", AsYesOrNo},
                                    {"CONNECTED", "connected", AsYesOrNo},
-                                   {"LAG", "lag_bytes", AsSize}});
+                                   {"LAG", "lag_bytes", AsSize},
+                                   {"DAMAGED", "damaged_segments"},
+                                   {"MENDED", "mended_segments"}});
   return report;
 }
 
