@@ -10,7 +10,7 @@ namespace escrow::cluster {
 namespace {
 
 // Clients' reads of old messages may wait behind one job.
-constexpr std::uint64_t kBytesPerJob = kMiB;
+constexpr std::uint64_t kBytesPerPatrolJob = kMiB;
 
 }  // namespace
 
@@ -45,11 +45,11 @@ void Patrol::Read() {
   context_.jobs.Run(
       runtime::Lane::kColdRead, 0,
       [log = context_.replica.log(), from] {
-        return storage::Inspect(*log, from, kBytesPerJob, storage::OpenMode::kReadUncached);
+        return storage::Inspect(*log, from, kBytesPerPatrolJob, storage::OpenMode::kReadUncached);
       },
       [this, from, began = context_.now.steady](const absl::StatusOr<storage::Inspection>& found) {
         is_busy_ = false;
-        const std::uint64_t bytes = found.ok() ? found->bytes_read : kBytesPerJob;
+        const std::uint64_t bytes = found.ok() ? found->bytes_read : kBytesPerPatrolJob;
         next_read_ = began + core::Millis(1 + (bytes * 1000 / context_.options.scrub.rate));
         if (found.ok() && found->damage.ok() && !found->lacks_header) {
           pass_->cursor = found->whole_until;

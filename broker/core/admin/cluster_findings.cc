@@ -1,7 +1,7 @@
 #include "broker/core/admin/cluster_findings.h"
 
 #include "absl/strings/str_cat.h"
-#include "broker/core/base/config.h"
+#include "common/request_limits.h"
 #include "common/utf8.h"
 
 namespace escrow::core {
