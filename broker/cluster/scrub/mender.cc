@@ -66,7 +66,8 @@ void Mender::Review(const Copies& copies) {
   if (is_new_term) visit_.reset();
   // Another copy may be within reach now, or one that was waited for is off the roster.
   if (std::exchange(links_, links) != links || is_new_term) {
-    for (auto& [base, known] : cases_) known = {.is_damaged = known.is_damaged};
+    const core::Deadline soon = context_.now.steady + (is_new_term ? Millis(0) : kShortestPause);
+    for (auto& [base, known] : cases_) known.due = std::min(known.due, soon);
   }
   std::erase_if(cases_,
                 [&](const auto& entry) { return log.SegmentAt(entry.first).base != entry.first; });
@@ -219,11 +220,11 @@ void Mender::Finish(bool leads) {
           cases_.erase(known);
           return;
         }
-        LOG_IF(ERROR, visit.has_left && open.pause == Millis(0))
-            << segment.path << " is still damaged; "
-            << (prospect == storage::Prospect::kLost
-                    ? "no node has those bytes whole"
-                    : "no node within reach has given those bytes");
+        const bool is_news = visit.has_left && std::exchange(open.logged, prospect) != prospect;
+        LOG_IF(ERROR, is_news) << segment.path << " is still damaged; "
+                               << (prospect == storage::Prospect::kLost
+                                       ? "no node has those bytes whole"
+                                       : "no node within reach has given those bytes");
         open.due = std::min(open.due, context_.now.steady + open.pause);
         open.pause = std::clamp(2 * open.pause, kShortestPause, kLongestPause);
       });

@@ -39,6 +39,7 @@ class Mender {
     // Before the visit after the next.
     core::Millis pause{};
     bool is_damaged = false;
+    std::optional<storage::Prospect> logged;
   };
   // A damaged batch, at the visit's cursor.
   struct Spot {

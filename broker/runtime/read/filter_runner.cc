@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 
 namespace escrow::runtime {
 namespace {
@@ -25,13 +26,16 @@ class OtherFilters {
   std::vector<std::shared_ptr<const core::Filter>> parsed_;
 };
 
-std::vector<core::WantedBy> FindMatches(const storage::PinnedItems& items,
-                                        const core::FilterJob& job) {
+// Nothing while one of the messages is being mended.
+std::optional<std::vector<core::WantedBy>> FindMatches(const storage::PinnedItems& items,
+                                                       const core::FilterJob& job) {
   using core::WantedBy;
   std::vector<WantedBy> wanted;
   OtherFilters others(job.others);
   v1::StoredMessage stored;
+  bool waits = false;
   items.Read([&](std::size_t /*rank*/, const absl::StatusOr<absl::string_view>& content) {
+    waits |= storage::IsBeingMended(content.status());
     // What cannot be read is handed out, and so reported, instead of being skipped for good.
     if (!content.ok() ||
         !stored.ParseFromArray(content->data(), static_cast<int>(content->size())) ||
@@ -40,27 +44,39 @@ std::vector<core::WantedBy> FindMatches(const storage::PinnedItems& items,
     }
     wanted.push_back(others.Match(stored) ? WantedBy::kOtherFilter : WantedBy::kNobody);
   });
-  return wanted;
+  return waits ? std::nullopt : std::optional(std::move(wanted));
 }
 
 }  // namespace
+
+struct FilterRunner::Run {
+  storage::PinnedItems items;
+  core::FilterJob job;
+  std::optional<std::vector<core::WantedBy>> wanted;
+  // Those of the log's damage reports, when the last attempt began.
+  std::uint64_t settlements = 0;
+};
 
 void FilterRunner::Step() {
   const auto is_durable = [&](Extent body) { return body.end() <= commits_.durable(); };
   for (; !waiting_.empty() && std::ranges::all_of(waiting_.front().bodies, is_durable);
        waiting_.pop_front()) {
-    Start(std::move(waiting_.front()));
+    core::FilterJob& job = waiting_.front();
+    Start(std::make_shared<Run>(Run{log_.Pin(job.bodies), std::move(job)}));
   }
+  for (const std::shared_ptr<Run>& run : std::exchange(mending_, {}))
+    run->settlements != log_.damage_reports().settlements() ? Start(run) : mending_.push_back(run);
 }
 
-void FilterRunner::Start(core::FilterJob job) {
-  auto wanted = std::make_shared<std::vector<core::WantedBy>>();
-  const std::uint64_t ticket = job.ticket;
-  storage::PinnedItems items = log_.Pin(job.bodies);
+void FilterRunner::Start(const std::shared_ptr<Run>& run) {
+  run->settlements = log_.damage_reports().settlements();
   executor_.Submit({.lane = Lane::kColdRead,
-                    .work = [wanted, items = std::move(items),
-                             job = std::move(job)] { *wanted = FindMatches(items, job); },
-                    .then = [this, wanted, ticket] { core_.OnFiltered(ticket, *wanted); }});
+                    .work = [run] { run->wanted = FindMatches(run->items, run->job); },
+                    .then =
+                        [this, run] {
+                          run->wanted ? core_.OnFiltered(run->job.ticket, *run->wanted)
+                                      : mending_.push_back(run);
+                        }});
 }
 
 }  // namespace escrow::runtime

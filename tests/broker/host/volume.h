@@ -19,13 +19,13 @@ namespace escrow::testing {
 // written.
 class Volume {
  public:
-  explicit Volume(std::uint64_t bytes)
+  explicit Volume(std::uint64_t bytes, std::uint64_t files = 100000)
       : holder_({"unshare", "--map-root-user", "--mount", "sh", "-ec",
                  R"sh(mount -t tmpfs none "$0"; mkdir "$0/volume"
-                      mount -t tmpfs -o "size=$1" none "$0/volume"
+                      mount -t tmpfs -o "size=$1,nr_inodes=$2" none "$0/volume"
                       mkdir -m 0 "$0/volume/lost+found"; chmod 555 "$0"
                       echo mounted; exec sleep infinity)sh",
-                 parent_.path(), std::to_string(bytes)}) {
+                 parent_.path(), std::to_string(bytes), std::to_string(files)}) {
     if (!holder_.WaitForOutput("mounted")) throw std::runtime_error(holder_.err());
   }
 
