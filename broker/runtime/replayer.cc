@@ -171,6 +171,8 @@ absl::StatusOr<std::uint64_t> Replayer::Visit(const storage::BatchHeader& batch,
     mark.covered = std::max(mark.covered, batch.end());
     mark.checkpoint = std::max(mark.checkpoint, checkpoint);
   };
+  // It may lie past the damage that has stopped the state.
+  if (checkpoint > scanned_.checkpoint) next_attempt_ = {};
   pass(scanned_);
   if (indexes) pass(indexed_);
   if (applies) applied_ = batch.end();

@@ -1,5 +1,6 @@
 // A follower's copy of the log, and the state that it keeps ready. A single broker is its leader.
 #include "broker/cluster/replica.h"
+#include "broker/cluster/scrub/open_log.h"
 #include "tests/broker/core/test_broker.h"
 #include "tests/sim/state_dump.h"
 
@@ -151,6 +152,7 @@ TEST_F(StandbyTest, TheIndexThatItHasNotStoredGoesToTheLeader) {
 TEST_F(StandbyTest, ARestartedFollowerRebuildsItsStateInPieces) {
   options.checkpoint_every = kGiB;
   Restart();
+  shop.session = admin;
   for (int i = 0; i < 20'000; ++i)
     Post(admin, "prepare { id: '" + shop.NextId() + "' messages { topic: 't' } }");
   Settle();
@@ -205,6 +207,36 @@ TEST_F(StandbyTest, AForcedRewindTakesBackWhatWasAppliedAndNotYetIndexed) {
   EXPECT_EQ(sim::DumpState(*Promote().value()->machine(), now), before);
 }
 
+TEST_F(StandbyTest, ACrashInAReseedWithTheOldIndexBackLeavesANodeThatCatchesUp) {
+  Work(60);
+  const cluster::Options node{.directory = "node", .name = "n"};
+  ASSERT_EQ(own_disk.CreateDirectories(node.directory), absl::OkStatus());
+  ASSERT_EQ(storage::ReplaceFile(own_disk, node.directory, "CLUSTER", "cluster_id: 1 node: 'n'"),
+            absl::OkStatus());
+  cluster::Identity identity = cluster::Identity::Load(own_disk, node).value();
+  int shortened = 0;
+  for (int changes = 0;; ++changes) {
+    ASSERT_EQ(identity.SetIntact(true), absl::OkStatus());
+    const auto old_index = own_store.rows;
+    own_disk.FailAfter(changes);
+    const bool is_done = replica->Reseed(broker->log()->id(), {}, now.wall_ms).ok();
+    replica.reset();
+    own_disk.CutPower(0.5);
+    own_store.rows = old_index;
+    const auto log = cluster::OpenNodeLog(own_disk, own_store, options.log, identity, now.wall_ms);
+    ASSERT_EQ(log.status(), absl::OkStatus()) << "after " << changes << " changes";
+    replica.emplace(*log, own_store);
+    const bool is_whole = replica->end() == broker->log()->tail().end;
+    EXPECT_EQ(identity.is_intact(), is_whole);
+    shortened += !is_whole && !replica->is_empty() ? 1 : 0;
+    if (replica->is_empty()) Reseed();
+    Follow();
+    ExpectPromotionToEqualReplay();
+    if (is_done) break;
+  }
+  EXPECT_GT(shortened, 0);
+}
+
 TEST_F(StandbyTest, WaitsAreTimedAnewWhenTheWallClockIsCorrected) {
   Work(10, /*follows=*/false);
   now.wall_ms += 7'200'000;
@@ -225,7 +257,6 @@ TEST_F(StandbyTest, DamageThatOnlyTheStateNeedsDoesNotStopAFollower) {
   while (replica->Replay(indexed, now).value()) {
   }
   EXPECT_FALSE(replica->is_ready());
-  Advance(10s);
   Work(60);
   EXPECT_TRUE(replica->is_ready());
   ExpectPromotionToEqualReplay();
