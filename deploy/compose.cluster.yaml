@@ -94,6 +94,20 @@ services:
       - --client-address=${ESCROW_CLIENT_ADDRESS_3:-broker-3:8081}
     ports: ["${ESCROW_PUBLISH_ON:-127.0.0.1}:8083:8081"]
     volumes: [broker-3:/var/lib/escrow, *broker-secrets]
+  # Founds the cluster and ends. It founds nothing unless all three answer and none has been a member.
+  init:
+    <<: *confined
+    restart: "no"
+    image: ${ESCROW_IMAGE:-escrow}
+    entrypoint: [escrowctl]
+    command: [cluster, init, --yes, --wait=10m]
+    environment:
+      ESCROW_BROKER: broker-1:8081,broker-2:8081,broker-3:8081
+      ESCROW_ACCESS_KEY: ops
+      ESCROW_SECRET_FILE: /etc/escrow/ops.secret
+      ESCROW_TLS_CA: /etc/escrow/ca.crt
+    volumes: [*broker-secrets]
+    depends_on: [broker-1, broker-2, broker-3]
   etcd-1:
     <<: *etcd
     command:

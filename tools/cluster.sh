@@ -106,6 +106,7 @@ trap 'exit 0' INT TERM HUP PIPE
 
 start_etcd
 start_nodes "${@:2}"
+"$bin/escrowctl" --broker "$brokers" --timeout "${PATIENCE_SECONDS}s" cluster init --yes >/dev/null
 await "three nodes in sync" is_whole
 cat <<TEXT
 

@@ -8,6 +8,8 @@ escrow_library(escrow_cluster
   forwarding/forwarded_sessions.cc
   forwarding/leader_forwarder.cc
   forwarding/router.cc
+  founding/lineage.cc
+  founding/roll_call.cc
   identity.cc
   leader.cc
   membership.cc

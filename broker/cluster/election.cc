@@ -58,10 +58,9 @@ void Election::Step(NodeState node) {
 }
 
 void Election::Start(EtcdRequest request) {
-  request.if_revision = snapshot_.revision;
   may_hold_lease_ = request.lease != Lease::kGiveUp;
   polled_at_ = context_.now.steady;
-  membership_.OnRequestStarted();
+  membership_.OnRequestStarted(request);
   is_busy_ = true;
   auto result = std::make_shared<absl::StatusOr<Registry::RosterSnapshot>>();
   executor_.Submit({.lane = runtime::Lane::kRegistry,

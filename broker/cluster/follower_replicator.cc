@@ -33,6 +33,7 @@ void FollowerReplicator::Dial() {
   dialled_at_ = context_.awake;
   peers::PeerMessage message;
   *message.mutable_greeting() = greeting_;
+  *message.mutable_greeting()->mutable_lineage() = context_.identity.lineage();
   context_.links.Send(link_, std::move(message));
 }
 
@@ -48,7 +49,7 @@ void FollowerReplicator::Disconnect(const std::string& reason) {
   sent_.reset();
   mending_since_.reset();
   acked_ = {};
-  acked_round_ = 0;
+  acked_round_ = told_ = noted_ = 0;
   disk_.reset();
 }
 
@@ -61,6 +62,8 @@ void FollowerReplicator::OnMessage(peers::PeerMessage& message) {
     acked_ = LogPosition{message.ack().durable()};
     acked_round_ = message.ack().round();
     if (message.ack().has_disk()) disk_ = message.ack().disk();
+  } else if (message.has_noted()) {
+    noted_ = message.noted();
   } else if (message.has_position()) {
     if (!first_position_) first_position_ = message.position();
     unmatched_ = message.position();
@@ -76,6 +79,7 @@ void FollowerReplicator::Step() {
   if (context_.awake - heard_at_.value_or(dialled_at_) > timeout) {
     return Disconnect("it has been silent for " + FormatDuration(timeout));
   }
+  if (progress_.leads && is_connected()) SendDigest();
   if (unmatched_ && progress_.leads) Match(*std::exchange(unmatched_, std::nullopt));
   if (sent_ && !is_reading_) SendBatches();
   TrackLag();
@@ -88,6 +92,15 @@ void FollowerReplicator::Heartbeat(const v1::GetClusterResponse& report) {
   forwarded_->Flush(/*heartbeat=*/true);
   peers::PeerMessage message;
   *message.mutable_report() = report;
+  context_.links.Send(link_, std::move(message));
+}
+
+void FollowerReplicator::SendDigest() {
+  const peers::Identity& identity = context_.identity.kept();
+  if (told_ >= identity.written_under()) return;
+  told_ = identity.roster().lineage().serial();
+  peers::PeerMessage message;
+  *message.mutable_digest() = identity.roster();
   context_.links.Send(link_, std::move(message));
 }
 

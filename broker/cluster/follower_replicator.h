@@ -47,6 +47,8 @@ class FollowerReplicator {
   // have synced a batch that the leader has not yet.
   LogPosition acked() const { return acked_; }
   std::uint64_t acked_round() const { return acked_round_; }
+  // It has the leader's roster on its disk, and so would notice an etcd that went back from that.
+  bool knows_roster() const { return noted_ >= context_.identity.kept().written_under(); }
   // As last reported on its present link, if at all.
   const std::optional<peers::Ack::Disk>& disk() const { return disk_; }
   // Whether, within this time, it has had all that the leader had.
@@ -54,6 +56,7 @@ class FollowerReplicator {
 
  private:
   void Dial();
+  void SendDigest();
   void Match(const peers::Position& position);
   void ResumeOrResync(const peers::Position& position,
                       const std::optional<storage::BatchHeader>& last);
@@ -81,6 +84,9 @@ class FollowerReplicator {
   std::optional<std::uint64_t> mending_since_;
   LogPosition acked_{};
   std::uint64_t acked_round_ = 0;
+  // Serials of the roster.
+  std::uint64_t told_ = 0;
+  std::uint64_t noted_ = 0;
   std::optional<peers::Ack::Disk> disk_;
 
   // It has all that the leader had at `kept_up_at_`; and the leader had `target_` at `target_at_`.

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/text_format.h>
 
+#include "broker/cluster/founding/lineage.h"
 #include "broker/core/base/proto_text.h"
 #include "broker/core/base/refusal.h"
 #include "common/status_macros.h"
@@ -16,7 +17,7 @@ absl::StatusOr<Identity> Identity::Load(storage::FileSystem& files, const Option
   const auto file = files.Open(path, storage::OpenMode::kRead);
   if (absl::IsNotFound(file.status())) return identity;
   ESCROW_RETURN_IF_ERROR(file.status());
-  ESCROW_ASSIGN_OR_RETURN(const std::string text, (*file)->Read(0, 4 * kKiB));
+  ESCROW_ASSIGN_OR_RETURN(const std::string text, (*file)->Read(0, 64 * kKiB));
   if (!google::protobuf::TextFormat::ParseFromString(text, &identity.kept_) ||
       identity.cluster_id() == 0) {
     return absl::FailedPreconditionError(
@@ -30,18 +31,27 @@ absl::StatusOr<Identity> Identity::Load(storage::FileSystem& files, const Option
   return identity;
 }
 
-absl::Status Identity::Found(std::uint64_t cluster_id, std::uint64_t epoch) {
-  kept_.set_cluster_id(cluster_id);
-  kept_.set_promised(std::max(promised(), epoch));
-  kept_.set_founding(true);
-  return Save();
+absl::Status Identity::Join(const peers::Roster& roster) {
+  // A leader may have told of a later roster. An earlier release changes one without a stamp.
+  if (Descends(roster.lineage(), lineage())) {
+    peers::Digest digest = DigestOf(roster);
+    is_roster_saved_ &= digest.SerializeAsString() == kept_.roster().SerializeAsString();
+    *kept_.mutable_roster() = std::move(digest);
+  }
+  is_saved_ &= kept_.cluster_id() == roster.cluster_id() && !kept_.founding();
+  kept_.set_cluster_id(roster.cluster_id());
+  kept_.clear_founding();
+  ESCROW_RETURN_IF_ERROR(Promise(roster.epoch()));
+  return SaveRoster();
 }
 
-absl::Status Identity::Join(std::uint64_t cluster_id) {
-  if (kept_.cluster_id() == cluster_id && !is_founding() && is_saved_) return absl::OkStatus();
-  kept_.set_cluster_id(cluster_id);
-  kept_.clear_founding();
-  return Save();
+absl::Status Identity::WriteUnder(const peers::Digest& roster) {
+  const std::uint64_t serial = roster.lineage().serial();
+  if (serial <= kept_.written_under()) return absl::OkStatus();
+  if (serial > lineage().serial()) *kept_.mutable_roster() = roster;
+  kept_.set_written_under(serial);
+  is_roster_saved_ = false;
+  return SaveRoster();
 }
 
 absl::Status Identity::Promise(std::uint64_t epoch) {
@@ -60,7 +70,16 @@ absl::Status Identity::Save() {
   absl::Status status =
       storage::ReplaceFile(*files_, directory_, storage::kClusterFileName, core::ProtoText(kept_));
   is_saved_ = status.ok();
+  is_roster_saved_ |= status.ok();
   return status;
+}
+
+absl::Status Identity::SaveRoster() {
+  if (is_roster_saved_) return absl::OkStatus();
+  const bool was_saved = is_saved_;
+  absl::Status status = Save();
+  is_saved_ |= was_saved;
+  return absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
 }
 
 }  // namespace escrow::cluster

@@ -12,11 +12,15 @@ class Identity {
 
   // Each is durable when it succeeds. What could not be saved holds for this process all the same,
   // and the next call tries again.
-  absl::Status Found(std::uint64_t cluster_id, std::uint64_t epoch);
-  absl::Status Join(std::uint64_t cluster_id);
+  absl::Status Join(const peers::Roster& roster);
   absl::Status Promise(std::uint64_t epoch);
   absl::Status SetIntact(bool intact);
+  // The log is about to be written under this roster. A full disk is no failure here, and does not
+  // touch is_saved(): the node has to go on with what frees space.
+  absl::Status WriteUnder(const peers::Digest& roster);
 
+  const peers::Identity& kept() const { return kept_; }
+  const peers::Lineage& lineage() const { return kept_.roster().lineage(); }
   // 0 if the directory has been of none.
   std::uint64_t cluster_id() const { return kept_.cluster_id(); }
   std::uint64_t promised() const { return kept_.promised(); }
@@ -24,18 +28,19 @@ class Identity {
   // trust, this outlasts a restart, and so an older copy of the disk has it too.
   bool is_intact() const { return kept_.intact(); }
   bool is_saved() const { return is_saved_; }
-  bool is_founding() const { return kept_.founding(); }
 
  private:
   Identity(storage::FileSystem& files, std::string directory)
       : files_(&files), directory_(std::move(directory)) {}
 
   absl::Status Save();
+  absl::Status SaveRoster();
 
   storage::FileSystem* files_;
   std::string directory_;
   peers::Identity kept_;
   bool is_saved_ = true;
+  bool is_roster_saved_ = true;
 };
 
 }  // namespace escrow::cluster

@@ -49,6 +49,7 @@ void Leader::OnSnapshot(const Registry::RosterSnapshot& snapshot) {
   LOG_IF(INFO, recorded != recorded_) << "In sync: " << absl::StrJoin(recorded, ", ");
   recorded_ = recorded;
   proposed_.clear();
+  if (phase_ != Phase::kComparing) NoteRoster();
 
   for (const peers::Roster::Member& member : roster_.members()) {
     if (member.name() == options().name) continue;
@@ -155,10 +156,30 @@ void Leader::Compare() {
   }
 }
 
+// If etcd was restored, the nodes that know a later roster say so when they are greeted. An
+// epoch that began before they could would fork the log.
+bool Leader::IsUncontradicted() const {
+  std::size_t heard = 1;
+  for (const auto& [name, replicator] : replicators_) {
+    if (replicator.is_connected()) {
+      ++heard;
+    } else if ((recorded_.contains(name) || recorded_.size() == 1) && KeepsUp(name)) {
+      return false;
+    }
+  }
+  return heard >= std::min(options().min_in_sync, recorded_.size());
+}
+
+void Leader::NoteRoster() {
+  context_.failure.Update(context_.identity.WriteUnder(context_.identity.kept().roster()));
+}
+
 void Leader::BeginEpoch() {
+  if (!IsUncontradicted()) return;
   context_.MeasureDisk();
   if (context_.room() == 0) return StepDown("its disk is full");
   phase_ = Phase::kEstablishing;
+  NoteRoster();
   context_.Trust();
   context_.jobs.Run(
       runtime::Lane::kLog, 0,
@@ -178,6 +199,7 @@ void Leader::AdvanceCommit() {
   std::uint64_t round = progress_.round;
   for (const auto& [name, replicator] : replicators_) {
     if (!IsCounted(name)) continue;
+    if (!replicator.knows_roster()) return;
     position = std::min(position, replicator.acked());
     round = std::min(round, replicator.acked_round());
   }

@@ -63,6 +63,8 @@ class Leader {
   };
 
   void Compare();
+  bool IsUncontradicted() const;
+  void NoteRoster();
   void BeginEpoch();
   void Recover();
   void Serve();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "broker/cluster/founding/lineage.h"
 #include "broker/cluster/scrub/open_log.h"
 #include "broker/core/commands.h"
 #include "common/status_macros.h"
@@ -47,6 +48,8 @@ void Node::OnMessage(LinkId link, peers::PeerMessage& message) {
   if (message.greeting().probe()) return OnProbe(link, message.greeting());
   if (message.has_greeting()) return OnGreeting(link, message.greeting());
   election_.pre_vote().OnAnswer(link, &message);
+  if (message.has_contradiction()) return OnContradiction(link, message.contradiction());
+  if (link == follower_.link() && message.has_digest()) return OnDigest(message.digest());
   FollowerReplicator* replicator = leader_ ? leader_->FindReplicator(link) : nullptr;
   if (replicator == nullptr && link != follower_.link()) return;
   scrubber_.OnMessage(link, message);
@@ -65,6 +68,13 @@ void Node::OnLinkClosed(LinkId link, const std::string& reason) {
 
 void Node::OnGreeting(LinkId link, const peers::Greeting& greeting) {
   std::string refusal = FindRefusal(greeting);
+  if (greeting.has_lineage() && greeting.cluster_id() == context_.identity.cluster_id() &&
+      !MayFollow(context_.identity.lineage(), greeting.lineage())) {
+    peers::PeerMessage message;
+    *message.mutable_contradiction() = context_.identity.lineage();
+    context_.links.Send(link, std::move(message));
+    refusal = "it knows a roster that the leader's does not follow from";
+  }
   if (refusal.empty()) {
     const absl::Status promised = context_.identity.Promise(greeting.epoch());
     if (!absl::IsResourceExhausted(promised)) context_.failure.Update(promised);
@@ -85,6 +95,24 @@ void Node::OnProbe(LinkId link, const peers::Greeting& greeting) {
     context_.links.Send(link, std::move(message));
   }
   context_.links.Close(link);
+}
+
+void Node::OnDigest(const peers::Digest& roster) {
+  if (!MayFollow(context_.identity.lineage(), roster.lineage())) {
+    election_.membership().OnContradicted(roster.lineage());
+    return follower_.Disconnect("its leader's roster and etcd's do not follow from each other");
+  }
+  context_.failure.Update(context_.identity.WriteUnder(roster));
+  peers::PeerMessage message;
+  message.set_noted(roster.lineage().serial());
+  context_.links.Send(follower_.link(), std::move(message));
+}
+
+void Node::OnContradiction(LinkId link, const peers::Lineage& lineage) {
+  if (!leader_ || leader_->FindReplicator(link) == nullptr) return;
+  election_.membership().OnContradicted(lineage);
+  // One that serves has the word of its in-sync followers, and this node is none of them.
+  if (leader_->runtime() == nullptr) leader_->StepDown("another node knows a later roster");
 }
 
 std::string Node::FindRefusal(const peers::Greeting& greeting) const {
@@ -145,7 +173,13 @@ void Node::ChangeRole() {
   if (has_failed || (draining_ && context_.router.is_idle()))
     follower_.Disconnect("it is stopping");
 
+  const Membership& membership = election_.membership();
+  if (membership.is_halted()) follower_.Disconnect("it has halted for the cluster's recovery");
+
   if (Leader* leader = ActiveLeader()) {
+    // One that serves goes on, as it would without etcd.
+    if (membership.is_halted() || (membership.lacks_roster() && leader->runtime() == nullptr))
+      leader->StepDown("the cluster needs a recovery");
     if (has_failed) leader->StepDown(std::string(context_.failure.message()));
     if (leader->epoch() < promised)
       leader->StepDown(election_.snapshot().roster.leader() + " has a later epoch");
@@ -234,6 +268,7 @@ std::string Node::Outage() const {
     return absl::StrCat("node ", context_.options.name,
                         " reaches neither a leader nor etcd: ", election_.error().message());
   }
+  if (election_.membership().lacks_roster()) return election_.membership().Explain();
   if (election_.snapshot().lease_held) {
     return absl::StrCat("node ", context_.options.name, " has no link from the leader, ",
                         election_.snapshot().roster.leader(),
@@ -261,6 +296,7 @@ v1::GetClusterResponse Node::Status() const {
   context_.AddHealthTo(status);
   status.set_node(context_.options.name);
   status.set_etcd_error(TruncateUtf8(std::string(election_.error().message()), kLongestError));
+  election_.membership().Describe(status);
   return status;
 }
 

@@ -60,6 +60,8 @@ class Node final : public runtime::Engine {
 
   void OnGreeting(LinkId link, const peers::Greeting& greeting);
   void OnProbe(LinkId link, const peers::Greeting& greeting);
+  void OnDigest(const peers::Digest& roster);
+  void OnContradiction(LinkId link, const peers::Lineage& lineage);
   std::string FindRefusal(const peers::Greeting& greeting) const;
   void ChangeRole();
   void Scrub();

@@ -32,8 +32,6 @@ struct Options {
   // A replica that is silent or behind for this long is dropped, and a silent leader is given up.
   core::Millis replica_timeout = std::chrono::seconds(2);
   ScrubOptions scrub;
-  // If etcd has no roster, found a new cluster on this node's log, even if that was of another.
-  bool refound = false;
 };
 
 // etcd, as two keys: the roster, and one that lives as long as the leader's lease.
@@ -49,7 +47,8 @@ class Registry {
       kTake,
     };
     Lease lease = Lease::kGiveUp;
-    // Replaces the roster if that is still at `if_revision`.
+    // Replaces the roster if that is still at `if_revision`, and as this node last read it: a
+    // restored etcd gives out the same revisions again.
     std::optional<peers::Roster> proposal;
     std::int64_t if_revision = 0;
   };

@@ -28,7 +28,8 @@ function up(file) {
   const containers = new Map(Object.entries(services).map(([name, service]) => {
     for (const port of service.ports ?? []) assert.equal(port.host_ip, '127.0.0.1');
     assert.equal(service.read_only, true);
-    assert.equal(service.restart, 'always', 'no other policy survives both a SIGHUP and a reboot');
+    // No other policy survives both a SIGHUP and a reboot.
+    assert.equal(service.restart, name === 'init' ? 'no' : 'always');
     const own = imageNamed(service.image);
     const mounts = service.volumes.map(({ type, source, target, read_only: readOnly }) => (
       { source: type === 'bind' ? source : newVolume(own, target), target, readOnly }));
@@ -79,7 +80,9 @@ test('compose.yaml runs one broker, which takes a new key and certificate on SIG
 
 test('compose.cluster.yaml runs a cluster that outlives its leader', async () => {
   const containers = up('compose.cluster.yaml');
+  assert.match(await containers.get('init').main.succeeds(), /Founded the cluster/);
   await stories.expectClusterToOutliveItsLeader(new Map([...containers].filter(([name]) => name.startsWith('broker'))));
+  assert.match(await containers.get('init').start().succeeds(), /founded already/);
   await stories.expectClosedToStrangers(newStranger(), 'broker-2:8081', '/etc/escrow/ca.crt');
 
   const etcd = (...flags) => new Process(['curl', '--silent', '--show-error', '--noproxy', '*',

@@ -35,7 +35,7 @@ async function startServers() {
     '--retention-size=1GiB', `--tls-cert=${secrets}/tls.crt`, `--tls-key=${secrets}/tls.key`, '--node=a',
     '--etcd=127.0.0.1:2379', '--min-in-sync=1', '--leader-lease=1m',
     `--cluster-secret-file=${secrets}/cluster.secret`]);
-  await eventually(() => ctl('cluster', 'status'));
+  await eventually(() => ctl('cluster', 'init'));
 
   run('psql', DATABASE, '--command', `
     CREATE TABLE outbox (

@@ -58,6 +58,9 @@ test('by default it runs a cluster that outlives its leader', async () => {
   const pods = release.start();
   const brokers = new Map([...pods].filter(([name]) => !name.includes('etcd')));
   assert.deepEqual([pods.size, brokers.size], [6, 3]);
+  // `helm install --wait` would run a hook only once the nodes are ready, which they are not without it.
+  assert.equal(release.all('Job')[0].metadata.annotations, undefined);
+  assert.match(await release.runJob().succeeds(), /Founded the cluster/);
   await stories.expectClusterToOutliveItsLeader(brokers);
   for (const pod of pods.values()) await eventually(async () => assert.equal(await pod.probe('readinessProbe'), 200));
   await stories.expectClosedToStrangers(clientWith(release, 'ops'), SERVICE, '/key/ca.crt');
@@ -122,6 +125,15 @@ test("classic clients stay with the Service, and an update waits for each node's
   assert.equal(podManagementPolicy, 'Parallel', 'a first node alone never becomes ready');
 });
 
+test('the Job that founds the cluster asks every node, and takes another name when it changes', () => {
+  const [three, again, five] = ['', '', 'cluster: { nodes: 5 }'].map(values => render(values).all('Job')[0]);
+  const brokers = five.spec.template.spec.containers[0].env.find(each => each.name === 'ESCROW_BROKER');
+  assert.equal(new Set(brokers.value.split(',')).size, 5);
+  assert.equal(three.metadata.name, again.metadata.name);
+  assert.notEqual(three.metadata.name, five.metadata.name);
+  assert.deepEqual(render('cluster: { enabled: false }').all('Job'), []);
+});
+
 test('settings become flags as they were typed', () => {
   const flags = flagsOf(render(`settings: { max-pending: 2000000, no-auto-create: true, advertise: 'a: "b' }`));
   for (const flag of ['--max-pending=2000000', '--no-auto-create=true', '--advertise=a: "b']) {
@@ -150,6 +162,7 @@ test('wrong values are refused, and named', async () => {
     ['cluster.nodes=10', /nodes/],
     ['access.keys.Shop_1=x', /Shop_1/],
     ['access.keys.ops=null,access.keys.prometheus=null', /at least one key/],
+    ['access.operatorKey=nobody', /operatorKey/],
     ['tls.extraNames={broker.example:8081}', /extraNames/],
     ['tls.extraNames={192.0.2.700}', /192\.0\.2\.700/],
     ['clusterDomain=cluster.local #', /clusterDomain/],

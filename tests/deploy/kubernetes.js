@@ -43,6 +43,12 @@ class Release {
     return pods;
   }
 
+  // Starts the pod of the one Job, and gives its process.
+  runJob() {
+    const [job] = this.all('Job');
+    return this.#pod(job, job.metadata.name).start();
+  }
+
   // A pod has a name before it is ready only if its Service says so. An ordinary Service's name
   // leads to the last of its pods.
   #namesOf(set, pod) {
@@ -61,7 +67,7 @@ class Release {
     const env = Object.fromEntries(container.env.map(each => (
       [each.name, each.value ?? { 'metadata.name': name }[each.valueFrom.fieldRef.fieldPath]])));
     const mounts = container.volumeMounts.map(({ name: volume, mountPath: target, readOnly }) => {
-      const isClaim = set.spec.volumeClaimTemplates.some(claim => claim.metadata.name === volume);
+      const isClaim = set.spec.volumeClaimTemplates?.some(claim => claim.metadata.name === volume);
       if (isClaim) return { source: newClaim(fsGroup), target, readOnly };
       const { secret } = volumes.find(each => each.name === volume);
       return { source: this.mountSecret(secret, fsGroup), target, readOnly };

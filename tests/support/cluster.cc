@@ -26,6 +26,23 @@ std::vector<std::string> Overridden(std::vector<std::string> flags,
   return flags;
 }
 
+template <typename Request, typename Response>
+std::optional<Response> Call(const std::string& address, const ConnectionOptions& connection,
+                             grpc::Status (v1::Admin::Stub::*method)(grpc::ClientContext*,
+                                                                     const Request&, Response*)) {
+  const sdk::Credentials credentials = sdk::Credentials::Load(connection).value();
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  v1::Admin::Stub admin(credentials.NewChannel(address, arguments));
+  grpc::ClientContext call;
+  call.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(2));
+  credentials.Sign(call);
+  Response response;
+  if (!(admin.*method)(&call, {}, &response).ok()) return std::nullopt;
+  return response;
+}
+
 }  // namespace
 
 NodeProcess::NodeProcess(std::string name, Placement placement,
@@ -61,17 +78,14 @@ void NodeProcess::Wipe() const {
 
 std::optional<v1::GetClusterResponse> NodeProcess::Status() const {
   if (!running() || paused()) return std::nullopt;
-  const sdk::Credentials credentials = sdk::Credentials::Load(connection_).value();
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  v1::Admin::Stub admin(credentials.NewChannel(address(), arguments));
-  grpc::ClientContext call;
-  call.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(2));
-  credentials.Sign(call);
-  v1::GetClusterResponse status;
-  if (!admin.GetCluster(&call, {}, &status).ok()) return std::nullopt;
-  return status;
+  return Call(address(), connection_, &v1::Admin::Stub::GetCluster);
+}
+
+bool NodeProcess::TryInit(const ConnectionOptions& connection) const {
+  const auto status = Call(address(), connection, &v1::Admin::Stub::GetCluster);
+  if (!status) return false;
+  if (status->needs() == v1::GetClusterResponse::NOTHING) return !status->nodes().empty();
+  return Call(address(), connection, &v1::Admin::Stub::InitCluster).has_value();
 }
 
 bool NodeProcess::Logs(const std::string& text) const {
@@ -95,7 +109,15 @@ NodeProcess& Cluster::Add(const std::vector<std::string>& flags) {
                              common_flags, options_.connection);
 }
 
+void Cluster::Init() {
+  const auto first = std::ranges::find_if(nodes_, &NodeProcess::running);
+  is_founded_ =
+      first != nodes_.end() && WaitUntil([&] { return first->TryInit(options_.connection); });
+  if (!is_founded_) throw std::runtime_error("The cluster could not be founded.");
+}
+
 NodeProcess& Cluster::AwaitLeader(std::size_t in_sync) {
+  if (!is_founded_) Init();
   auto leader = nodes_.end();
   const bool found = WaitUntil([&] {
     leader =

@@ -51,6 +51,8 @@ class NodeProcess : public BrokerProcess {
 
   // What it says of the cluster. Nothing if it is down or paused, or does not answer soon.
   std::optional<v1::GetClusterResponse> Status() const;
+  // Asks it once to found the cluster, and tells whether that is founded now.
+  bool TryInit(const ConnectionOptions& connection) const;
   // Waits for `text` in its log.
   [[nodiscard]] bool Logs(const std::string& text) const;
 
@@ -74,6 +76,10 @@ class Cluster {
   // Makes one more node, which is not started yet.
   NodeProcess& Add(const std::vector<std::string>& flags = {});
 
+  // Founds the cluster at the first node that runs, or throws. The constructor does that if it
+  // starts nodes, and otherwise the first AwaitLeader().
+  void Init();
+
   // Waits until a node serves as the leader, exactly so many nodes are in sync and connected, and
   // all of those know it. Throws if that does not come about.
   NodeProcess& AwaitLeader(std::size_t in_sync);
@@ -92,6 +98,7 @@ class Cluster {
   TempDir dir_;
   EtcdProcess etcd_;
   std::deque<NodeProcess> nodes_;
+  bool is_founded_ = false;
 };
 
 }  // namespace escrow::testing

@@ -1,6 +1,7 @@
 #include "tests/support/etcd_process.h"
 
 #include <iostream>
+#include <stdexcept>
 #include <utility>
 
 #include "gtest/gtest.h"
@@ -21,6 +22,11 @@ EtcdProcess::EtcdProcess(EtcdOptions options) : launcher::Etcd(WithTestFlags(std
 
 EtcdProcess::~EtcdProcess() {
   if (::testing::Test::HasFailure()) std::cerr << "The end of etcd's log:\n" << log();
+}
+
+void EtcdProcess::Snapshot(const std::filesystem::path& file) const {
+  const ProcessResult result = Ctl({"snapshot", "save", file});
+  if (result.exit_code != 0) throw std::runtime_error("etcd was not saved:\n" + result.err);
 }
 
 ProcessResult EtcdProcess::Ctl(const std::vector<std::string>& args, std::string input) const {

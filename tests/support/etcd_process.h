@@ -16,6 +16,8 @@ class EtcdProcess : public launcher::Etcd {
   explicit EtcdProcess(EtcdOptions options = {});
   ~EtcdProcess();
 
+  // For Restore(). Throws if it fails.
+  void Snapshot(const std::filesystem::path& file) const;
   // Runs etcdctl against it.
   ProcessResult Ctl(const std::vector<std::string>& args, std::string input = "") const;
 };

@@ -40,6 +40,10 @@ class ThreeNodes {
                     "--listen=" + port.address(), "--cluster-secret-file=" + secret_file});
       nodes_.emplace_back(options.directory, flags);
     }
+    // If this fails, AwaitLeader() does, with the node's log.
+    Probe first(node(0).address());
+    static_cast<void>(
+        launcher::WaitUntil([&] { return WasInterrupted() || first.InitCluster().ok(); }));
   }
 
   // The numbers go round.

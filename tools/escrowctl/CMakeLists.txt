@@ -44,7 +44,8 @@ escrow_executable(escrowctl
   main.cc
   client/client.cc client/operator_name.cc client/pipeline.cc client/pull_stream.cc
   commands/completion.cc commands/console.cc commands/key.cc commands/list_flags.cc commands/relay.cc
-  commands/admin/audit.cc commands/admin/backup.cc commands/admin/cluster.cc commands/admin/log.cc
+  commands/admin/audit.cc commands/admin/backup.cc commands/admin/cluster.cc
+  commands/admin/cluster_founding.cc commands/admin/log.cc
   commands/admin/overview.cc commands/admin/status.cc
   commands/admin/top.cc
   commands/messages/dlq.cc commands/messages/group.cc commands/messages/receive.cc

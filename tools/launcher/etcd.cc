@@ -5,6 +5,12 @@
 
 namespace escrow::launcher {
 
+namespace {
+
+std::string NameOf(std::size_t member) { return "m" + std::to_string(member); }
+
+}  // namespace
+
 Etcd::Etcd(EtcdOptions options)
     : options_(std::move(options)), dir_(options_.parent), members_(options_.members) {
   Start();
@@ -24,6 +30,28 @@ void Etcd::Start() {
       throw std::runtime_error("etcd did not start; is etcd-server installed?\n" + log());
     }
   }
+}
+
+void Etcd::Erase() {
+  for (Member& member : members_) member.process.reset();
+  for (std::size_t i = 0; i < members_.size(); ++i)
+    std::filesystem::remove_all(dir_.path() / NameOf(i));
+}
+
+void Etcd::Wipe() {
+  Erase();
+  Start();
+}
+
+void Etcd::Restore(const std::filesystem::path& snapshot) {
+  Erase();
+  for (std::size_t i = 0; i < members_.size(); ++i) {
+    Command command = IdentityOf(i);
+    command.insert(command.begin(), {"etcdctl", "snapshot", "restore", snapshot});
+    const Process etcdctl(command);
+    if (etcdctl.Wait() != 0) throw std::runtime_error("etcd was not restored:\n" + etcdctl.err());
+  }
+  Start();
 }
 
 void Etcd::Signal(int signal, std::size_t member) const {
@@ -49,24 +77,27 @@ std::string Etcd::ClientUrl(const Member& member) const {
          PortNumberOf(member.client_port.address());
 }
 
-Command Etcd::CommandOf(std::size_t member) const {
-  const auto name_of = [](std::size_t i) { return "m" + std::to_string(i); };
+Command Etcd::IdentityOf(std::size_t member) const {
   const auto peer_url_of = [&](std::size_t i) {
     return "http://" + members_[i].peer_port.address();
   };
   std::string all;
   for (std::size_t i = 0; i < members_.size(); ++i) {
-    all += (i == 0 ? "" : ",") + name_of(i) + "=" + peer_url_of(i);
+    all += (i == 0 ? "" : ",") + NameOf(i) + "=" + peer_url_of(i);
   }
-  const std::string name = name_of(member);
-  const std::string peer_url = peer_url_of(member);
+  return {"--name=" + NameOf(member), "--data-dir=" + (dir_.path() / NameOf(member)).string(),
+          "--initial-advertise-peer-urls=" + peer_url_of(member), "--initial-cluster=" + all};
+}
+
+Command Etcd::CommandOf(std::size_t member) const {
   const std::string client_url = ClientUrl(members_[member]);
+  const Command identity = IdentityOf(member);
   Command command = options_.launcher;
-  command.insert(command.end(),
-                 {"etcd", "--name=" + name, "--data-dir=" + (dir_.path() / name).string(),
-                  "--listen-client-urls=" + client_url, "--advertise-client-urls=" + client_url,
-                  "--listen-peer-urls=" + peer_url, "--initial-advertise-peer-urls=" + peer_url,
-                  "--initial-cluster=" + all});
+  command.insert(
+      command.end(),
+      {"etcd", "--listen-client-urls=" + client_url, "--advertise-client-urls=" + client_url,
+       "--listen-peer-urls=http://" + members_[member].peer_port.address()});
+  command.insert(command.end(), identity.begin(), identity.end());
   command.insert(command.end(), options_.flags.begin(), options_.flags.end());
   return command;
 }

@@ -34,6 +34,9 @@ class Etcd {
   // Starts the members that are down, on the same ports and directories.
   void Start();
   void Kill(std::size_t member = 0) { members_.at(member).process.reset(); }
+  // Each kills the members, replaces their data, and starts them again.
+  void Wipe();
+  void Restore(const std::filesystem::path& snapshot);
   // For SIGSTOP and SIGCONT.
   void Signal(int signal, std::size_t member = 0) const;
 
@@ -51,6 +54,9 @@ class Etcd {
   };
 
   std::string ClientUrl(const Member& member) const;
+  // The flags that say which member it is, for etcd and for etcdctl.
+  Command IdentityOf(std::size_t member) const;
+  void Erase();
   Command CommandOf(std::size_t member) const;
 
   const EtcdOptions options_;

@@ -27,6 +27,16 @@ std::vector<Finding> FindClusterProblems(const v1::GetClusterResponse& cluster) 
     finding.set_summary(TruncateUtf8(summary, kLongestSummary));
     finding.set_remedy(remedy);
   };
+  if (cluster.needs() != v1::GetClusterResponse::NOTHING) {
+    const bool serves = cluster.outage().empty();
+    add(serves ? Finding::ETCD_UNREACHABLE : Finding::CLUSTER_OUTAGE, cluster.node(),
+        serves ? "there can be no failover: " + cluster.etcd_error()
+               : "calls are not served: " + cluster.outage(),
+        cluster.needs() == v1::GetClusterResponse::INIT
+            ? "Start all nodes, and run: escrowctl cluster init"
+            : "Start all nodes, and run: escrowctl cluster recover");
+    return findings;
+  }
   if (!cluster.outage().empty()) {
     add(Finding::CLUSTER_OUTAGE, cluster.node(), "calls are not served: " + cluster.outage(),
         "Bring the missing nodes back; see: escrowctl cluster status");

@@ -24,6 +24,18 @@ etcd::Txn::Condition& AddCondition(etcd::Txn& txn, const std::string& key,
   return condition;
 }
 
+// Without the stamps, which tell people nothing.
+std::string TextOf(cluster::peers::Roster roster) {
+  roster.clear_lineage();
+  if (roster.has_roll_call()) {
+    for (auto& entry : *roster.mutable_roll_call()->mutable_entries())
+      entry.mutable_identity()->mutable_roster()->clear_lineage();
+  }
+  std::string text;
+  google::protobuf::TextFormat::PrintToString(roster, &text);
+  return text;
+}
+
 }  // namespace
 
 EtcdRegistry::EtcdRegistry(const ClusterSettings& settings, std::vector<EtcdEndpoint> endpoints)
@@ -82,10 +94,11 @@ etcd::Txn EtcdRegistry::TxnFor(const EtcdRequest& request) const {
   if (request.proposal) {
     AddCondition(txn, roster_key_, etcd::Txn::Condition::MODIFIED)
         .set_modified(request.if_revision);
+    // A restored etcd gives out the same revisions again.
+    if (request.if_revision != 0)
+      AddCondition(txn, roster_key_, etcd::Txn::Condition::VALUE).set_value(last_read_);
     AddPut(txn, roster_key_, request.proposal->SerializeAsString());
-    std::string text;
-    google::protobuf::TextFormat::PrintToString(*request.proposal, &text);
-    AddPut(txn, roster_key_ + ".txt", std::move(text));
+    AddPut(txn, roster_key_ + ".txt", TextOf(*request.proposal));
   }
   // This detaches the key from any other node's lease, whose end then no longer deletes it.
   if (request.lease == EtcdRequest::Lease::kTake) AddPut(txn, leader_key_, node_, lease_);
@@ -97,13 +110,15 @@ etcd::Txn EtcdRegistry::TxnFor(const EtcdRequest& request) const {
 }
 
 absl::StatusOr<cluster::Registry::RosterSnapshot> EtcdRegistry::SnapshotOf(
-    const etcd::TxnResult& result) const {
+    const etcd::TxnResult& result) {
   const int steps = result.steps_size();
   if (steps < 2) return absl::InternalError("etcd has not answered all that it was asked");
   RosterSnapshot snapshot{.lease_held = !result.steps(steps - 1).found().entries().empty()};
   for (const etcd::TxnResult::Entry& entry : result.steps(steps - 2).found().entries()) {
     snapshot.revision = entry.modified();
-    if (!snapshot.roster.ParseFromString(entry.value()) || snapshot.roster.cluster_id() == 0) {
+    last_read_ = entry.value();
+    if (!snapshot.roster.ParseFromString(entry.value()) ||
+        (snapshot.roster.cluster_id() == 0 && !snapshot.roster.has_roll_call())) {
       return absl::FailedPreconditionError("etcd's key " + roster_key_ +
                                            " holds no roster; check --cluster");
     }

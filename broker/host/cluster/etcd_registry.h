@@ -20,7 +20,7 @@ class EtcdRegistry final : public cluster::Registry {
   absl::Status GrantLease();
   void RevokeLease();
   etcd::Txn TxnFor(const EtcdRequest& request) const;
-  absl::StatusOr<RosterSnapshot> SnapshotOf(const etcd::TxnResult& result) const;
+  absl::StatusOr<RosterSnapshot> SnapshotOf(const etcd::TxnResult& result);
 
   const std::string node_;
   const std::string roster_key_;
@@ -29,6 +29,7 @@ class EtcdRegistry final : public cluster::Registry {
   EtcdClient client_;
   // 0 if this node has none.
   std::int64_t lease_ = 0;
+  std::string last_read_;
 };
 
 }  // namespace escrow::host

@@ -68,8 +68,7 @@ absl::StatusOr<std::unique_ptr<Role>> OpenNode(const runtime::Environment& envir
       .address = settings.advertise ? settings.advertise->ToString() : listening_at,
       .min_in_sync = own.min_in_sync,
       .replica_timeout = own.replica_timeout,
-      .scrub = {.rate = own.scrub_rate, .period = own.scrub_period},
-      .refound = own.refound};
+      .scrub = {.rate = own.scrub_rate, .period = own.scrub_period}};
   auto role = std::make_unique<NodeRole>(settings, access, std::move(endpoints), std::move(secret));
   ESCROW_RETURN_IF_ERROR(role->Open(environment, options));
   LOG(INFO) << "This is node " << own.node << " of the cluster " << own.name << ", at "

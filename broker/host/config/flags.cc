@@ -183,8 +183,6 @@ void AddClusterFlags(CLI::App& app, ClusterSettings& settings, AccessSettings& a
               "Give up on a node that is silent or behind for this long");
   AddDuration(app, "--leader-lease", settings.leader_lease, seconds(1), minutes(5),
               "Replace a silent leader after this long, in whole seconds");
-  app.add_flag("--refound", settings.refound,
-               "If etcd has lost the cluster, found it anew on this node's log");
   AddSize(app, "--scrub-rate", settings.scrub_rate, 64 * kKiB, 16 * kGiB,
           "Reread at most this much of the log a second, to find damage and mend it");
   AddDuration(app, "--scrub-period", settings.scrub_period, Millis(100), std::chrono::days(365),

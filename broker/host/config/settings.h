@@ -53,7 +53,6 @@ struct ClusterSettings {
   std::chrono::milliseconds leader_lease = std::chrono::seconds(3);
   std::uint64_t scrub_rate = 8 * kMiB;
   std::chrono::milliseconds scrub_period = std::chrono::hours(24);
-  bool refound = false;
 };
 
 struct Settings {

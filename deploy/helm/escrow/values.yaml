@@ -27,7 +27,8 @@ access:
       consume = { topics = ["*"], groups = ["*"] }
     prometheus: |
       monitor = { topics = ["*"], groups = ["*"] }
-  # The key that escrowctl uses inside a broker's pod.
+  # The key that escrowctl uses inside a broker's pod, and to found the cluster. For that it has to
+  # administer everything.
   operatorKey: ops
   # In place of `keys`, a Secret with access.toml and, for the operator's key, KEY.secret.
   existingSecret: ""

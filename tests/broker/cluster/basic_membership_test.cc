@@ -33,6 +33,7 @@ TEST(Membership, ASingleBrokersDirectoryBecomesTheFirstNodeAndThenOnlyANode) {
   Cluster cluster(Calm({.nodes = 0}));
   NodeProcess& first = cluster.Add({"--data-dir=" + single.data_dir().string()});
   first.Start();
+  cluster.Init();
   ASSERT_TRUE(first.Logs("Elected"));
   NodeProcess& second = cluster.Add();
   second.Start();
@@ -88,6 +89,7 @@ TEST(Membership, ANodeOfAnotherClusterIsRefused) {
   Cluster cluster(Calm({.nodes = 2}));
   NodeProcess& stranger = cluster.Add();
   stranger.Start({"--cluster=other", "--min-in-sync=1"});
+  JsonAt(stranger, {"cluster", "init"});
   SendOrder(stranger.address(), "elsewhere");
   ASSERT_EQ(stranger.Stop(), 0);
   stranger.Start();
@@ -164,45 +166,6 @@ TEST(Membership, AfterAllHaveRestartedOnlyForceRemovesTheOneThatMayHaveTheCurren
   EXPECT_THAT(CtlAt(asked, {"cluster", "remove", "c", "--yes"}), FailsWith(1, "--force"));
   EXPECT_EQ(CtlAt(asked, {"cluster", "remove", "c", "--yes", "--force"}).exit_code, 0);
   EXPECT_THAT(OrdersAt(cluster.AwaitLeader(2).address()), ElementsAre("kept"));
-}
-
-TEST(Membership, AnEmptyNodeThatFoundsAClusterInAnEmptiedEtcdStopsNoOther) {
-  Cluster cluster(Calm({.nodes = 2}));
-  NodeProcess& leader = cluster.AwaitLeader(2);
-  ASSERT_EQ(cluster.etcd().Ctl({"del", "--prefix", "/escrow/"}).exit_code, 0);
-  NodeProcess& empty = cluster.Add();
-  empty.Start();
-  ASSERT_TRUE(empty.Logs("Elected for epoch"));
-  EXPECT_THAT(CtlAt(leader, {"cluster", "transfer", cluster.Besides(leader).name()}).err,
-              HasSubstr("etcd has no record"));
-  SendOrder(leader.address(), "after");
-  EXPECT_THAT(leader.Status().value_or(v1::GetClusterResponse()).etcd_error(),
-              HasSubstr("--refound"));
-}
-
-TEST(Membership, AfterEtcdHasLostItsDataOnlyRefoundGoesOn) {
-  Cluster cluster(Calm({.nodes = 2}));
-  NodeProcess& leader = cluster.AwaitLeader(2);
-  NodeProcess& other = cluster.Besides(leader);
-  SendOrder(leader.address(), "kept");
-  other.Kill();
-  leader.Kill();
-  ASSERT_EQ(cluster.etcd().Ctl({"del", "--prefix", "/escrow/"}).exit_code, 0);
-  leader.Start();
-  ASSERT_TRUE(leader.Logs("--refound"));
-  ASSERT_EQ(leader.Stop(), 0);
-  EXPECT_EQ(cluster.etcd().Ctl({"get", "--prefix", "/escrow/"}).out, "");
-
-  leader.Start({"--refound"});
-  ASSERT_TRUE(WaitUntil([&] {
-    return leader.Status().value_or(v1::GetClusterResponse()).leader() == leader.name();
-  }));
-  other.Start();
-  ExpectToEnd(other, 2, "start with an empty directory");
-  other.Wipe();
-  other.Start();
-  cluster.AwaitLeader(2);
-  EXPECT_THAT(OrdersAt(other.address()), ElementsAre("kept"));
 }
 
 }  // namespace

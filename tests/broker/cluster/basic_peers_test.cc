@@ -132,6 +132,7 @@ TEST(Peers, LinksUseTlsWithTheBrokersOwnCertificatesIfPlaintextIsRefused) {
   const NodeProcess& node = cluster.node(1);
   ConnectionOptions connection = Patiently();
   connection.tls.ca_file = node.data_dir() / "tls" / "certificate.pem";
+  ASSERT_TRUE(WaitUntil([&] { return node.TryInit(connection); }));
   SendOrder(node.address(), "sealed", connection);
   EXPECT_THAT(OrdersAt(node.address(), connection), ElementsAre("sealed"));
 }

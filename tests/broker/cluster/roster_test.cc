@@ -68,7 +68,11 @@ class RosterTest : public ::testing::Test {
     options.runtime.log.segment_size = kMiB;
     node = Node::Open({disk, index, host, host}, etcd, host, options, now).value();
     node->OpenSession(kOperator, "test", /*principal=*/nullptr);
+    v1::Command init;
+    init.mutable_init_cluster();
+    node->Execute(kOperator, init);
     Pass(std::chrono::seconds(1));
+    ASSERT_EQ(Answer(), kDone);
     ASSERT_EQ(node->Status().outage(), "");
 
     for (const char* name : {"b", "c"}) {

@@ -10,6 +10,7 @@ Cluster::Cluster(World& world, Model& model)
       checks_.OnSent(node, message, epoch);
     };
   }
+  operator_.Init();
 }
 
 Hosts Cluster::hosts() {

@@ -9,6 +9,16 @@ void ClusterOperator::Ask(NodeHost& node, const v1::Command& command) {
   world_.After(world_.random.UpTo(1s), [&node, session] { node.CloseSession(*session); });
 }
 
+void ClusterOperator::Init() {
+  world_.After(100ms, [this] {
+    if (deployment_.etcd.roster().cluster_id() != 0) return;
+    v1::Command command;
+    command.mutable_init_cluster();
+    Ask(deployment_.SomeNode(), command);
+    Init();
+  });
+}
+
 void ClusterOperator::Transfer() {
   world_.Count("transfer");
   v1::Command command;

@@ -10,6 +10,8 @@ class ClusterOperator {
   explicit ClusterOperator(Deployment& deployment)
       : world_(deployment.world), deployment_(deployment) {}
 
+  // Asks until the cluster is founded.
+  void Init();
   void Transfer();
   void Remove();
 

@@ -175,7 +175,8 @@ bool Model::OnTurnedAway(SessionId session, const v1::Reply& reply) {
   if (command.has_send() || command.has_prepare()) return true;
   Note(session, " <- ", reply);
   world_.Require(reply.error().code() == v1::Error::RETRY_LATER ||
-                     command.has_transfer_leadership() || command.has_remove_node(),
+                     command.has_transfer_leadership() || command.has_remove_node() ||
+                     command.has_init_cluster(),
                  "a node has answered ", command, " itself");
   groups_.OnAnswered(execution->second);
   queues_.OnAnswered(execution->second);

@@ -50,6 +50,10 @@ absl::StatusOr<Probe::Totals> Probe::GetTotals() {
   return Totals{reply.undecided(), reply.topics(), reply.storage().log_bytes()};
 }
 
+absl::Status Probe::InitCluster() {
+  return link_->Call(&Admin::InitCluster, v1::InitClusterRequest()).status();
+}
+
 std::optional<std::uint64_t> Probe::EpochIfLeading(std::size_t in_sync) {
   const auto reply = link_->Call(&Admin::GetCluster, v1::GetClusterRequest());
   if (!reply.ok() || reply->leader() != reply->node() || !reply->outage().empty())

@@ -28,6 +28,8 @@ class Probe {
   ~Probe();
 
   absl::StatusOr<Totals> GetTotals();
+  // Of a node, once it has reached etcd.
+  absl::Status InitCluster();
   // The broker's epoch, if it serves as the leader with so many nodes in sync and connected.
   std::optional<std::uint64_t> EpochIfLeading(std::size_t in_sync);
   // Pages through the undecided transactions as `escrowctl txn list` does.

@@ -4,18 +4,11 @@
 {{- $mode := ternary "cluster" "single" $clustered -}}
 {{- $hasEtcdSecret := and $clustered (or (include "escrow.runsEtcd" .) .Values.etcd.existingSecret) -}}
 
-{{- /* Empty nodes that started beside a single broker's volume would found an empty cluster. The
-mode is in the selector too, so Kubernetes refuses the change where Helm cannot look. */ -}}
+{{- /* A rolling update cannot turn a single broker into a node. The mode is in the selector too, so
+Kubernetes refuses the change where Helm cannot look. */ -}}
 {{- $running := lookup "apps/v1" "StatefulSet" .Release.Namespace $name -}}
 {{- if ne $mode (dig "spec" "selector" "matchLabels" "escrow/mode" $mode $running) -}}
 {{- fail "an upgrade cannot change cluster.enabled; see docs/deploy.md#from-one-broker-to-a-cluster" -}}
-{{- end -}}
-{{- if and $clustered (gt (int .Values.cluster.nodes) 1) (not $running) -}}
-{{- $first := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-0" $name) -}}
-{{- $second := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-1" $name) -}}
-{{- if and (eq "single" (dig "metadata" "labels" "escrow/mode" "" $first)) (not $second) -}}
-{{- fail "a single broker has left its volume, so begin with cluster.nodes=1; see docs/deploy.md#from-one-broker-to-a-cluster" -}}
-{{- end -}}
 {{- end -}}
 
 apiVersion: apps/v1

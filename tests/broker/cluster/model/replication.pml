@@ -6,7 +6,10 @@
  * Defining NO_<RULE> takes a rule out, and an assertion then has to fail. check.sh runs it.
  */
 
-/* NODES, EPOCHS (at most 4), RESTARTS and MIN_IN_SYNC bound the search. */
+/*
+ * NODES, EPOCHS (at most 4), RESTARTS and MIN_IN_SYNC bound the search. With ETCD_FAILS, etcd is
+ * lost or restored once, and the nodes keep their disks.
+ */
 #define NOBODY NODES
 #define ONLY(n) (1 << (n))
 #define EVERYONE (ONLY(NODES) - 1)
@@ -76,7 +79,74 @@ byte rolled_back;
 hidden byte i, position, wanted;
 hidden byte holds;
 
+/*
+ * With one snapshot of etcd, lineages come down to who knows a write that it lacks, and who knows
+ * one that was made after it was restored. A lost roster, or a roll call, is an empty in-sync set.
+ */
+#ifdef ETCD_FAILS
+mtype = { BEFORE, SAVED, RESTORED, RECOVERED };
+mtype stage = BEFORE;
+byte saved_epoch;
+byte saved_in_sync;
+bool is_changed;
+/* Whether the leader had read the roster that the snapshot has, which then is no news to it. */
+bool was_up_to_date;
+byte knows_lost;
+byte knows_restored;
+/* Whether a log was written under a roster of each kind. */
+bool wrote_lost;
+bool wrote_restored;
+byte halted;
+
+inline Learn(n) {
+  knows_lost = knows_lost | (stage == SAVED && is_changed -> ONLY(n) : 0);
+  knows_restored = knows_restored | (stage == RESTORED && is_changed -> ONLY(n) : 0)
+}
+/* Identity::WriteUnder, on the leader itself or on a follower that it sends its digest. */
+inline WriteUnder(by, at) {
+  knows_lost = knows_lost | (HAS(knows_lost, by) -> ONLY(at) : 0);
+  knows_restored = knows_restored | (HAS(knows_restored, by) -> ONLY(at) : 0);
+  wrote_lost = wrote_lost || HAS(knows_lost, by);
+  wrote_restored = wrote_restored || HAS(knows_restored, by)
+}
+
+/* Membership::HasGoneBack. */
+#ifdef NO_LINEAGE_IN_ETCD
+#define BELIEVES(n) (in_sync != 0 && promised[n] <= epoch)
+#else
+#define BELIEVES(n) (in_sync != 0 && promised[n] <= epoch && !(stage == RESTORED && HAS(knows_lost, n)))
+#endif
+/* MayFollow. */
+#ifdef NO_LINEAGE_IN_GREETINGS
+#define AGREE(l, f) true
+#else
+#define AGREE(l, f) (!HAS(knows_lost, l) && !HAS(knows_lost, f) || \
+                     !HAS(knows_restored, l) && !HAS(knows_restored, f) || \
+                     HAS(knows_restored, l) && HAS(knows_restored, f))
+#endif
+#define MAY_FOLLOW(l, f) (!HAS(halted, f) && AGREE(l, f))
+/* FollowerReplicator::knows_roster. */
+#ifdef NO_DIGESTS
+#define ALL_KNOW_ROSTER(l) true
+#else
+#define ALL_KNOW(l, knowing) (!HAS(knowing, l) || (term[l].counted & ~(knowing)) == 0)
+#define ALL_KNOW_ROSTER(l) (ALL_KNOW(l, knows_lost) && ALL_KNOW(l, knows_restored))
+#endif
+#define MAY_LOSE_DISKS false
+#else
+inline Learn(n) { skip }
+inline WriteUnder(by, at) { skip }
+#define BELIEVES(n) true
+#define MAY_FOLLOW(l, f) true
+#define ALL_KNOW_ROSTER(l) true
+#define MAY_LOSE_DISKS true
+#endif
+
 inline WriteRoster() {
+#ifdef ETCD_FAILS
+  was_up_to_date = (stage == SAVED && !is_changed -> leader_is_up_to_date : was_up_to_date);
+  is_changed = stage == SAVED || stage == RESTORED;
+#endif
   leader_is_up_to_date = false;
 #ifndef NO_COMPARE_AND_SWAP
   proposal = 0;
@@ -139,6 +209,7 @@ inline Compare(self, other) {
 inline Bid(n) {
   EndTerm(n);
   WriteRoster();
+  Learn(n);
   epoch++;
   leader_is_up_to_date = true;
   promised[n] = epoch;
@@ -176,6 +247,7 @@ inline Greet(l, f) {
 #define HAS_COMPARED(l) (term[l].compared == EVERYONE)
 #endif
 inline Begin(l) {
+  WriteUnder(l, l);
   Trust(l);
   term[l].has_begun = true;
   term[l].compared = 0;
@@ -204,6 +276,7 @@ inline Work(l) {
 #define DIVERGES(l, f) ((LAST(log[f]) & ~log[l]) != 0)
 #endif
 inline Feed(l, f) {
+  WriteUnder(l, f);
   if
   :: DIVERGES(l, f) ->
     cut_off[f] = (restarts < RESTARTS -> log[f] : 0);
@@ -290,7 +363,11 @@ inline Propose(l, f) {
 inline Restart(n) {
   restarts++;
   EndTerm(n);
-  WriteRoster();
+  holds = BELIEVES(n);
+  if
+  :: holds -> WriteRoster(); Learn(n)
+  :: else
+  fi;
   follows[n] = NOBODY;
   for (i : 0 .. NODES - 1) {
     cut_off[i] = (restarts < RESTARTS -> cut_off[i] : 0);
@@ -302,13 +379,13 @@ inline Restart(n) {
 #ifdef NO_EPOCH_FROM_ETCD
   promised[n] = 0
 #else
-  promised[n] = epoch
+  promised[n] = (holds -> epoch : promised[n])
 #endif
 }
 
 #define MAY_ROLL_BACK(n, disk) \
-  (restarts < RESTARTS && (disk) != 0 && (disk) != log[n] && ANOTHER_KEEPS_ITS_DISK(n) && \
-   ARE_FEW(rolled_back | ONLY(n), in_sync))
+  (MAY_LOSE_DISKS && restarts < RESTARTS && (disk) != 0 && (disk) != log[n] && \
+   ANOTHER_KEEPS_ITS_DISK(n) && ARE_FEW(rolled_back | ONLY(n), in_sync))
 inline RollBack(n, disk) {
   bereft = bereft | ONLY(n);
   rolled_back = rolled_back | ONLY(n);
@@ -318,7 +395,8 @@ inline RollBack(n, disk) {
 }
 
 /* An empty directory, or a log that the node has given up to copy it anew, beside its file CLUSTER. */
-#define MAY_EMPTY(n) (restarts < RESTARTS && (log[n] == 0 || ANOTHER_KEEPS_ITS_DISK(n)))
+#define MAY_EMPTY(n) \
+  (MAY_LOSE_DISKS && restarts < RESTARTS && (log[n] == 0 || ANOTHER_KEEPS_ITS_DISK(n)))
 inline Empty(n) {
   bereft = (log[n] == 0 -> bereft : bereft | ONLY(n));
 #ifndef NO_UNMARKING_AN_EMPTY_LOG
@@ -331,14 +409,19 @@ inline Empty(n) {
 active [NODES] proctype Node() {
   byte n = _pid;
   do
-  :: d_step { MAY_BID(n) -> Bid(n) }
+  :: d_step { BELIEVES(n) && MAY_BID(n) -> Bid(n) }
   :: d_step { term[n].number > 0 && !term[n].has_begun && HAS_COMPARED(n) -> Begin(n) }
-  :: d_step { term[n].has_begun -> Commit(n) }
+  :: d_step { term[n].has_begun && ALL_KNOW_ROSTER(n) -> Commit(n) }
   :: d_step { term[n].committed > 0 -> Read(n) }
   :: d_step { MAY_WORK(n) -> Work(n) }
   :: d_step { term[n].is_syncing -> term[n].is_syncing = false }
   :: d_step {  /* Leader::OnSnapshot */
-       term[n].number > 0 && term[n].number == epoch && !leader_is_up_to_date ->
+       BELIEVES(n) && term[n].number > 0 && term[n].number == epoch && !leader_is_up_to_date ->
+       Learn(n);
+       if
+       :: term[n].has_begun -> WriteUnder(n, n)
+       :: else
+       fi;
        term[n].counted = in_sync;
        leader_is_up_to_date = true
      }
@@ -354,9 +437,9 @@ active [NODES * (NODES - 1)] proctype Link() {
   byte l = _pid % NODES;
   byte f = (l + _pid / NODES) % NODES;
   do
-  :: d_step { MAY_GREET(l, f) -> Greet(l, f) }
-  :: d_step { term[l].has_begun && follows[f] == l -> Feed(l, f) }
-  :: d_step { MAY_PROPOSE(l, f) -> Propose(l, f) }
+  :: d_step { MAY_FOLLOW(l, f) && MAY_GREET(l, f) -> Greet(l, f) }
+  :: d_step { term[l].has_begun && follows[f] == l && MAY_FOLLOW(l, f) -> Feed(l, f) }
+  :: d_step { BELIEVES(l) && MAY_PROPOSE(l, f) -> Propose(l, f) }
   od
 }
 
@@ -370,3 +453,73 @@ active proctype Etcd() {
      }
   od
 }
+
+#ifdef ETCD_FAILS
+/* EndRecovery. */
+#if defined(NO_HALTING)
+#define HAVE_REPORTED true
+#define HAS_REPORTED(n) true
+#elif defined(NO_EVERY_MEMBER)
+#define HAVE_REPORTED IS_MAJORITY(halted, EVERYONE)
+#define HAS_REPORTED(n) HAS(halted, n)
+#else
+#define HAVE_REPORTED (halted == EVERYONE)
+#define HAS_REPORTED(n) true
+#endif
+#ifdef NO_REFUSING_FORKS
+#define HAS_FORKED false
+#else
+#define HAS_FORKED (wrote_lost && wrote_restored)
+#endif
+inline Recover() {
+  position = 0;
+  epoch = 0;
+  for (i : 0 .. NODES - 1) {
+    epoch = (promised[i] > epoch -> promised[i] : epoch);
+    if
+    :: HAS_REPORTED(i) && log[i] > position -> position = log[i]; in_sync = ONLY(i)
+    :: HAS_REPORTED(i) && log[i] == position -> in_sync = in_sync | ONLY(i)
+    :: else
+    fi
+  }
+  stage = RECOVERED;
+  WriteRoster();
+  knows_lost = 0;
+  knows_restored = 0;
+  wrote_lost = false;
+  wrote_restored = false;
+  halted = 0
+}
+
+inline Halt(n) {
+  EndTerm(n);
+  follows[n] = NOBODY;
+  halted = halted | ONLY(n)
+}
+
+/* Nobody has to notice a restore, and a node that does may be slow to begin the roll call. */
+active proctype Operator() {
+  do
+  :: d_step { stage == BEFORE -> stage = SAVED; saved_epoch = epoch; saved_in_sync = in_sync }
+  :: d_step {
+       stage == SAVED ->
+       if
+       :: is_changed -> WriteRoster(); leader_is_up_to_date = was_up_to_date
+       :: else
+       fi;
+       stage = RESTORED;
+       is_changed = false;
+       was_up_to_date = false;
+       epoch = saved_epoch;
+       in_sync = saved_in_sync;
+       saved_epoch = 0;
+       saved_in_sync = 0
+     }
+  :: d_step { stage == RESTORED && in_sync != 0 -> WriteRoster(); in_sync = 0; epoch = 0 }
+  :: d_step { in_sync == 0 -> Halt(0) }
+  :: d_step { in_sync == 0 -> Halt(1) }
+  :: d_step { in_sync == 0 -> Halt(NODES - 1) }
+  :: d_step { in_sync == 0 && HAVE_REPORTED && !HAS_FORKED -> Recover() }
+  od
+}
+#endif

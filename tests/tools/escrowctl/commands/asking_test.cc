@@ -159,7 +159,13 @@ class Asking : public DataTest {
   }
 
   void ExpectClusterAsks() {
-    Cluster cluster({.nodes = 2, .flags = {"--replica-timeout=1m", "--min-in-sync=1"}});
+    Cluster cluster({.nodes = 0, .flags = {"--replica-timeout=1m", "--min-in-sync=1"}});
+    for (int i = 0; i < 2; ++i) cluster.Add().Start();
+    const NodeProcess& asked = cluster.node(0);
+    const auto needs = [&] { return asked.Status().value_or(v1::GetClusterResponse()).needs(); };
+    ASSERT_TRUE(WaitUntil([&] { return needs() == v1::GetClusterResponse::INIT; }));
+    ExpectAsks(asked.address(), {"cluster", "init"}, {"--timeout", "60s"}, Script::kGoesAhead,
+               needs);
     NodeProcess& first = cluster.AwaitLeader(2);
     NodeProcess& second = cluster.Besides(first);
     ExpectAsks(second.address(), {"cluster", "transfer"}, {second.name(), "--timeout", "60s"},
@@ -171,6 +177,13 @@ class Asking : public DataTest {
     ExpectAsks(second.address(), {"cluster", "remove"}, {first.name(), "--timeout", "60s"},
                Script::kNeedsYes,
                [&] { return Each(Json::parse(RunProcess(status).out).at("nodes"), "name"); });
+    ASSERT_EQ(cluster.etcd().Ctl({"del", "--prefix", "/escrow/"}).exit_code, 0);
+    const auto is_lost = [&] {
+      return Json::parse(RunProcess(status).out).at("needs") == "recovery";
+    };
+    ASSERT_TRUE(WaitUntil(is_lost));
+    ExpectAsks(second.address(), {"cluster", "recover"}, {"--timeout", "60s"}, Script::kGoesAhead,
+               is_lost);
   }
 
   std::set<std::string> asked_;

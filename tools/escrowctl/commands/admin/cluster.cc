@@ -6,6 +6,7 @@
 #include "common/units.h"
 #include "tools/escrowctl/cli/failure.h"
 #include "tools/escrowctl/client/operator_name.h"
+#include "tools/escrowctl/commands/admin/cluster_founding.h"
 #include "tools/escrowctl/commands/changes.h"
 #include "tools/escrowctl/commands/nouns.h"
 
@@ -22,6 +23,11 @@ Example:
   escrowctl --broker one.example:8081,two.example:8081 cluster status)";
 
 Json NullIfBlank(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json NeedJson(Cluster::Need need) {
+  if (need == Cluster::NOTHING) return {};
+  return need == Cluster::INIT ? "init" : "recovery";
+}
 
 Json NodeJson(const Cluster& cluster, const v1::NodeInfo& node) {
   const auto if_known = [&](std::uint64_t number) {
@@ -51,6 +57,7 @@ Json ClusterJson(const Cluster& cluster) {
           {"committed", cluster.committed()},
           {"outage", NullIfBlank(cluster.outage())},
           {"etcd_error", NullIfBlank(cluster.etcd_error())},
+          {"needs", NeedJson(cluster.needs())},
           {"nodes", std::move(nodes)}};
 }
 
@@ -69,6 +76,7 @@ Report ClusterReport(const Json& cluster) {
                         {"Handing over to", "successor"},
                         {"Epoch", "epoch"},
                         {"In sync", "", AsInSync},
+                        {"Needs", "needs"},
                         {"Outage", "outage"},
                         {"etcd", "etcd_error"}})
       .Line()
@@ -169,6 +177,7 @@ absl::Status RemoveNode(Context& context, const RemoveNodeArgs& args) {
 
 void AddCluster(Command& program) {
   Command& noun = program.Add("cluster", "Inspect and operate a cluster's nodes", kClusterNotes);
+  AddFoundingVerbs(noun);
   noun.Add("status", "Show who leads, and who is in sync", R"(
 The exit code is 1 unless calls are served, every node is connected and in sync, and the node that
 answers reaches etcd.
