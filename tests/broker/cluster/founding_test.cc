@@ -16,6 +16,12 @@ ProcessResult InitAll(const Cluster& cluster) {
   return WaitUntil([&] { return node.Status().value_or(Status()).needs() == need; });
 }
 
+void ExpectUnhealthy(const NodeProcess& node, const std::string& complaint) {
+  const ProcessResult status = CtlAt(node, {"cluster", "status"});
+  EXPECT_EQ(status.exit_code, 1);
+  EXPECT_THAT(status.err, HasSubstr(complaint));
+}
+
 // Once every node that runs has reported.
 Json Recover(Cluster& cluster, const NodeProcess& asked, Args flags = {}) {
   for (const NodeProcess& node : cluster.nodes())
@@ -31,7 +37,7 @@ TEST(Founding, NodesWaitForInitWhichNeedsThemAllAndIsSafeToRepeat) {
   first.Start();
   ASSERT_TRUE(first.Logs("escrowctl cluster init"));
   ASSERT_TRUE(Needs(first, Status::INIT));
-  EXPECT_THAT(CtlAt(first, {"cluster", "status"}), FailsWith(1, "escrowctl cluster init"));
+  ExpectUnhealthy(first, "escrowctl cluster init");
   EXPECT_THAT(CtlAt(first, {"cluster", "transfer", "a"}), FailsWith(1, "escrowctl cluster init"));
   EXPECT_THAT(InitAll(cluster), FailsWith(3, "every node has to answer"));
   EXPECT_THAT(CtlAt(first, {"send", "orders", "early"}), FailsWith(1, "escrowctl cluster init"));
@@ -79,7 +85,7 @@ TEST(Recovery, AfterEtcdIsLostEmptyNodesFoundNothingAndOneCommandGoesOn) {
   EXPECT_FALSE(empty.TryInit({}));
   ASSERT_TRUE(Needs(leader, Status::RECOVERY));
   SendOrder(leader.address(), "meanwhile");
-  EXPECT_THAT(CtlAt(leader, {"cluster", "status"}), FailsWith(1, "etcd has lost"));
+  ExpectUnhealthy(leader, "etcd has lost");
   EXPECT_THAT(CtlAt(leader, {"status"}).out, HasSubstr("escrowctl cluster recover"));
 
   EXPECT_EQ(Recover(cluster, empty).at("changed"), true);
