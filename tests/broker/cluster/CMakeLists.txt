@@ -16,8 +16,11 @@ escrow_test(cluster_test LABEL e2e
 add_dependencies(cluster_test escrowctl)
 
 escrow_test(follower_disk_test LABEL e2e
-  SOURCES follower_disk_test.cc
-  LINKS Escrow::producer Escrow::consumer escrow_services escrow_test_cluster)
+  SOURCES follower_disk_test.cc scrub_test.cc
+  LINKS
+    Escrow::producer Escrow::consumer absl::time escrow_services escrow_storage escrow_test_cluster
+    nlohmann_json::nlohmann_json)
+add_dependencies(follower_disk_test escrowctl)
 
 add_subdirectory(faults)
 escrow_test(ride_through_test LABEL e2e

@@ -1,4 +1,6 @@
 // Real nodes with their default reserve, of which one follower has a small volume.
+#include <fstream>
+
 #include "absl/strings/match.h"
 #include "common/units.h"
 #include "escrow/v1/admin.grpc.pb.h"
@@ -107,6 +109,68 @@ TEST_F(FilledFollowerDiskTest, ItStaysUpStartsAgainAndCatchesUpOnceThereIsRoom) 
   cluster.AwaitLeader(3);
   Drain(1);
   EXPECT_TRUE(WaitUntil([&] { return Send().ok(); }));
+}
+
+// Without an inode for its next segment, a write fails that every measurement has found room for.
+TEST(UnforeseenFullDisk, EndsNeitherAFirstCopyNorAFollowerNorALeader) {
+  const Volume volume(kVolumeBytes, /*files=*/200);
+  const std::filesystem::path hoard = volume.outer_path() / "hoard";
+  const auto take_inodes = [&] {
+    std::error_code full;
+    std::filesystem::create_directory(hoard, full);
+    for (int name = 0; std::ofstream(hoard / std::to_string(name)).is_open();) ++name;
+  };
+  Cluster cluster({.nodes = 2,
+                   .flags = {"--replica-timeout=3s", "--segment-size=64KiB"},
+                   .place = [&](std::size_t number) -> Placement {
+                     if (number < 2) return {};
+                     return {.launcher = volume.Enter({}),
+                             .flags = {"--data-dir=" + volume.path().string()}};
+                   }});
+  Producer producer =
+      Producer::Connect(
+          {.brokers = cluster.addresses(), .group = "shop", .connection = Patiently()})
+          .value();
+  int sent = 0;
+  const auto send_segments = [&](int count) {
+    for (; count > 0; --count)
+      ASSERT_THAT(producer.Send(NumberedOrder(sent++, kOrderBytes)), Succeeds());
+  };
+  const auto make_room = [&] {
+    std::filesystem::remove_all(hoard);
+    return std::ref(cluster.AwaitLeader(3));
+  };
+
+  // The log has more segments than there are inodes left.
+  send_segments(40);
+  take_inodes();
+  for (int name = 0; name < 30; ++name) std::filesystem::remove(hoard / std::to_string(name));
+  NodeProcess& small = cluster.Add();
+  small.Start();
+  ASSERT_TRUE(small.Logs("falls behind the leader: cannot open"));
+  make_room();
+
+  take_inodes();
+  send_segments(3);
+  cluster.AwaitLeader(2);
+  const NodeProcess& leader = make_room();
+
+  v1::TransferLeadershipRequest request;
+  request.set_to(small.name());
+  v1::TransferLeadershipResponse response;
+  PatientContext context;
+  ASSERT_TRUE(v1::Admin::Stub(ChannelTo(leader.address()))
+                  .TransferLeadership(&context, request, &response)
+                  .ok());
+  ASSERT_TRUE(small.Logs("Leading epoch"));
+  cluster.AwaitLeader(3);
+  take_inodes();
+  send_segments(3);
+  EXPECT_TRUE(small.Logs("its disk is full"));
+  make_room();
+
+  Consumer consumer = ConsumerOf(small, "none");
+  EXPECT_EQ(consumer.Read("orders").value().end_offset, sent);
 }
 
 }  // namespace
