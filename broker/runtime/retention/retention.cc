@@ -83,7 +83,11 @@ LogPosition Retention::YoungFrom(LogPosition segment_end, bool aged) const {
 std::optional<core::SegmentRange> Retention::RangeAt(LogPosition from,
                                                      bool whatever_its_age) const {
   const std::optional<storage::Segment> next = parts_.log.SegmentAfter(from);
-  if (!next || from >= client_writes_until_) return std::nullopt;
+  if (!next) return std::nullopt;
+  // Retention's own writes stay, or it would never rest. But those before the last checkpoint can
+  // go without another, and an earlier checkpoint among them must not keep the log full.
+  const bool is_superseded = whatever_its_age && next->base <= parts_.checkpointer.last();
+  if (from >= client_writes_until_ && !is_superseded) return std::nullopt;
   const bool aged = AgeOf(*next) >= options_.age;
   if (!aged && !whatever_its_age) return std::nullopt;
   return core::SegmentRange{.from = from,
