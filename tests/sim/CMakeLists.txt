@@ -9,15 +9,19 @@ escrow_executable(escrow-sim
   clients/queue_operator.cc
   clients/transformer.cc
   clients/visitor.cc
+  cluster/ambushes.cc
+  cluster/bit_rot.cc
   cluster/checks.cc
   cluster/cluster.cc
   cluster/cluster_operator.cc
   cluster/deployment.cc
   cluster/disk_losses.cc
+  cluster/drills.cc
   cluster/etcd.cc
   cluster/faults.cc
   cluster/node_host.cc
   cluster/peer_network.cc
+  cluster/witness.cc
   host.cc
   main.cc
   model/branches.cc
@@ -58,6 +62,9 @@ set_tests_properties(Simulation.KeepsEveryPromise Simulation.AClusterKeepsEveryP
 if(ESCROW_SANITIZE)
   return()
 endif()
+
+add_test(NAME Simulation.PlantedBugsStillApply COMMAND "${PROJECT_SOURCE_DIR}/tools/plant-bugs.sh" --check)
+set_tests_properties(Simulation.PlantedBugsStillApply PROPERTIES LABELS unit TIMEOUT 60)
 
 # In two processes, since the order of Abseil's hash tables differs from one to the next.
 set(twice sh -ec [[one=$("$0" "$@") && two=$("$0" "$@") && test "$one" = "$two"]] $<TARGET_FILE:escrow-sim>)

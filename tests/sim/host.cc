@@ -13,7 +13,7 @@ constexpr Millis kTimeToStop = 1min;
 
 Host::Host(World& world, Model& model, int rank)
     : world_(world), model_(model), rank_(rank), disk_(world.random.Next()) {
-  disk_.set_capacity(world.scenario.disk_capacity);
+  SetCapacity(world.scenario.disk_capacity);
   world_.After(0ms, [this] { Start(); });
 }
 
@@ -61,7 +61,7 @@ void Host::OnFailure(const absl::Status& failure) {
                    "a full disk has ended a follower");
     world_.Count("write to a full disk");
     // It takes an operator to make room.
-    disk_.set_capacity(kRoomyDisk);
+    SetCapacity(kRoomyDisk);
   } else if (world_.scenario.removes_nodes &&
              absl::StrContains(failure.message(), "has been removed")) {
     world_.Count("removed node");
@@ -105,7 +105,7 @@ void Host::ShutDown() {
     SetTime();
     engine()->Drain();
     StepSoon();
-    if (!world_.scenario.is_cluster()) return;
+    if (!is_node()) return;
     Later(world_.random.UpTo(1500ms), [this] {
       while (!process_->sessions.empty()) HangUp(process_->sessions.begin()->first);
     });
@@ -135,11 +135,16 @@ void Host::LoseDiskBut(std::uint64_t bytes) {
   }
   world_.Trace("the disk has ", bytes, " bytes left, and ", accepted, " are on their way to it");
   world_.reserve_was_taken |= bytes < accepted + world_.scenario.broker.retention.disk_reserve;
-  disk_.set_capacity(disk_.used_bytes() + bytes);
+  SetCapacity(disk_.used_bytes() + bytes);
+}
+
+void Host::SetCapacity(std::uint64_t bytes) {
+  capacity_ = bytes;
+  disk_.set_capacity(bytes);
 }
 
 void Host::GiveDiskBack() {
-  disk_.set_capacity(std::max(world_.scenario.disk_capacity, disk_.used_bytes() + (32 * kKiB)));
+  SetCapacity(std::max(world_.scenario.disk_capacity, disk_.used_bytes() + (32 * kKiB)));
 }
 
 void Host::FillDisk() {
@@ -336,7 +341,8 @@ void Host::StepSoon() {
 }
 
 void Host::SetTime() {
-  model_.OnFreeBytes(disk_.unused_bytes());
+  // Adding up the files at each step is slow, and no run gets near the end of a roomy disk.
+  model_.OnFreeBytes(capacity_ >= kRoomyDisk ? capacity_ / 2 : disk_.unused_bytes());
   engine()->SetTime(moment());
   WatchReserve();
 }
@@ -348,7 +354,7 @@ void Host::WatchReserve() {
   world_.Require(world_.reserve_was_taken, "promise 8: the broker has used up its own reserve");
   world_.out_of_reserve_at = world_.now();
   // As after a failed write, it takes an operator to make room.
-  if (!world_.stormy) disk_.set_capacity(kRoomyDisk);
+  if (!world_.stormy) SetCapacity(kRoomyDisk);
 }
 
 void Host::Step() {
@@ -371,7 +377,7 @@ void Host::Step() {
 
   absl::Status failure = engine.log_failure();
   // A node that is of no more use still hands over.
-  if (!world_.scenario.is_cluster()) failure.Update(engine.failure());
+  if (!is_node()) failure.Update(engine.failure());
   if (!failure.ok()) return OnFailure(failure);
   if (!engine.failure().ok()) ShutDown();
   if (process_->is_draining && engine.IsSettled()) {
@@ -384,8 +390,7 @@ void Host::Step() {
   const core::Deadline next = std::min(engine.NextDeadline(), engine.NextCheckDue());
   if (next > now) return WakeAt(next);
   // A node may ask for another step at once.
-  world_.Require(world_.scenario.is_cluster(),
-                 "a deadline that has passed would make the host spin");
+  world_.Require(is_node(), "a deadline that has passed would make the host spin");
   StepSoon();
 }
 
@@ -396,7 +401,10 @@ void Host::WakeAt(core::Deadline deadline) {
   Schedule(TimeFor(deadline - now), [this, deadline] {
     if (process_->wake != deadline) return;
     process_->wake = core::kNever;
-    StepSoon();
+    if (!is_node()) return StepSoon();
+    // Most of a cluster's events are these ticks.
+    SetTime();
+    Step();
   });
 }
 

@@ -74,6 +74,7 @@ class Host : private runtime::Executor, private runtime::EffectSink {
                                                                   const runtime::Options& options);
   // Null unless the process decides commands itself.
   virtual const runtime::Runtime* runtime() const;
+  virtual bool is_node() const { return false; }
   virtual core::Moment moment() const { return world_.moment(); }
   // How long it takes until its steady clock has gone on by this much.
   virtual Millis TimeFor(Millis span) const { return span; }
@@ -102,6 +103,7 @@ class Host : private runtime::Executor, private runtime::EffectSink {
 
   void Start();
   void Exit();
+  void SetCapacity(std::uint64_t bytes);
   void EndCall(SessionId session, const v1::Reply* reply);
   void MeddleWithIndex();
   void OnFailure(const absl::Status& failure);
@@ -128,6 +130,7 @@ class Host : private runtime::Executor, private runtime::EffectSink {
   std::uint64_t sessions_opened_ = 0;
   std::uint64_t jobs_run_ = 0;
   std::uint64_t exits_ = 0;
+  std::uint64_t capacity_ = 0;
   int holds_ = 0;
   bool start_is_held_ = false;
   Millis disk_slow_until_{};

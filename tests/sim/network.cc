@@ -35,7 +35,9 @@ void Network::Send(SessionId session, const v1::Command& command) {
     world_.Count("late request");
     delay += world_.random.UpTo(2s);
   }
-  world_.After(delay, [=, this]() mutable { HostOf(session).Execute(session, command); });
+  world_.After(delay, [this, session, copy = command]() mutable {
+    HostOf(session).Execute(session, std::move(copy));
+  });
   if (MayComeAsUnaryCall(command) && Misbehaves()) Repeat(command);
 }
 

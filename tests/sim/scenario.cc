@@ -34,14 +34,21 @@ runtime::Options DrawBrokerOptions(Random& random) {
 void DrawCluster(Random& random, int nodes, Scenario& scenario) {
   scenario.nodes = nodes;
   scenario.min_in_sync = random.OneOf({2, 2, 2, 2, 1, 3});
-  scenario.replica_timeout = random.OneOf<Millis>({700ms, 2s});
+  // Drifting clocks and a leap must not be enough to drop a follower.
+  scenario.replica_timeout = random.OneOf<Millis>({900ms, 2s});
   scenario.disk_capacity = kRoomyDisk;
   // Elections take seconds.
-  scenario.storm = 30s;
+  scenario.prelude = random.OneOf<Millis>({0s, 20s});
+  scenario.storm = scenario.prelude + 30s;
   // The log has to hold the state that so long a storm leaves.
   scenario.broker.log.segment_size = random.OneOf({6, 16}) * kKiB;
   scenario.broker.retention.size = random.OneOf({0, 0, 6, 8}) * scenario.broker.log.segment_size;
-  scenario.removes_nodes = random.Percent(15);
+  scenario.removes_nodes = random.Percent(25);
+  scenario.loses_etcd = random.Percent(25);
+  scenario.rots = random.Percent(15);
+  scenario.begins_as_single_broker = random.Percent(20);
+  scenario.has_a_small_disk = random.Percent(15);
+  scenario.ambushes = random.OneOf({0, 10, 30});
   scenario.between_faults = random.OneOf<Millis>({700ms, 2s, 4s});
   scenario.between_sends *= 2;
   scenario.failing_starts = 10;

@@ -57,8 +57,17 @@ struct Scenario {
   int nodes = 1;
   std::size_t min_in_sync = 2;
   Millis replica_timeout{};
-  // Then no disk is lost, since the operator might remove the only node that has kept its own.
   bool removes_nodes = false;
+  bool loses_etcd = false;
+  bool rots = false;
+  bool begins_as_single_broker = false;
+  // One node's disk has little more than its reserve for the whole storm.
+  bool has_a_small_disk = false;
+  // The storm's first part has no client but the witness, since only an idle leader that was
+  // deposed could answer a read, and only idle logs differ in nothing but their epochs.
+  Millis prelude{};
+  // In percent of a cluster's faults after the prelude.
+  std::uint32_t ambushes = 0;
 
   // The longest of each.
   Millis job_time{};

@@ -92,7 +92,15 @@ class Simulation {
     }
   }
 
+  void Prelude() {
+    while (!world_.has_failed() && world_.now() < world_.scenario.prelude) {
+      world_.RunFor(500ms + random().UpTo(4s));
+      random().Percent(90) ? cluster_->Harm(/*ambushes=*/80) : HarmTheBroker(SomeHost());
+    }
+  }
+
   void Storm() {
+    Prelude();
     AddClients();
     for (const auto& client : clients_) client->Die(random().Percent(10) ? 4s : 1ms);
     operator_.interfere_with_groups = [this] {
@@ -104,7 +112,7 @@ class Simulation {
     while (!world_.has_failed() && world_.now() < world_.scenario.storm) {
       world_.RunFor(random().UpTo(world_.scenario.between_faults));
       if (cluster_ && random().Percent(50)) {
-        cluster_->Harm();
+        cluster_->Harm(world_.scenario.ambushes);
       } else {
         random().Percent(50) ? HarmTheBroker(SomeHost()) : HarmTheEnvironment();
       }
@@ -181,6 +189,7 @@ class Simulation {
     for (Host* host : hosts_) {
       host->disk().Heal();
       host->index().writes_fail = false;
+      if (world_.scenario.has_a_small_disk) host->GiveDiskBack();
     }
     // Whatever the broker has said so far must survive this.
     for (Host* host : hosts_) {
@@ -190,6 +199,11 @@ class Simulation {
       // Pauses and partitions end, and what they have held back arrives.
       world_.RunFor(11s);
       Await([&] { return cluster_->FindDisorder(); });
+      // A node that stays away may hold the only whole copy of what has rotted.
+      if (!world_.has_failed() && !world_.scenario.rots && random().Percent(35)) {
+        cluster_->Drill();
+        Await([&] { return cluster_->FindDisorder(); });
+      }
     }
     for (const auto& client : clients_) client->Revive();
     Await([&] { return operator_.awaits_replies() ? "the operator waits for a reply" : ""; });

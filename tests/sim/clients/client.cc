@@ -4,6 +4,7 @@ namespace escrow::sim {
 namespace {
 
 constexpr std::uint64_t kGreetingRequest = 0;
+constexpr Millis kLongestBackOff = 1s;
 
 }  // namespace
 
@@ -55,6 +56,7 @@ void Client::Reconnect() {
 }
 
 void Client::OnReply(const v1::Reply& reply) {
+  if (reply.error().code() != v1::Error::RETRY_LATER) back_off_ = 0ms;
   if (reply.request_id() == kGreetingRequest) {
     OnGreeted(reply);
     return SendOpenCalls();
@@ -70,7 +72,9 @@ void Client::OnCheck(const v1::Check& check) {
 void Client::OnDisconnected() {
   session_.reset();
   is_ready_ = false;
-  After(25ms + random().UpTo(100ms), [this] { Connect(); });
+  // A node without a leader takes connections, only to end them. As the SDKs do, it backs off.
+  if (world_.scenario.is_cluster()) back_off_ = std::min((2 * back_off_) + 10ms, kLongestBackOff);
+  After(25ms + random().UpTo(100ms + back_off_), [this] { Connect(); });
 }
 
 void Client::Connect() {

@@ -40,6 +40,9 @@ class Client : private Peer {
   // Whether the client is to neglect a duty this time.
   bool Lapses() { return world_.stormy && random().Percent(world_.scenario.client_lapses); }
 
+  // So many calls wait for a cluster to come back that it begins nothing new.
+  bool is_backed_up() const { return world_.scenario.is_cluster() && calls_.size() >= 32; }
+
   World& world() { return world_; }
   Random& random() { return world_.random; }
 
@@ -60,6 +63,7 @@ class Client : private Peer {
   std::uint64_t deaths_ = 0;
   std::optional<SessionId> session_;
   bool is_ready_ = false;
+  Millis back_off_{};
   std::uint64_t last_request_ = 0;
   std::uint64_t last_send_ = 0;
   std::map<std::uint64_t, OpenCall> calls_;

@@ -15,6 +15,7 @@ void Operator::OnStart() {
       &Operator::Force,   &Operator::CheckNow, &Operator::Pause,   &Operator::Resend,
       &Operator::Force,   &Operator::ReadLog,  &Operator::Recall};
   if (!world().stormy) return;
+  if (is_backed_up()) return After(400ms, [this] { OnStart(); });
   if (!databases_.ids.empty()) (this->*random().Among(kOperations))();
   if (world().scenario.managers > 0 && random().Percent(40)) ForceBranch();
   if (random().Percent(60)) interfere_with_groups();

@@ -12,16 +12,24 @@ void Checks::OnServed(NodeHost& leader, bool is_first) {
 }
 
 void Checks::OnSent(const NodeHost& node, const PeerMessage& message, std::uint64_t epoch) {
+  if (message.has_ack() && epoch == last_epoch_ && Committed() &&
+      LogPosition{message.ack().durable()} > last_leader_->runtime()->commits().durable()) {
+    world_.Count("follower ahead of its leader's disk");
+  }
   // A probe is of no epoch.
   if (epoch == 0 || !(message.has_greeting() || message.has_position() || message.has_ack()))
     return;
-  std::uint64_t& highest = highest_epochs_[node.rank()];
+  std::uint64_t& highest = highest_epochs_[{deployment_.etcd.losses(), node.rank()}];
   world_.RequireRule(epoch >= highest, "rule 2: node ", node.rank(), " has gone back from epoch ",
                      highest, " to ", epoch);
   highest = std::max(highest, epoch);
 }
 
 void Checks::OnLead(NodeHost& leader) {
+  if (leader.node() == nullptr) {
+    last_leader_ = &leader;
+    return;
+  }
   const std::uint64_t epoch = leader.node()->Status().epoch();
   world_.Trace("node ", leader.name(), " serves in epoch ", epoch);
   // It was deposed while it recovered.
@@ -34,11 +42,12 @@ void Checks::OnLead(NodeHost& leader) {
     world_.NoteJump(leader.wall_offset() - last_leader_->wall_offset());
   }
   last_leader_ = &leader;
+  if (deployment_.etcd.is_believable()) served_after_losses_ = deployment_.etcd.losses();
   model_.OnStart();
 }
 
 std::optional<LogPosition> Checks::Committed() const {
-  const bool serves = last_leader_ != nullptr && last_leader_->runtime() != nullptr &&
+  const bool serves = has_served_on_this_etcd() && last_leader_->runtime() != nullptr &&
                       last_epoch_ == deployment_.etcd.roster().epoch();
   return serves ? std::optional(last_leader_->runtime()->commits().committed()) : std::nullopt;
 }
@@ -60,8 +69,13 @@ void Checks::RequireNoForks() {
 
 // By induction, two logs that share a batch then share all before it.
 void Checks::RequireOnePredecessorPerBatch(NodeHost& node) {
+  storage::WalkResult walk;
+  std::size_t damage = 0;
   std::optional<BatchName> last;
   const auto check = [&](const storage::Boundary& batch, const storage::Item& /*item*/) {
+    // Damage may hide a batch, or its epoch.
+    if (std::exchange(damage, walk.damage.size()) != walk.damage.size()) last.reset();
+    if (damage > 0 && walk.damage.back().batch.position == batch.position) return absl::OkStatus();
     const BatchName name(batch.epoch, batch.position);
     const std::optional<BatchName> predecessor = std::exchange(last, name);
     if (predecessor && predecessor != name &&
@@ -71,7 +85,6 @@ void Checks::RequireOnePredecessorPerBatch(NodeHost& node) {
     }
     return absl::OkStatus();
   };
-  storage::WalkResult walk;
   // It may have no log just now.
   storage::WalkLog(node.disk(), {.directory = world_.scenario.broker.log.directory}, walk, check)
       .IgnoreError();
@@ -85,6 +98,11 @@ bool Checks::HasAllThatIsCommitted(const NodeHost& node) const {
 }
 
 std::string Checks::FindDisorder() {
+  if (!deployment_.etcd.is_believable()) {
+    const cluster::Node* node = deployment_.nodes.front().node();
+    return "the cluster is not founded or recovered: " +
+           (node != nullptr ? node->Status().outage() : "");
+  }
   for (const NodeHost& node : deployment_.nodes) {
     if (node.node() == nullptr) return "node " + node.name() + " stays down";
     const v1::GetClusterResponse status = node.node()->Status();

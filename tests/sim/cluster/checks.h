@@ -19,6 +19,8 @@ class Checks {
   void OnSent(const NodeHost& node, const PeerMessage& message, std::uint64_t epoch);
   void RequireNoForks();
 
+  // Since the founding, or since etcd last lost its data.
+  bool has_served_on_this_etcd() const { return served_after_losses_ == deployment_.etcd.losses(); }
   // False unless the leader that etcd names is serving.
   bool HasAllThatIsCommitted(const NodeHost& node) const;
   // Empty once there is one leader, and all nodes are in sync and in touch with it.
@@ -41,8 +43,10 @@ class Checks {
   Model& model_;
   const NodeHost* last_leader_ = nullptr;
   std::uint64_t last_epoch_ = 0;
-  // By rank, the highest epoch that any of a node's processes has led or followed.
-  std::map<int, std::uint64_t> highest_epochs_;
+  std::optional<int> served_after_losses_;
+  // By etcd's losses and rank, the highest epoch that any of a node's processes has led or
+  // followed.
+  std::map<std::pair<int, int>, std::uint64_t> highest_epochs_;
   std::map<BatchName, BatchName> predecessors_;
 };
 

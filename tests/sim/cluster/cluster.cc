@@ -5,12 +5,45 @@ namespace escrow::sim {
 Cluster::Cluster(World& world, Model& model)
     : world_(world), deployment_(world, model), checks_(deployment_, model) {
   for (NodeHost& node : deployment_.nodes) {
-    node.on_served = [this, &node](bool is_first) { checks_.OnServed(node, is_first); };
+    node.on_served = [this, &node](bool is_first) {
+      checks_.OnServed(node, is_first);
+      if (!is_first) return;
+      witness_.OnLead(node);
+      ambushes_.On(Cue::kServes, node);
+    };
     node.on_sent = [this, &node](const PeerMessage& message, std::uint64_t epoch) {
-      checks_.OnSent(node, message, epoch);
+      OnSent(node, message, epoch);
     };
   }
-  operator_.Init();
+  deployment_.etcd.on_change = [this](const Roster& before, const Roster& after) {
+    OnRosterChange(before, after);
+  };
+  witness_.on_confirmed = [this](NodeHost& leader) { ambushes_.On(Cue::kConfirmed, leader); };
+  if (world.scenario.has_a_small_disk) {
+    world.Count("small disk");
+    const std::uint64_t room = world.random.OneOf({16, 48, 96}) * kKiB;
+    SomeNode().LoseDiskBut(world.scenario.broker.retention.disk_reserve + room);
+  }
+}
+
+void Cluster::OnSent(NodeHost& node, const PeerMessage& message, std::uint64_t epoch) {
+  checks_.OnSent(node, message, epoch);
+  if (message.has_position() && epoch > 0) {
+    unmatched_.insert(node.rank());
+    ambushes_.On(Cue::kGreeted, node);
+  } else if (message.ack().durable() > 0 && unmatched_.erase(node.rank()) > 0) {
+    ambushes_.On(Cue::kMatched, node);
+  }
+}
+
+void Cluster::OnRosterChange(const Roster& before, const Roster& after) {
+  if (after.epoch() > before.epoch())
+    ambushes_.On(Cue::kElected, deployment_.Named(after.leader()));
+  for (NodeHost& node : deployment_.nodes) {
+    const bool is_in_sync = HasInSync(after, node.name());
+    if (is_in_sync != HasInSync(before, node.name()))
+      ambushes_.On(is_in_sync ? Cue::kTakenBack : Cue::kDropped, node);
+  }
 }
 
 Hosts Cluster::hosts() {
@@ -19,10 +52,19 @@ Hosts Cluster::hosts() {
   return hosts;
 }
 
-void Cluster::Harm() {
+void Cluster::Harm(std::uint32_t ambushes) {
   disk_losses_.NoteWhoHasCaughtUp();
   checks_.RequireNoForks();
-  if (world_.random.Percent(30)) SomeNode().TakeBackup();
+  if (world_.random.Percent(40) && !rot_.IsAnyLeft()) SomeNode().TakeBackup();
+  if (world_.scenario.rots && disk_losses_.IsAllMadeGood() && disk_losses_.leaving.empty())
+    rot_.Strike();
+  if (world_.scenario.loses_etcd) {
+    if (world_.random.Percent(25)) operator_.LoseEtcd();
+    if (world_.random.Percent(30)) deployment_.etcd.TakeSnapshot();
+  }
+  if (world_.random.Percent(5)) operator_.RepeatInit();
+  if (world_.random.Percent(15)) faults_.SlowSomethingDown();
+  if (world_.random.Percent(ambushes)) return ambushes_.LayOne();
   switch (world_.random.Between(0, 11)) {
     case 0:
     case 1:
@@ -40,7 +82,8 @@ void Cluster::Harm() {
     case 8:
       return faults_.SetAClock();
     default:
-      return world_.scenario.removes_nodes ? operator_.Remove() : disk_losses_.LoseADisk();
+      if (world_.scenario.removes_nodes && world_.random.Percent(50)) return operator_.Remove();
+      return disk_losses_.LoseDiskOf(SomeNode());
   }
 }
 

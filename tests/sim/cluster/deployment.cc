@@ -13,4 +13,13 @@ NodeHost& Deployment::SomeNode() {
   return leads ? Named(leader) : nodes[world.random.Next() % nodes.size()];
 }
 
+NodeHost& Deployment::SomeOtherThan(const NodeHost& node) {
+  return nodes[(node.rank() + 1 + (world.random.Next() % (nodes.size() - 1))) % nodes.size()];
+}
+
+NodeHost* Deployment::Leader() {
+  const std::string& name = etcd.roster().leader();
+  return !name.empty() && Named(name).runtime() != nullptr ? &Named(name) : nullptr;
+}
+
 }  // namespace escrow::sim

@@ -11,9 +11,12 @@ namespace escrow::sim {
 struct Deployment {
   Deployment(World& world_to_use, Model& model);
 
-  NodeHost& Named(const std::string& name) { return nodes[std::stoi(name)]; }
+  NodeHost& Named(const std::string& name) { return nodes[name.front() - '0']; }
   // More often than not, the one that etcd names as leader.
   NodeHost& SomeNode();
+  NodeHost& SomeOtherThan(const NodeHost& node);
+  // The one that etcd names, if it serves.
+  NodeHost* Leader();
 
   World& world;
   Etcd etcd{world};

@@ -51,4 +51,33 @@ void Faults::SetAClock() {
   deployment_.SomeNode().SetWallClockBy(size);
 }
 
+void Faults::SlowSomethingDown() {
+  NodeHost& node = deployment_.SomeNode();
+  const Millis duration = SomeTime();
+  if (world_.random.Percent(50)) {
+    world_.Count("slow disk");
+    return node.SlowDownDisk(duration);
+  }
+  world_.Count("slow link");
+  deployment_.links.SlowDown(node.rank(), world_.random.Among(deployment_.nodes).rank(), duration);
+}
+
+void Faults::Separate(const NodeHost& one, const NodeHost& other, Millis duration) {
+  world_.Trace("nodes ", one.name(), " and ", other.name(), " are apart for ", duration.count());
+  deployment_.links.Block(one.rank(), other.rank(), duration);
+  deployment_.links.Block(other.rank(), one.rank(), duration);
+}
+
+void Faults::Isolate(const NodeHost& node, Millis duration) {
+  for (const NodeHost& other : deployment_.nodes) {
+    if (&other != &node) Separate(node, other, duration);
+  }
+}
+
+void Faults::TakeDown(NodeHost& node, Millis duration) {
+  node.KeepDown();
+  node.Crash();
+  world_.After(duration, [&node] { node.LetStart(); });
+}
+
 }  // namespace escrow::sim

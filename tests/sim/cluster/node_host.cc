@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "storage/offline/log_walk.h"
 #include "tests/sim/state_dump.h"
 
 namespace escrow::sim {
@@ -24,15 +25,18 @@ NodeHost::NodeHost(World& world, Model& model, int rank, Etcd& etcd, PeerNetwork
 absl::StatusOr<std::unique_ptr<runtime::Engine>> NodeHost::Launch(runtime::Environment environment,
                                                                   const runtime::Options& options) {
   world().Trace("node ", name(), " starts");
+  node_ = nullptr;
   process_id_ = options.log.seed;
   peer_network_.PowerOn(rank());
+  if (is_single_broker) return Host::Launch(environment, options);
   auto opened = cluster::Node::Open(environment, *this, *this,
                                     {.runtime = options,
                                      .directory = kDataDirectory,
                                      .name = name(),
                                      .address = name(),
                                      .min_in_sync = world().scenario.min_in_sync,
-                                     .replica_timeout = world().scenario.replica_timeout},
+                                     .replica_timeout = world().scenario.replica_timeout,
+                                     .scrub = {.period = world().scenario.rots ? 3s : 24h}},
                                     moment());
   node_ = opened.ok() ? opened->get() : nullptr;
   return opened;
@@ -54,7 +58,7 @@ void NodeHost::OnStepped() {
   const bool led = std::exchange(leads_, runtime() != nullptr);
   if (leads_) on_served(!led);
   is_state_compared_ &= leads_;
-  if (leads_ && !is_state_compared_) CompareStateWithReplay();
+  if (leads_ && node() != nullptr && !is_state_compared_) CompareStateWithReplay();
 }
 
 // Once in a term, as soon as all that the leader has written is on its disk.
@@ -119,7 +123,7 @@ void NodeHost::Close(LinkId link) {
 }
 
 void NodeHost::Receive(LinkId link, std::optional<PeerMessage> message) {
-  if (engine() == nullptr) return;
+  if (node() == nullptr) return;
   if (message && message->has_greeting()) greeted_in_[link] = message->greeting().epoch();
   Later(0ms, [this, link, message = std::move(message)]() mutable {
     if (closed_.contains(link)) return;
@@ -127,7 +131,23 @@ void NodeHost::Receive(LinkId link, std::optional<PeerMessage> message) {
   });
 }
 
+std::uint64_t NodeHost::KnownRoster() {
+  const auto identity =
+      cluster::Identity::Load(disk(), {.directory = kDataDirectory, .name = name()});
+  return identity.ok() ? identity->lineage().serial() : 0;
+}
+
+bool NodeHost::HasLog() {
+  storage::WalkResult walk;
+  const auto stop = [](const storage::Boundary& /*batch*/, const storage::Item& /*item*/) {
+    return absl::CancelledError();
+  };
+  return absl::IsCancelled(
+      storage::WalkLog(disk(), {.directory = world().scenario.broker.log.directory}, walk, stop));
+}
+
 void NodeHost::TakeBackup() {
+  if (KnownRoster() == 0) return;
   backup_ = {.index = index().rows};
   for (const std::string& directory :
        {std::string(kDataDirectory), world().scenario.broker.log.directory}) {

@@ -20,8 +20,10 @@ class NodeHost final : public Host,
  public:
   NodeHost(World& world, Model& model, int rank, Etcd& etcd, PeerNetwork& peer_network);
 
-  // As a snapshot of the volume would.
+  // As a snapshot of the volume would. Only once the node has joined.
   void TakeBackup();
+  void DropBackup() { backup_ = {}; }
+  bool has_backup() const { return !backup_.files.empty(); }
   // Each of these two crashes the process, and gives the next one an empty disk or the last backup.
   void WipeDisk() { ReplaceDisk({}); }
   void RestoreBackup() { ReplaceDisk(backup_); }
@@ -29,10 +31,10 @@ class NodeHost final : public Host,
 
   // Also its address.
   std::string name() const { return std::to_string(rank()); }
-  // Null while the process is down.
+  // Null while the process is down, or is a single broker.
   cluster::Node* node() const { return engine() != nullptr ? node_ : nullptr; }
   const runtime::Runtime* runtime() const override {
-    return node() != nullptr ? node()->runtime() : nullptr;
+    return node() != nullptr ? node()->runtime() : Host::runtime();
   }
   Millis wall_offset() const { return wall_offset_; }
   // What this process has last told a leader that it has synced, and that leader's epoch.
@@ -40,6 +42,12 @@ class NodeHost final : public Host,
   // The most that any of its processes has told the leader of this epoch.
   LogPosition MostAckedIn(std::uint64_t epoch) { return most_acked_[epoch]; }
 
+  // By its disk: the serial of the last roster that it knows, or 0, and whether it has any batch.
+  std::uint64_t KnownRoster();
+  bool HasLog();
+
+  // Its next process is started without the cluster's settings.
+  bool is_single_broker = false;
   // After each step in which it serves as leader.
   std::function<void(bool is_first)> on_served;
   // For each message that it sends, with the epoch of the link's greeting.
@@ -53,6 +61,7 @@ class NodeHost final : public Host,
 
   absl::StatusOr<std::unique_ptr<runtime::Engine>> Launch(runtime::Environment environment,
                                                           const runtime::Options& options) override;
+  bool is_node() const override { return node() != nullptr; }
   core::Moment moment() const override;
   Millis TimeFor(Millis span) const override { return ((span * 100) / clock_rate_) + 1ms; }
   void OnStepped() override;
@@ -64,7 +73,7 @@ class NodeHost final : public Host,
   LinkId Dial(const std::string& address) override;
   void Send(LinkId link, PeerMessage message) override;
   void Close(LinkId link) override;
-  bool is_listening() const override { return engine() != nullptr; }
+  bool is_listening() const override { return node() != nullptr; }
   void Receive(LinkId link, std::optional<PeerMessage> message) override;
 
   void ReplaceDisk(const Image& image);

@@ -11,6 +11,8 @@ using v1::Command;
 
 // How long the broker may take to notice that the disk has filled.
 constexpr Millis kDiskNoticeTime = 100ms;
+// As docs/retention.md gives it.
+constexpr int kWritesBeforeRationing = 128;
 
 // The transaction or send that a command is about, and the outcome that it asks for.
 struct Subject {
@@ -115,7 +117,8 @@ void Model::OnFreeBytes(std::uint64_t free_bytes) {
 void Model::Note(SessionId session, absl::string_view direction,
                  const google::protobuf::Message& message) {
   ++now_;
-  world_.Digest(message.SerializeAsString());
+  message.SerializeToString(&serialized_);
+  world_.Digest(serialized_);
   if (!world_.is_tracing()) return;
   google::protobuf::TextFormat::Printer printer;
   printer.SetSingleLineMode(true);
@@ -160,6 +163,7 @@ void Model::OnCommand(SessionId session, const Command& command) {
     // A branch is decided only by its own commands.
     ledger_.OnDecisionAsked(subject.id, subject.outcome, command.has_force_decision());
   }
+  if (RollsBackNothing(command, now_)) ++rollbacks_of_nothing_;
 
   const bool disk_is_short =
       disk_short_since_ && world_.now() - *disk_short_since_ > kDiskNoticeTime;
@@ -298,6 +302,11 @@ void Model::RequireInOrder(SessionId session, const Command& command, const v1::
   world_.Require(reply.has_error(), command.send().id(), " overtook a send that was turned away");
 }
 
+bool Model::RollsBackNothing(const Command& command, Stamp asked) const {
+  if (command.decide().outcome() != v1::OUTCOME_ROLLBACK) return false;
+  return ledger_.works().at(command.decide().id()).arrived > asked;
+}
+
 void Model::OnPaused(Stamp asked) {
   // An earlier command that went to another node may have yet to reach the leader.
   const bool may_be_undone =
@@ -336,6 +345,12 @@ void Model::OnRefused(const Execution& execution, const v1::Error& error) {
   const auto [id, outcome] = SubjectOf(execution.command);
   // The operator's other commands do not take an undecided branch.
   if (error.code() == v1::Error::INVALID_ARGUMENT && branches_.Owns(id)) return;
+  // It settles nothing, and so must not use up the reserve.
+  if (error.code() == v1::Error::RETRY_LATER && world_.reserve_was_taken &&
+      rollbacks_of_nothing_ > kWritesBeforeRationing &&
+      RollsBackNothing(execution.command, execution.stamp)) {
+    return world_.Count("rationed rollback of nothing");
+  }
   if (!MayBeRefused(execution.command, error.code())) {
     return world_.Fail(absl::StrCat("promise 8: ", execution.command.ShortDebugString(),
                                     " was refused: ", error.message()));

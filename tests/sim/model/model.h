@@ -60,6 +60,7 @@ class Model {
   };
 
   void RequireInOrder(SessionId session, const v1::Command& command, const v1::Reply& reply);
+  bool RollsBackNothing(const v1::Command& command, Stamp asked) const;
   void OnPaused(Stamp asked);
   void OnInstance(const std::string& producer, Stamp asked);
   void OnStaged(const Execution& execution, const v1::StageResponse& response);
@@ -76,6 +77,8 @@ class Model {
   Queues queues_{world_, ledger_, now_};
   Owners owners_{world_, now_};
 
+  // Kept for its memory.
+  std::string serialized_;
   Stamp started_ = 0;
   // By session and request id.
   std::map<std::pair<SessionId, std::uint64_t>, Execution> unanswered_;
@@ -84,6 +87,7 @@ class Model {
   std::map<std::string, std::string> group_of_producer_;
   std::map<std::string, Instance> instances_;
   std::optional<Millis> disk_short_since_;
+  int rollbacks_of_nothing_ = 0;
   Stamp last_pause_command_ = 0;
   Stamp delivery_paused_ = kNotYet;
 };
