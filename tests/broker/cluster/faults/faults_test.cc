@@ -1,16 +1,18 @@
-// A real cluster under load and faults. Besides GoogleTest's flags it takes --faults=N, --seed=N
-// and --loopback; tools/faults.sh runs it at length.
+// A real cluster under load and faults. Besides GoogleTest's flags it takes those of
+// tools/faults.sh, as --name=value, and that script runs it at length.
 #include <fcntl.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <iostream>
+#include <optional>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/broker/cluster/faults/saboteur.h"
+#include "tests/broker/cluster/faults/upgrade.h"
 
 namespace escrow::testing {
 namespace {
@@ -19,58 +21,48 @@ namespace fs = std::filesystem;
 using ::testing::Contains;
 using ::testing::IsEmpty;
 using ::testing::StartsWith;
+using enum RocketMqLoad::Protocol;
 
 constexpr std::size_t kMostFaults = 2000;
 
 struct Trial {
-  // One of each kind.
-  std::size_t faults = 10;
+  // Otherwise one of each kind.
+  std::optional<std::size_t> faults;
   std::uint64_t seed = 1;
+  std::string only;
+  std::string upgrade_from;
+  std::optional<std::size_t> kill_leader_after;
   bool loopback = false;
   // Null with --loopback.
   const Network* network = nullptr;
 } trial;
 
-ClusterOptions QuickCluster() {
-  ClusterOptions options{.flags = {"--leader-lease=2s", "--replica-timeout=1s",
-                                   "--check-interval=500ms", "--check-interval-max=500ms",
-                                   "--check-timeout=2s", "--max-checks=1000", "--segment-size=1MiB",
-                                   "--retention=10s"}};
-  if (trial.network != nullptr) trial.network->Place(options);
-  return options;
-}
-
-void PrintTotals(Workload& load) {
-  using enum History::Fate;
-  const History& history = load.history();
-  std::cout << "writes: " << history.CountOf(kAcknowledged) << " acknowledged, "
-            << history.CountOf(kRolledBack) << " rolled back, " << history.CountOf(kRefused)
-            << " refused, " << history.CountOf(kUnknown) << " unknown; " << history.known_end()
-            << " messages, " << load.checks() << " check-backs; retention deleted "
-            << load.DeletedBallast() << " of another topic\n";
-}
-
 TEST(ClusterFaults, BreakNoPromise) {
-  std::cout << "seed " << trial.seed << ", " << trial.faults << " faults\n";
-  Cluster cluster(QuickCluster());
+  std::cout << "seed " << trial.seed << "\n";
+  Testbed testbed(trial.network, trial.upgrade_from);
+  Cluster& cluster = testbed.cluster();
   Workload load({.brokers = cluster.addresses(), .seed = trial.seed, .ballast = true});
-  ASSERT_TRUE(load.Progresses());
-  Saboteur saboteur(cluster, trial.network, load, trial.seed);
-  saboteur.Run(trial.faults);
+  Saboteur saboteur(testbed, load, trial.seed);
+  ASSERT_TRUE(trial.only.empty() || saboteur.ApplyOnly(trial.only))
+      << "No fault that can be applied here is named " << trial.only << ".";
+  if (trial.upgrade_from.empty()) {
+    load.Add({kGrpc, kRemoting});
+  } else {
+    load.Add({kGrpc});
+    UpgradeUnderLoad(testbed, load, trial.kill_leader_after);
+    // The last release does not speak it.
+    load.Add({kRemoting});
+  }
+  ASSERT_TRUE(load.RocketMqProgresses());
+  saboteur.Run(trial.faults.value_or(saboteur.kinds()));
   load.Settle();
-  std::cout << saboteur.Summary();
-  PrintTotals(load);
+  std::cout << saboteur.Summary() << load.Summary() << "retention deleted " << load.DeletedBallast()
+            << " messages of another topic\n";
   EXPECT_THAT(load.failed_calls(), IsEmpty());
 
   // Only a leader's copy is ever read, so each node gets its turn.
   for (const NodeProcess& node : cluster.nodes()) {
-    const auto leads = [&] {
-      if (&AwaitWhole(cluster) == &node) return true;
-      RunProcess({BinaryPath("escrowctl"), "--broker", node.address(), "cluster", "transfer",
-                  node.name()});
-      return false;
-    };
-    ASSERT_TRUE(WaitUntil(leads));
+    MakeLeader(cluster, node);
     EXPECT_THAT(load.Judge(), IsEmpty())
         << "On node " << node.name() << ", with seed " << trial.seed;
   }
@@ -78,11 +70,15 @@ TEST(ClusterFaults, BreakNoPromise) {
 
 // No cluster survives this, so the judge has to object.
 TEST(ClusterFaults, AreNoticedWhenEveryDiskGoesBackInTime) {
-  Cluster cluster(QuickCluster());
+  Testbed testbed(nullptr);
+  Cluster& cluster = testbed.cluster();
   Workload load({.brokers = cluster.addresses(), .impatient_clients = false});
+  load.Add({kGrpc, kRemoting});
+  // More than can be under way at a kill.
+  const auto progresses = [&] { return load.RocketMqProgresses(5) && load.Progresses(); };
   const TempDir copies;
   for (const bool restores : {false, true}) {
-    ASSERT_TRUE(load.Progresses());
+    ASSERT_TRUE(progresses());
     for (NodeProcess& node : cluster.nodes()) node.Kill();
     for (NodeProcess& node : cluster.nodes()) {
       const fs::path copy = copies.path() / node.name();
@@ -93,11 +89,13 @@ TEST(ClusterFaults, AreNoticedWhenEveryDiskGoesBackInTime) {
     }
     AwaitWhole(cluster);
   }
-  ASSERT_TRUE(load.Progresses());
-  load.Settle();
+  ASSERT_TRUE(progresses());
+  load.StopWriting();
   const std::vector<std::string> violations = load.Judge();
-  EXPECT_THAT(violations, Contains(StartsWith("acknowledged but lost")));
-  EXPECT_THAT(violations, Contains(StartsWith("offset ")));
+  for (const std::string topic : {"native", "grpc", "remoting"}) {
+    EXPECT_THAT(violations, Contains(StartsWith(topic + ": acknowledged but lost")));
+  }
+  EXPECT_THAT(violations, Contains(StartsWith("native: offset ")));
 }
 
 // Leaves an orphan behind that removes `directory` once this process has ended, however it ends.
@@ -126,24 +124,42 @@ void RemoveAfterwards(const fs::path& directory) {
 bool TakeFlag(absl::string_view flag) {
   if (absl::ConsumePrefix(&flag, "--seed=")) return absl::SimpleAtoi(flag, &trial.seed);
   if (absl::ConsumePrefix(&flag, "--faults=")) {
-    return absl::SimpleAtoi(flag, &trial.faults) && trial.faults > 0 && trial.faults <= kMostFaults;
+    std::size_t& faults = trial.faults.emplace();
+    return absl::SimpleAtoi(flag, &faults) && faults <= kMostFaults;
+  }
+  if (absl::ConsumePrefix(&flag, "--kill-leader-after=")) {
+    std::size_t& nodes = trial.kill_leader_after.emplace();
+    return absl::SimpleAtoi(flag, &nodes) && nodes < Network::kNodes;
+  }
+  if (absl::ConsumePrefix(&flag, "--upgrade-from=")) {
+    trial.upgrade_from = std::string(flag);
+    return ::access(trial.upgrade_from.c_str(), X_OK) == 0;
+  }
+  if (absl::ConsumePrefix(&flag, "--only=")) {
+    trial.only = std::string(flag);
+    return true;
   }
   trial.loopback = flag == "--loopback";
   return trial.loopback;
 }
 
 int RunTrial(const std::vector<std::string>& flags) {
-  if (!std::ranges::all_of(flags, TakeFlag)) {
-    std::cerr << "Give from 1 to " << kMostFaults << " faults, and a whole number as the seed.\n";
+  if (const auto bad = std::ranges::find_if_not(flags, TakeFlag); bad != flags.end()) {
+    std::cerr << "Cannot use " << *bad << "; see tools/faults.sh --help.\n";
     return 2;
   }
+  if (trial.kill_leader_after && trial.upgrade_from.empty()) {
+    std::cerr << "--kill-leader-after needs --upgrade-from.\n";
+    return 2;
+  }
+  std::cout << std::unitbuf;
   if (GTEST_FLAG_GET(list_tests)) return RUN_ALL_TESTS();
   const TempDir scratch;
   RemoveAfterwards(scratch.path());
   ::setenv("TMPDIR", scratch.path().c_str(), 1);
   Network network;
   if (trial.loopback) {
-    std::cout << "NO PARTITIONS: with --loopback, the nodes have no network namespaces.\n";
+    std::cout << "NO PARTITIONS OR FULL DISKS: with --loopback, the nodes have no namespaces.\n";
   } else if (const absl::Status built = network.Build(); built.ok()) {
     trial.network = &network;
     std::cout << "Each node has a network namespace of its own.\n";

@@ -28,6 +28,11 @@ std::string ObjectionTo(History::Fate fate, std::size_t present, std::size_t par
 
 }  // namespace
 
+History::History(const std::vector<std::string>& other_groups) {
+  delivered_.try_emplace(kAcker);
+  for (const std::string& group : other_groups) delivered_.try_emplace(group);
+}
+
 void History::Wrote(std::vector<std::string> bodies, Fate fate) {
   const std::lock_guard lock(mutex_);
   writes_.push_back({std::move(bodies), fate});
@@ -45,11 +50,13 @@ void History::SawEnd(std::uint64_t end, std::uint64_t known_before) {
     Violate(absl::StrCat("the end went back from ", known_before, " to ", end));
 }
 
-void History::Delivered(std::uint64_t offset, const std::string& body) {
+void History::Delivered(std::uint64_t offset, const std::string& body, const std::string& group) {
   Saw(offset, body);
   const std::lock_guard lock(mutex_);
-  delivered_.insert(body);
-  if (acked_.contains(body)) violations_.insert("delivered after its ack: " + body);
+  delivered_.at(group).insert(body);
+  if (group == kAcker && acked_.contains(body)) {
+    violations_.insert("delivered after its ack: " + body);
+  }
 }
 
 void History::Acked(const std::string& body) {
@@ -74,7 +81,10 @@ std::size_t History::CountOf(Fate fate) const {
 
 bool History::HasDelivered(const std::vector<std::string>& bodies) const {
   const std::lock_guard lock(mutex_);
-  return std::ranges::all_of(bodies, [&](const auto& body) { return delivered_.contains(body); });
+  return std::ranges::all_of(delivered_, [&](const auto& group) {
+    return std::ranges::all_of(bodies,
+                               [&](const auto& body) { return group.second.contains(body); });
+  });
 }
 
 std::vector<std::string> History::Judge(const std::vector<std::string>& topic) const {
@@ -87,7 +97,10 @@ std::vector<std::string> History::Judge(const std::vector<std::string>& topic) c
   std::set<std::string> unclaimed;
   for (const std::string& body : topic) {
     if (!unclaimed.insert(body).second) violations.push_back("present twice: " + body);
-    if (!delivered_.contains(body)) violations.push_back("never delivered: " + body);
+    for (const auto& [group, delivered] : delivered_) {
+      if (delivered.contains(body)) continue;
+      violations.push_back(absl::StrCat("never delivered to ", group, ": ", body));
+    }
   }
   for (const auto& [bodies, fate] : writes_) {
     std::size_t present = 0;

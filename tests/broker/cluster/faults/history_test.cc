@@ -62,7 +62,19 @@ TEST_F(PlantedHistory, ShowsADeliveryTooManyOrTooFew) {
   history_.Acked("a1");
   history_.Delivered(0, "a1");
   EXPECT_THAT(history_.Judge({"a1", "a2"}),
-              ElementsAre("delivered after its ack: a1", "never delivered: a2"));
+              ElementsAre("delivered after its ack: a1", "never delivered to acker: a2"));
+}
+
+TEST(PlantedGroup, MayGetAMessageAgainButHasToGetEach) {
+  History history({"pusher"});
+  history.Wrote({"a", "b"}, kAcknowledged);
+  history.Delivered(0, "a");
+  history.Delivered(1, "b");
+  history.Acked("a");
+  history.Delivered(0, "a", "pusher");
+  history.Delivered(0, "a", "pusher");
+  EXPECT_FALSE(history.HasDelivered({"a", "b"}));
+  EXPECT_THAT(history.Judge({"a", "b"}), ElementsAre("never delivered to pusher: b"));
 }
 
 }  // namespace

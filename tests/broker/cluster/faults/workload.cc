@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "gtest/gtest.h"
 #include "tests/support/process.h"
 
@@ -13,10 +14,11 @@ namespace {
 using std::chrono::milliseconds;
 using Fate = History::Fate;
 
-constexpr const char* kJudgedTopic = "history";
+constexpr const char* kJudgedTopic = "native";
 constexpr const char* kHalfToCommit = "commit";
-constexpr milliseconds kWritePause(25);
-constexpr milliseconds kReadPause(80);
+constexpr Pace::Pauses kWritePauses{.idle = milliseconds(600), .hurried = milliseconds(10)};
+constexpr Pace::Pauses kReadPauses{.idle = milliseconds(500), .hurried = milliseconds(40)};
+constexpr Pace::Pauses kBallastPauses{.idle = milliseconds(400), .hurried = milliseconds(400)};
 constexpr std::size_t kBallastBytes = 32 << 10;
 // A reader goes back this far each time, to where a bad failover would have changed the topic.
 constexpr std::uint64_t kReread = 16;
@@ -30,13 +32,6 @@ Consumer JoinGroup(std::vector<std::string> brokers, std::string group, bool pat
                             .group = std::move(group),
                             .connection = TimeoutsFor(patient)})
       .value();
-}
-
-template <typename Step>
-std::jthread Repeat(milliseconds pause, Step step) {
-  return std::jthread([pause, step = std::move(step)](const std::stop_token& stop) mutable {
-    for (; !stop.stop_requested(); std::this_thread::sleep_for(pause)) step();
-  });
 }
 
 Fate FateAfter(const absl::Status& status) {
@@ -62,14 +57,33 @@ Workload::Workload(WorkloadOptions options)
     AddReader({broker}, false);
   }
   AddReader(brokers, true);
-  readers_.push_back(Repeat(
-      kReadPause,
-      [this, consumer = JoinGroup(brokers, "acker", true)]() mutable { Consume(consumer); }));
+  readers_.push_back(pace_.Repeat(
+      kReadPauses, [this, consumer = JoinGroup(brokers, History::kAcker, true)]() mutable {
+        Consume(consumer);
+      }));
   if (!options_.ballast) return;
-  writers_.push_back(Repeat(kReadPause, [this] {
+  writers_.push_back(pace_.Repeat(kBallastPauses, [this] {
     Note(checker_.Send({.topic = "ballast", .body = std::string(kBallastBytes, 'b')}).status(),
          true);
   }));
+}
+
+void Workload::Add(const std::vector<RocketMqLoad::Protocol>& protocols) {
+  for (const RocketMqLoad::Protocol protocol : protocols) {
+    std::ignore = keeper_.Pull(RocketMqLoad::TopicOf(protocol), {.wait = {}}).value();
+    rocketmq_.emplace_back(protocol, options_.brokers, pace_);
+  }
+  for (const RocketMqLoad& each : rocketmq_) each.AwaitConnected();
+}
+
+std::future<Workload::Clock::time_point> Workload::Probe() {
+  return std::async(std::launch::async, [this, body = absl::StrCat("probe/", ++probes_)] {
+    const absl::StatusOr<Sent> sent = checker_.Send(JudgedMessage(body));
+    const Clock::time_point returned_at = Clock::now();
+    if (Note(sent.status(), true)) SawPlaced(sent->placements, {body});
+    history_.Wrote({body}, FateAfter(sent.status()));
+    return returned_at;
+  });
 }
 
 Producer Workload::ConnectProducer(std::vector<std::string> brokers, bool patient) {
@@ -89,7 +103,7 @@ void Workload::AddWriter(std::vector<std::string> brokers, bool patient) {
                 .name = absl::StrCat("w", writers_.size()),
                 .random = std::mt19937_64(options_.seed + writers_.size()),
                 .patient = patient};
-  writers_.push_back(Repeat(kWritePause, [this, writer = std::move(writer)]() mutable {
+  writers_.push_back(pace_.Repeat(kWritePauses, [this, writer = std::move(writer)]() mutable {
     switch (writer.random() % 4) {
       case 0:
         return WriteBatch(writer);
@@ -103,8 +117,8 @@ void Workload::AddWriter(std::vector<std::string> brokers, bool patient) {
 
 void Workload::AddReader(std::vector<std::string> brokers, bool patient) {
   readers_.push_back(
-      Repeat(kReadPause, [this, patient, next = std::uint64_t{0},
-                          reader = JoinGroup(std::move(brokers), "", patient)]() mutable {
+      pace_.Repeat(kReadPauses, [this, patient, next = std::uint64_t{0},
+                                 reader = JoinGroup(std::move(brokers), "", patient)]() mutable {
         const std::uint64_t known_end = history_.known_end();
         const absl::StatusOr<Page> page = reader.Read(
             kJudgedTopic,
@@ -188,6 +202,7 @@ void Workload::SawPlaced(const std::vector<escrow::Placement>& placements,
 
 bool Workload::Note(const absl::Status& status, bool patient) {
   if (status.ok()) return true;
+  if (is_full_disk_excused_ && KindOf(status) == ErrorKind::kStorageFull) return false;
   if (!IsOutcomeUnknown(status) && !IsNeverSent(status)) {
     history_.Violate("a sound request was refused: " + status.ToString());
   }
@@ -201,32 +216,54 @@ std::vector<std::string> Workload::failed_calls() const {
   return failed_calls_;
 }
 
-bool Workload::Progresses(std::size_t writes) const {
+bool Workload::Progresses(std::size_t writes) {
+  const Pace::Hurry hurry(pace_);
   const std::size_t goal = history_.CountOf(Fate::kAcknowledged) + writes;
   return WaitUntil([&] { return history_.CountOf(Fate::kAcknowledged) >= goal; });
 }
 
-void Workload::Settle() {
+bool Workload::RocketMqProgresses(std::size_t writes) {
+  const auto count = [&](std::size_t i) {
+    return rocketmq_[i].history().CountOf(Fate::kAcknowledged);
+  };
+  std::vector<std::size_t> goals(rocketmq_.size());
+  for (std::size_t i = 0; i < goals.size(); ++i) goals[i] = count(i) + writes;
+  for (std::size_t i = 0; i < goals.size(); ++i) {
+    if (!WaitUntil([&] { return count(i) >= goals[i]; }, 2 * kPatience)) return false;
+  }
+  return true;
+}
+
+void Workload::StopWriting() {
   writers_.clear();
+  for (const RocketMqLoad& each : rocketmq_) each.StopWriting();
   ProcessResult undecided;
-  const bool all_decided = WaitUntil([&] {
+  const auto is_decided = [&] {
     undecided = RunProcess(
         {BinaryPath("escrowctl"), "--broker", options_.brokers.front(), "--json", "txn", "list"});
     return undecided.out.starts_with("[]");
-  });
-  EXPECT_TRUE(all_decided) << undecided;
-  const std::vector<std::string> topic = ReadTopic();
+  };
+  EXPECT_TRUE(WaitUntil(is_decided, kPatience, milliseconds(500))) << undecided;
+}
+
+void Workload::Settle() {
+  StopWriting();
   // `Judge` names what is missing.
+  for (RocketMqLoad& each : rocketmq_) {
+    const std::vector<std::string> topic = ReadTopic(each.topic());
+    std::ignore = WaitUntil([&] { return each.history().HasDelivered(topic); }, 2 * kPatience,
+                            milliseconds(200));
+  }
+  const std::vector<std::string> topic = ReadTopic(kJudgedTopic);
   std::ignore = WaitUntil([&] { return history_.HasDelivered(topic); });
   readers_.clear();
 }
 
-std::vector<std::string> Workload::ReadTopic() {
+std::vector<std::string> Workload::ReadTopic(const std::string& name) {
   std::vector<std::string> topic;
   for (Page page{.end_offset = 1}; page.next_offset < page.end_offset;) {
-    page =
-        keeper_.Read(kJudgedTopic, {.start = Start::Offset(page.next_offset), .max_messages = 4096})
-            .value();
+    page = keeper_.Read(name, {.start = Start::Offset(page.next_offset), .max_messages = 4096})
+               .value();
     for (const Delivery& each : page.deliveries) {
       topic.resize(each.offset(), "a gap");
       topic.push_back(each.body());
@@ -240,6 +277,30 @@ std::uint64_t Workload::DeletedBallast() {
   return first.next_offset - first.deliveries.size();
 }
 
-std::vector<std::string> Workload::Judge() { return history_.Judge(ReadTopic()); }
+std::vector<std::string> Workload::Judge() {
+  std::vector<std::string> violations;
+  const auto judge = [&](const std::string& topic, const History& history) {
+    for (const std::string& violation : history.Judge(ReadTopic(topic))) {
+      violations.push_back(absl::StrCat(topic, ": ", violation));
+    }
+  };
+  judge(kJudgedTopic, history_);
+  for (RocketMqLoad& each : rocketmq_) judge(each.topic(), each.history());
+  return violations;
+}
+
+std::string Workload::Summary() {
+  std::string table =
+      "protocol  acknowledged  rolled back  refused  unknown  messages  check-backs\n";
+  const auto add_row = [&](const std::string& topic, const History& history, std::size_t checks) {
+    absl::StrAppendFormat(&table, "%-9s %12d %12d %8d %8d %9d %12d\n", topic,
+                          history.CountOf(Fate::kAcknowledged), history.CountOf(Fate::kRolledBack),
+                          history.CountOf(Fate::kRefused), history.CountOf(Fate::kUnknown),
+                          history.known_end(), checks);
+  };
+  add_row(kJudgedTopic, history_, checks_);
+  for (RocketMqLoad& each : rocketmq_) add_row(each.topic(), each.history(), each.checks());
+  return table;
+}
 
 }  // namespace escrow::testing

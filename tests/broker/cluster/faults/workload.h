@@ -1,9 +1,11 @@
-// Steady, modest load on a cluster through the SDKs, with all that it is told kept in a history.
+// Load on a cluster through the SDKs and RocketMQ's clients, with all that they are told kept in a
+// history for each protocol.
 #pragma once
 
 #include <atomic>
 #include <chrono>
-#include <functional>
+#include <deque>
+#include <future>
 #include <mutex>
 #include <random>
 #include <string>
@@ -13,6 +15,8 @@
 #include "escrow/consumer.h"
 #include "escrow/producer.h"
 #include "tests/broker/cluster/faults/history.h"
+#include "tests/broker/cluster/faults/pace.h"
+#include "tests/broker/cluster/faults/rocketmq_load.h"
 
 namespace escrow::testing {
 
@@ -27,19 +31,34 @@ struct WorkloadOptions {
 
 class Workload {
  public:
+  using Clock = std::chrono::steady_clock;
+
+  // Starts the SDKs' clients.
   explicit Workload(WorkloadOptions options);
 
-  // Waits until so many more writes have been acknowledged.
-  [[nodiscard]] bool Progresses(std::size_t writes = 20) const;
-  // Stops writing, and waits until all is decided and consumed. For a cluster that is well.
-  void Settle();
-  // Reads the whole topic, and gives the broken promises.
-  std::vector<std::string> Judge();
+  // Starts these too, and returns once they have connected. For a cluster that is well.
+  void Add(const std::vector<RocketMqLoad::Protocol>& protocols);
+  Pace& pace() { return pace_; }
+  // Sends a message now, as a client that knows every address. Gives when the call has returned.
+  std::future<Clock::time_point> Probe();
+  // While this is on, the cluster may refuse sends for want of room.
+  void ExcuseFullDisk(bool excused) { is_full_disk_excused_ = excused; }
 
-  const History& history() const { return history_; }
+  // Hurries until so many more of the SDKs' writes have been acknowledged.
+  [[nodiscard]] bool Progresses(std::size_t writes = 20);
+  // Waits for so many more in each of RocketMQ's protocols.
+  [[nodiscard]] bool RocketMqProgresses(std::size_t writes = 1);
+  // Returns once every write is in its history and decided. For a cluster that is well.
+  void StopWriting();
+  // Also waits until all is consumed.
+  void Settle();
+  // Reads each protocol's whole topic, and gives the broken promises, as "TOPIC: what".
+  std::vector<std::string> Judge();
+  // A table with a row for each protocol.
+  std::string Summary();
+
   // Of the clients that know every address.
   std::vector<std::string> failed_calls() const;
-  std::size_t checks() const { return checks_; }
   // How many of its messages retention has deleted.
   std::uint64_t DeletedBallast();
 
@@ -65,17 +84,21 @@ class Workload {
                  const std::vector<std::string>& bodies);
   // Gives whether the call succeeded.
   bool Note(const absl::Status& status, bool patient);
-  std::vector<std::string> ReadTopic();
+  std::vector<std::string> ReadTopic(const std::string& name);
 
   const WorkloadOptions options_;
   History history_;
+  Pace pace_;
   std::atomic<std::size_t> checks_ = 0;
+  std::size_t probes_ = 0;
+  std::atomic<bool> is_full_disk_excused_ = false;
   mutable std::mutex mutex_;
   std::vector<std::string> failed_calls_;
   // Its group acknowledges nothing, so that retention has to keep the whole topic.
   Consumer keeper_;
   // Answers checks when the writers are gone.
   Producer checker_;
+  std::deque<RocketMqLoad> rocketmq_;
   std::vector<std::jthread> readers_;
   std::vector<std::jthread> writers_;
 };

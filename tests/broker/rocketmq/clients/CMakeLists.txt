@@ -21,8 +21,10 @@ function(client_jar client)
 endfunction()
 
 file(GLOB classic CONFIGURE_DEPENDS classic/*.java Steps.java)
-client_jar(classic-5 ${classic})
-set(tests client_process.cc flows_test.cc)
+client_jar(classic-5 ${classic} ../../cluster/faults/clients/ClassicLoad.java)
+add_custom_target(rocketmq_classic_5_programs DEPENDS ${programs})
+set(programs "")
+set(tests flows_test.cc)
 
 # Under a sanitizer one client is enough to take the broker through every flow.
 set(every_client 0)
@@ -48,14 +50,19 @@ if(NOT ESCROW_SANITIZE)
   list(APPEND programs ${go_programs})
 endif()
 add_custom_target(rocketmq_client_programs DEPENDS ${programs})
+add_dependencies(rocketmq_client_programs rocketmq_classic_5_programs)
 
-escrow_test(rocketmq_clients_test LABEL e2e
-  SOURCES ${tests}
-  LINKS absl::strings escrow_test_cluster nlohmann_json::nlohmann_json)
-target_compile_definitions(rocketmq_clients_test PRIVATE
-  ESCROW_EVERY_CLIENT=${every_client}
+escrow_library(escrow_test_rocketmq_clients client_process.cc)
+target_link_libraries(escrow_test_rocketmq_clients PUBLIC absl::strings escrow_test_support)
+target_compile_options(escrow_test_rocketmq_clients PRIVATE -O0)
+target_compile_definitions(escrow_test_rocketmq_clients PRIVATE
   ESCROW_CLIENT_PROGRAMS="${CMAKE_CURRENT_BINARY_DIR}"
   ESCROW_INSTALLED_CLIENTS="${installed}"
   ESCROW_JAVA="${Java_JAVA_EXECUTABLE}"
   ESCROW_TEST_JARS="${test_class_path}:${PROJECT_SOURCE_DIR}/build/release/java/escrow/escrow-client.jar")
+
+escrow_test(rocketmq_clients_test LABEL e2e
+  SOURCES ${tests}
+  LINKS escrow_test_cluster escrow_test_rocketmq_clients nlohmann_json::nlohmann_json)
+target_compile_definitions(rocketmq_clients_test PRIVATE ESCROW_EVERY_CLIENT=${every_client})
 add_dependencies(rocketmq_clients_test escrowctl rocketmq_client_programs)
