@@ -74,10 +74,10 @@ final class ClassicLoad implements TransactionListener {
       TransactionMQProducer producer = configured(new TransactionMQProducer("writers"), i);
       producer.setTransactionListener(this);
       producer.start();
-      Steps.fetchRoute(producer, topic);
+      Shop.retry(() -> producer.fetchPublishMessageQueues(topic));
       writers.add(start(() -> write(producer)));
     }
-    startPusher();
+    Shop.retry(this::startPusher);
     DefaultMQPullConsumer puller = configured(new DefaultMQPullConsumer(ACKER), 1);
     puller.start();
     List<QueueReader> readers = new ArrayList<>();
@@ -141,7 +141,8 @@ final class ClassicLoad implements TransactionListener {
       } else {
         producer.sendMessageInTransaction(message, null);
       }
-    } catch (MQClientException | MQBrokerException | RemotingException failure) {
+    } catch (MQClientException | MQBrokerException | RemotingException
+        | IllegalStateException failure) {
       // The client repeats a send by itself, and reports only the last attempt.
       fate = "unknown";
       noteFailure(failure);
@@ -160,7 +161,8 @@ final class ClassicLoad implements TransactionListener {
     return verdictOn(half);
   }
 
-  private void startPusher() throws MQClientException {
+  /** On a busy machine, its start can outlast a time-out. */
+  private DefaultMQPushConsumer startPusher() throws MQClientException {
     DefaultMQPushConsumer pusher = configured(new DefaultMQPushConsumer("pusher"), 0);
     pusher.setConsumeThreadMin(1);
     pusher.setPullInterval(PULL_PAUSE_MS);
@@ -169,14 +171,21 @@ final class ClassicLoad implements TransactionListener {
       batch.forEach(message -> recordDelivery(message, "pusher"));
       return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
     });
-    pusher.start();
+    try {
+      pusher.start();
+    } catch (MQClientException | IllegalStateException failure) {
+      pusher.shutdown();
+      throw failure;
+    }
+    return pusher;
   }
 
   private void read(List<QueueReader> readers) throws InterruptedException {
     for (int turn = 0; true; turn++) {
       try {
         readers.get(turn % readers.size()).readOn();
-      } catch (MQClientException | MQBrokerException | RemotingException failure) {
+      } catch (MQClientException | MQBrokerException | RemotingException
+          | IllegalStateException failure) {
         noteFailure(failure);
       }
       Thread.sleep(PULL_PAUSE_MS);
