@@ -19,6 +19,8 @@ constexpr Millis kWaitForSuccessor(1500);
 constexpr Millis kWaitForTrusted = std::chrono::seconds(1);
 constexpr Millis kWaitForReady(200);
 constexpr Millis kWaitForLiveLeader = std::chrono::seconds(3);
+// For the nodes of an earlier release, which could not follow a leader that raises the format.
+constexpr Millis kWaitForOlderFormat(1500);
 constexpr Millis kPauseAfterLeading = std::chrono::seconds(2);
 // A leader that lives dials again at once after a link has closed, and takes the follower out of
 // the in-sync set. Either keeps the follower from bidding, if it comes within this time.
@@ -126,6 +128,10 @@ bool Election::ShouldBid(NodeState node) const {
   if (!from || context_.awake < *from || !IsEligible(node)) return false;
   if (roster.successor() == membership_.name() || roster.in_sync_size() == 1) return true;
   if (IsStalled(roster)) return pre_vote_.has_passed();
+  if (roster.format() < storage::kFormatVersion &&
+      (!vacant_since_ || context_.awake < *vacant_since_ + kWaitForOlderFormat)) {
+    return false;
+  }
   const Millis wait = (roster.successor().empty() ? Millis(0) : kWaitForSuccessor) +
                       (context_.trusted ? Millis(0) : kWaitForTrusted) +
                       (context_.is_ready ? Millis(0) : kWaitForReady) +
