@@ -112,7 +112,7 @@ peers::Roster Election::Bid() {
 
 bool Election::IsEligible(NodeState node) const {
   const peers::Roster& roster = snapshot_.roster;
-  return is_member() && node.leader == nullptr && !node.draining && node.has_room && !HasWon() &&
+  return is_member() && node.leader == nullptr && !node.draining && node.can_lead && !HasWon() &&
          InSyncOf(roster).contains(membership_.name()) &&
          context_.replica.log()->id() == roster.log_id();
 }

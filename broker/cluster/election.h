@@ -17,8 +17,8 @@ class Election {
     Leader* leader = nullptr;
     bool follows = false;
     bool draining = false;
-    // Its disk could take the start of an epoch.
-    bool has_room = true;
+    // Its disk could take the start of an epoch, and it has not just failed to replay its log.
+    bool can_lead = true;
   };
 
   Election(NodeContext& context, Registry& registry, runtime::Executor& executor);

@@ -24,6 +24,7 @@ constexpr Millis kWaitForAllLogs = std::chrono::seconds(1);
 constexpr Millis kLongestHandOver = std::chrono::seconds(1);
 // While a part of the log that it has to replay is being mended.
 constexpr Millis kPauseBetweenRecoveries(100);
+constexpr Millis kPauseWhenUnfit = std::chrono::seconds(10);
 // A replica is counted once it is within this part of the time-out.
 constexpr int kJoiningMargin = 4;
 
@@ -225,17 +226,7 @@ void Leader::Recover() {
             std::move(standby), now);
       },
       [this](absl::StatusOr<std::unique_ptr<runtime::Runtime>> recovered) {
-        if (absl::IsResourceExhausted(recovered.status()))
-          return StepDown(std::string(recovered.status().message()));
-        if (storage::IsMendable(recovered.status())) {
-          if (!has_stepped_down()) phase_ = Phase::kEstablishing;
-          next_recovery_ = context_.awake + kPauseBetweenRecoveries;
-          return;
-        }
-        // Not a DataLoss: clearing the index would not mend the log.
-        if (!recovered.ok())
-          context_.failure.Update(absl::FailedPreconditionError(recovered.status().message()));
-        if (!recovered.ok()) return;
+        if (!recovered.ok()) return OnRecoveryFailed(recovered.status());
         runtime_ = *std::move(recovered);
         if (has_stepped_down()) return;
         runtime_->SetFullestFollower(FullestFollower());
@@ -244,6 +235,24 @@ void Leader::Recover() {
         LOG(INFO) << "Leading epoch " << epoch() << ", with "
                   << runtime_->state().transactions.by_serial().size() << " undecided transactions";
       });
+}
+
+void Leader::OnRecoveryFailed(const absl::Status& cause) {
+  const bool is_alone = recorded_.size() == 1;
+  const bool is_mendable = storage::IsMendable(cause);
+  if (storage::IsBeingMended(cause) || (is_mendable && is_alone)) {
+    if (!has_stepped_down()) phase_ = Phase::kEstablishing;
+    next_recovery_ = context_.awake + kPauseBetweenRecoveries;
+  } else if (is_mendable || absl::IsResourceExhausted(cause) ||
+             (absl::IsDataLoss(cause) && !is_alone)) {
+    // Another node may not need that part of the log, and this one can then copy the log anew.
+    LOG(ERROR) << "This node cannot lead: " << cause.message();
+    context_.unfit_until = context_.awake + kPauseWhenUnfit;
+    StepDown(std::string(cause.message()));
+  } else {
+    // Not a DataLoss: clearing the index would not mend the log.
+    context_.failure.Update(absl::FailedPreconditionError(cause.message()));
+  }
 }
 
 void Leader::Serve() {

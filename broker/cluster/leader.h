@@ -67,6 +67,7 @@ class Leader {
   void NoteRoster();
   void BeginEpoch();
   void Recover();
+  void OnRecoveryFailed(const absl::Status& cause);
   void Serve();
   void Replicate();
   void AdvanceCommit();

@@ -149,10 +149,11 @@ void Node::Step() {
   Scrub();
   // A leader and a follower measure for themselves.
   if (!leader_ && !follower_.has_leader()) context_.MeasureDisk();
+  const bool is_fit = context_.is_ready || context_.awake >= context_.unfit_until;
   election_.Step({.leader = ActiveLeader(),
                   .follows = follower_.has_leader(),
                   .draining = draining_,
-                  .has_room = context_.identity.is_saved() && context_.room() > 0});
+                  .can_lead = context_.identity.is_saved() && context_.room() > 0 && is_fit});
 }
 
 void Node::Scrub() {
@@ -192,6 +193,8 @@ void Node::ChangeRole() {
       auto machine = leader_->machine();
       leader_.reset();
       if (machine) context_.jobs.Free(std::move(machine));
+      // What it has found lost, the next leader may have, or not need.
+      context_.replica.log()->damage_reports().Clear();
       // Its runtime has had the ballast.
       context_.space = runtime::FreeSpace(context_.files, context_.options.runtime);
       context_.MeasureDisk();

@@ -115,6 +115,8 @@ struct NodeContext {
   bool trusted = false;
   // It has the broker's state in memory, and so could serve at once if it were elected.
   bool is_ready = false;
+  // It has failed to replay its log as leader. Until then it does not bid, unless it gets ready.
+  core::Deadline unfit_until;
   // By name: its own, and what the nodes that it is linked with have said of theirs.
   std::map<std::string, peers::Health> health;
   // Of the last report that this node made or heard.

@@ -147,14 +147,14 @@ groups:
           summary: Node {{ $labels.replica }} is not in sync
           runbook: runbook.md#escrowreplicaoutofsync
       - alert: EscrowLogDamaged
-        expr: escrow_log_damaged_segments > 0
+        expr: escrow_cluster_damaged_segments > 0
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: A node has damage in its log that no other node has mended
           runbook: runbook.md#escrowlogdamaged
       - alert: EscrowLogMended
-        expr: increase(escrow_log_mended_segments_total[1h]) > 0
+        expr: increase(escrow_cluster_mended_segments_total[1h]) > 0
         labels: {severity: warning}
         annotations:
           summary: A node has mended its log, so its disk may be failing

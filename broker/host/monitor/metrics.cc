@@ -251,9 +251,9 @@ void AddReplication(const v1::GetClusterResponse& cluster, Page& page) {
       .Sample(cluster.etcd_error().empty());
   for (const v1::NodeInfo& node : cluster.nodes()) {
     if (node.name() != cluster.node()) continue;
-    page.Gauge("log_damaged_segments", "Segments with damage that this node has yet to mend")
+    page.Gauge("cluster_damaged_segments", "Segments with damage that this node has yet to mend")
         .Sample(node.damaged_segments());
-    page.Counter("log_mended_segments", "Segments that this node has mended")
+    page.Counter("cluster_mended_segments", "Segments that this node has mended")
         .Sample(node.mended_segments());
   }
   if (!leads) return;

@@ -204,6 +204,18 @@ TEST_F(DamageBetweenScrubsTest, NodesThatAllStartWithDamagedLogsMendEachOther) {
   for (const NodeProcess& node : cluster.nodes()) AwaitWhole(node);
 }
 
+TEST_F(DamageBetweenScrubsTest, ANodeThatIsElectedAndCannotReplayItsLogGivesWayAndCopiesIt) {
+  for (NodeProcess* node : {&follower, &third, &leader}) node->Kill();
+  fs::remove(SegmentsOf(leader).front());
+  // Alone, it is the first to bid.
+  leader.Start();
+  ASSERT_TRUE(leader.Logs("Elected for epoch"));
+  for (NodeProcess* node : {&follower, &third}) node->Start();
+  EXPECT_TRUE(leader.Logs("This node cannot lead"));
+  AwaitWhole(leader);
+  EXPECT_EQ(OrdersAt(cluster.AwaitLeader(3).address()), AllOrders());
+}
+
 TEST_F(DamageBetweenScrubsTest, ANodeThatHasLostEitherEndOfItsLogGetsItBack) {
   ASSERT_EQ(follower.Stop(), 0);
   fs::resize_file(SegmentsOf(follower).back(), 10);

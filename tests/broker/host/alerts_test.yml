@@ -91,8 +91,8 @@ tests:
       - {series: 'escrow_cluster_min_in_sync', values: 2+0x240}
       - {series: 'escrow_cluster_in_sync', values: 3+0x60 2+0x1 3+0x57 2+0x120}
       - {series: 'escrow_replica_in_sync{replica="a"}', values: 1+0x60 0+0x1 1+0x57 0+0x120}
-      - {series: 'escrow_log_damaged_segments', values: 0+0x120 1+0x120}
-      - {series: 'escrow_log_mended_segments_total', values: 0+0x200 1+0x40}
+      - {series: 'escrow_cluster_damaged_segments', values: 0+0x120 1+0x120}
+      - {series: 'escrow_cluster_mended_segments_total', values: 0+0x200 1+0x40}
       - {series: 'escrow_cluster_etcd_reachable', values: 1+0x120 0+0x120}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 62m, exp_samples: []}

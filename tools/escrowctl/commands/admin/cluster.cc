@@ -179,8 +179,8 @@ void AddCluster(Command& program) {
   Command& noun = program.Add("cluster", "Inspect and operate a cluster's nodes", kClusterNotes);
   AddFoundingVerbs(noun);
   noun.Add("status", "Show who leads, and who is in sync", R"(
-The exit code is 1 unless calls are served, every node is connected and in sync, and the node that
-answers reaches etcd.
+The exit code is 1 unless calls are served, every node is connected, in sync and without damage, and
+the node that answers reaches etcd.
 
 Example:
   escrowctl cluster status --json)")
