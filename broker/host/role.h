@@ -25,6 +25,8 @@ class Role {
 
   // Steps the engine. True if the loop should look at its queue before it blocks on the disk.
   virtual bool Step(core::Deadline now) = 0;
+  // For a step that the engine does not ask for itself.
+  virtual core::Deadline NextDeadline() const { return core::kNever; }
   // No work of clients is under way.
   virtual bool IsIdle() const = 0;
 

@@ -127,7 +127,8 @@ class Server {
 
   void RunUntil(absl::FunctionRef<bool()> done, core::Deadline give_up = core::kNever) {
     for (bool has_more = Work(); !done() && Now().steady < give_up; has_more = Work()) {
-      core::Deadline next = std::min({give_up, engine_->NextDeadline(), sessions_.NextDeadline()});
+      core::Deadline next = std::min(
+          {give_up, engine_->NextDeadline(), sessions_.NextDeadline(), role_->NextDeadline()});
       for (const auto& door : doors_) next = std::min(next, door->NextDeadline());
       threads_.SetLoopBusy(loop_.Poll(has_more ? Now().steady : next, [&] {
         const core::Moment now = Now();

@@ -78,6 +78,12 @@ void GrpcLinks::Tick(core::Deadline now) {
   for (const auto& [id, link] : links_) link->Tick(now);
 }
 
+core::Deadline GrpcLinks::NextDeadline() const {
+  core::Deadline next = core::kNever;
+  for (const auto& [id, link] : links_) next = std::min(next, link->read_due_at());
+  return next;
+}
+
 bool GrpcLinks::Flush() {
   bool needs_poll = false;
   for (const auto& [id, link] : links_) {

@@ -27,6 +27,7 @@ class GrpcLinks final : public cluster::Links {
 
   // Before each of the node's steps.
   void Tick(core::Deadline now);
+  core::Deadline NextDeadline() const;
   // After each: writes what has been sent. True if messages wait behind a write that may have
   // ended, which the loop should look for before it blocks on the disk.
   bool Flush();

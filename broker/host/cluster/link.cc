@@ -9,6 +9,7 @@ namespace {
 
 constexpr core::Millis kLinkHandshakeTime = std::chrono::seconds(5);
 constexpr core::Millis kLinkClosingTime = std::chrono::seconds(1);
+constexpr core::Millis kLongestReadDelay(2);
 constexpr std::size_t kLargestHello = kKiB;
 
 }  // namespace
@@ -37,6 +38,15 @@ void Link::Begin() {
   StartRead(incoming_, Tag(read_));
 }
 
+void Link::Send(peers::PeerMessage message) {
+  lockstep_.OnSend(message);
+  chunker_.Add(std::move(message));
+}
+
+void Link::ReadIfOwed() {
+  if (std::exchange(read_due_at_, core::kNever) != core::kNever) StartRead(incoming_, Tag(read_));
+}
+
 void Link::Flush() {
   if (is_writing_ || !may_write_) return;
   if (hello_) {
@@ -46,6 +56,7 @@ void Link::Flush() {
     StartWrite(api::ToBuffer(chunk), WriteTag());
   } else if (is_authenticated_ && chunker_.has_chunk()) {
     StartWrite(api::ToBuffer(chunker_.NextChunk()), WriteTag());
+    ReadIfOwed();
   } else if (is_authenticated_ && is_closing_) {
     may_write_ = false;
     StartLastWrite(WriteTag());
@@ -69,7 +80,11 @@ void Link::OnRead(bool ok) {
   peers::Chunk chunk;
   if (const absl::Status taken = Take(chunk); !taken.ok())
     return Abort(std::string(taken.message()));
-  StartRead(incoming_, Tag(read_));
+  if (lockstep_.IsOwnTurnAfter(chunk) && !is_closing_) {
+    read_due_at_ = Now().steady + kLongestReadDelay;
+  } else {
+    StartRead(incoming_, Tag(read_));
+  }
   for (peers::PeerMessage& message : *chunk.mutable_messages()) {
     if (is_reported_) node_.OnMessage(id_, message);
   }
@@ -94,6 +109,7 @@ absl::Status Link::Take(peers::Chunk& chunk) {
 
 void Link::Close() {
   is_reported_ = false;
+  ReadIfOwed();
   if (!has_begun_ || std::exchange(is_closing_, true)) return;
   if (!is_authenticated_) return Abort("");
   give_up_at_ = Now().steady + kLinkClosingTime;
@@ -102,6 +118,7 @@ void Link::Close() {
 }
 
 void Link::Tick(core::Deadline now) {
+  if (now >= read_due_at_) ReadIfOwed();
   if (now >= give_up_at_) Abort("it has not answered for " + FormatDuration(kLinkHandshakeTime));
 }
 

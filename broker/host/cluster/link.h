@@ -8,30 +8,32 @@
 #include "broker/api/grpc/completion.h"
 #include "broker/cluster/node.h"
 #include "broker/host/cluster/handshake.h"
+#include "broker/host/cluster/lockstep.h"
 #include "broker/host/cluster/message_chunker.h"
 
 namespace escrow::host {
 
-// For the loop's thread only. It always has a read under way, so the other end never waits for it.
+// For the loop's thread only. It reads on within 2 ms, so the other end never waits for it.
 class Link {
  public:
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  void Send(peers::PeerMessage message) { chunker_.Add(std::move(message)); }
+  void Send(peers::PeerMessage message);
   // Writes what has gathered, unless a write is under way.
   void Flush();
   // Delivers what has been sent, if that is quick, and reports no more.
   void Close();
-  // Ends a handshake or a closing that takes too long.
+  // Ends a handshake or a closing that takes too long, and starts a read that is due.
   void Tick(core::Deadline now);
+  core::Deadline read_due_at() const { return read_due_at_; }
 
   // True once for each write that has messages waiting behind it.
   bool NeedsPoll();
   bool is_authenticated() const { return is_authenticated_; }
   // gRPC has returned all its tags, so it can be destroyed.
-  bool is_over() const { return tags_out_ == 0; }
+  bool is_over() const { return tags_out_ == 0 && read_due_at_ == core::kNever; }
 
  protected:
   Link(cluster::LinkId id, cluster::Node& node, const ClusterCredentials& credentials)
@@ -59,6 +61,7 @@ class Link {
   Handshake& handshake() { return handshake_; }
 
  private:
+  void ReadIfOwed();
   void OnRead(bool ok);
   void OnWritten(bool ok);
   absl::Status Take(peers::Chunk& chunk);
@@ -70,10 +73,13 @@ class Link {
   std::optional<peers::Hello> hello_;
   MessageChunker chunker_;
   MessageAssembler assembler_;
+  Lockstep lockstep_;
   grpc::ByteBuffer incoming_;
   api::Completion read_ = Handler([this](bool ok) { OnRead(ok); });
   api::Completion written_ = Handler([this](bool ok) { OnWritten(ok); });
   core::Deadline give_up_at_ = core::kNever;
+  // Set while the next read waits for a write.
+  core::Deadline read_due_at_ = core::kNever;
   int tags_out_ = 0;
   bool has_begun_ = false;
   bool is_authenticated_ = false;

@@ -34,6 +34,7 @@ class NodeRole final : public Role {
     node_->Step();
     return links_.Flush();
   }
+  core::Deadline NextDeadline() const override { return links_.NextDeadline(); }
   bool IsIdle() const override {
     return node_->runtime() == nullptr || node_->runtime()->IsSettled();
   }

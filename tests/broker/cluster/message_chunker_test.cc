@@ -8,6 +8,8 @@
 #include <random>
 #include <vector>
 
+#include "broker/host/cluster/lockstep.h"
+
 namespace escrow::host {
 namespace {
 
@@ -189,6 +191,38 @@ TEST_F(MessageChunkerTest, AnyMixArrivesAndOnlyBulkIsPassed) {
       ASSERT_TRUE(is_bulk[follower.got[late]] && !is_bulk[follower.got[early]]);
     }
   }
+}
+
+peers::Chunk ChunkOf(const peers::PeerMessage& message) {
+  peers::Chunk chunk;
+  *chunk.add_messages() = message;
+  return chunk;
+}
+
+TEST(LockstepTest, ALeaderReadsOnWhileItAwaitsAnAckOrAFollowerHasClients) {
+  Lockstep leader;
+  leader.OnSend(Append(1, 100));
+  peers::PeerMessage ack = Ack(1);
+  EXPECT_FALSE(leader.IsOwnTurnAfter(ChunkOf(ack)));
+  ack.mutable_ack()->set_durable(100);
+  EXPECT_TRUE(leader.IsOwnTurnAfter(ChunkOf(ack)));
+  leader.OnSend(Append(2));
+  EXPECT_FALSE(leader.IsOwnTurnAfter(ChunkOf(ack)));
+  ack.mutable_ack()->set_round(2);
+  EXPECT_TRUE(leader.IsOwnTurnAfter(ChunkOf(ack)));
+  EXPECT_FALSE(leader.IsOwnTurnAfter(ChunkOf(Commands(1, 10))));
+  EXPECT_FALSE(leader.IsOwnTurnAfter(ChunkOf(ack)));
+}
+
+TEST(LockstepTest, AFollowerThatMayBeBehindReadsOnSoThatBatchesShareASync) {
+  Lockstep follower;
+  peers::PeerMessage append = Append(1, 100);
+  append.mutable_append()->mutable_batches()->set_position(500);
+  append.mutable_append()->set_committed(400);
+  EXPECT_FALSE(follower.IsOwnTurnAfter(ChunkOf(append)));
+  append.mutable_append()->set_committed(500);
+  EXPECT_TRUE(follower.IsOwnTurnAfter(ChunkOf(append)));
+  EXPECT_FALSE(follower.IsOwnTurnAfter(ChunkOf(Deliveries(1, 10))));
 }
 
 }  // namespace
