@@ -130,8 +130,14 @@ for name in "${names[@]}"; do
     continue
   fi
   [[ $output =~ Seed\ ([0-9]+)\ failed ]] || die "the simulator with $name did not run: $output"
-  complaint=$(grep -v -m 1 '^Seed ' <<<"$output")
-  printf '%-34s %-7s seed %-4d %.140s\n' "$name" "${judges[$name]}" "${BASH_REMATCH[1]}" "${complaint#*ms: }"
+  seed=${BASH_REMATCH[1]}
+  if ! "$release/tests/bin/escrow-sim" "${options[@]}" --first "$seed" --seeds 1 &>/dev/null; then
+    printf '%-34s UNPROVEN, since seed %d also fails without it\n' "$name" "$seed"
+    missed=$((missed + 1))
+    continue
+  fi
+  complaint=$(grep -v -m 1 '^Seed ' <<<"$output" || say "the broker crashed")
+  printf '%-34s %-7s seed %-4d %.140s\n' "$name" "${judges[$name]}" "$seed" "${complaint#*ms: }"
 done
 ((missed == 0)) || die "$missed of ${#names[@]} bugs were missed."
 say "All ${#names[@]} bugs were caught. To replay one: build/planted/BUG --cluster --replay SEED"

@@ -9,6 +9,12 @@ namespace {
 // A node that is told to stop has to be gone by then, pauses included.
 constexpr Millis kTimeToStop = 1min;
 
+bool WaitsForMending(const v1::Error& error) {
+  return error.code() == v1::Error::RETRY_LATER &&
+         (absl::StrContains(error.message(), "is being mended") ||
+          absl::StrContains(error.message(), "may have it whole"));
+}
+
 }  // namespace
 
 Host::Host(World& world, Model& model, int rank)
@@ -259,6 +265,11 @@ void Host::Deliver(core::Effect&& effect) {
   if (reply != nullptr && reply->error().code() == v1::Error::RETRY_LATER &&
       world_.out_of_reserve_at >= opened_at && !model_.OnTurnedAway(effect.session, *reply)) {
     world_.Count("refusal on a full disk");
+    return HangUp(effect.session);
+  }
+  if (reply != nullptr && world_.scenario.rots && WaitsForMending(reply->error()) &&
+      !model_.OnTurnedAway(effect.session, *reply)) {
+    world_.Count("call that has to wait for mending");
     return HangUp(effect.session);
   }
   std::visit([&](const auto& message) { model_.On(effect.session, message); }, effect.message);

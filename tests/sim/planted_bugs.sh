@@ -51,7 +51,7 @@ bug joins-before-catching-up clients broker/cluster/leader.cc \
   'replicator.acked() > LogPosition{} &&
         replicator.HasKeptUp(options().replica_timeout / kJoiningMargin)' 'replicator.is_connected()'
 bug acks-before-its-sync clients broker/cluster/follower.cc \
-  '  is_writing_ = true;' '  is_writing_ = true; durable_ = frame.back().end(); SendAck();'
+  '  is_writing_ = true;' '  is_writing_ = true; durable_ = frame->back().end(); SendAck();'
 # LEADERS_OWN_SYNC
 bug commits-before-its-own-sync clients broker/cluster/leader.cc \
   'LogPosition position = progress_.durable;' \

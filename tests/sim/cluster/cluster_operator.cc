@@ -117,6 +117,7 @@ void ClusterOperator::Recover() {
 }
 
 void ClusterOperator::Transfer() {
+  if (!deployment_.etcd.was_founded()) return;
   world_.Count("transfer");
   v1::Command command;
   command.mutable_transfer_leadership()->set_to(world_.random.Among(deployment_.nodes).name());
