@@ -15,6 +15,14 @@ void Checks::OnSent(const NodeHost& node, const PeerMessage& message, std::uint6
   if (message.has_ack() && epoch == last_epoch_ && Committed() &&
       LogPosition{message.ack().durable()} > last_leader_->runtime()->commits().durable()) {
     world_.Count("follower ahead of its leader's disk");
+    outrun_at_[last_leader_->rank()] = {epoch, last_leader_->runtime()->commits().durable()};
+  }
+  if (const auto outrun = outrun_at_.find(node.rank());
+      outrun != outrun_at_.end() && message.has_position()) {
+    const cluster::peers::Mark& last = message.position().last();
+    if (outrun->second == BatchName(last.epoch(), LogPosition{last.end()}))
+      world_.Count("batch that a follower synced and its leader lost");
+    outrun_at_.erase(outrun);
   }
   // A probe is of no epoch.
   if (epoch == 0 || !(message.has_greeting() || message.has_position() || message.has_ack()))

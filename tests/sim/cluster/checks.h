@@ -48,6 +48,8 @@ class Checks {
   // followed.
   std::map<std::pair<int, int>, std::uint64_t> highest_epochs_;
   std::map<BatchName, BatchName> predecessors_;
+  // By a leader's rank, the last batch that a follower had synced before it.
+  std::map<int, BatchName> outrun_at_;
 };
 
 }  // namespace escrow::sim
