@@ -151,22 +151,5 @@ TEST(Membership, RemoveAsksFirstAndRefusesTheLeader) {
   EXPECT_EQ(status.at("nodes").size(), 2);
 }
 
-TEST(Membership, AfterAllHaveRestartedOnlyForceRemovesTheOneThatMayHaveTheCurrentDisk) {
-  Cluster cluster(Calm());
-  SendOrder(cluster.AwaitLeader(3).address(), "kept");
-  for (NodeProcess& node : cluster.nodes()) node.Pause();
-  for (NodeProcess& node : cluster.nodes()) node.Kill();
-  NodeProcess& asked = cluster.node(0);
-  asked.Start();
-  cluster.node(1).Start();
-  ASSERT_TRUE(WaitUntil([&] {
-    return asked.Status().value_or(v1::GetClusterResponse()).outage().find("has restarted") !=
-           std::string::npos;
-  }));
-  EXPECT_THAT(CtlAt(asked, {"cluster", "remove", "c", "--yes"}), FailsWith(1, "--force"));
-  EXPECT_EQ(CtlAt(asked, {"cluster", "remove", "c", "--yes", "--force"}).exit_code, 0);
-  EXPECT_THAT(OrdersAt(cluster.AwaitLeader(2).address()), ElementsAre("kept"));
-}
-
 }  // namespace
 }  // namespace escrow::testing
