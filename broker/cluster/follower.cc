@@ -213,7 +213,8 @@ void Follower::Replay() {
       },
       [this, until, trims](const absl::StatusOr<bool>& has_more) {
         is_replaying_ = false;
-        context_.is_ready = context_.replica.is_ready();
+        const bool was_ready = std::exchange(context_.is_ready, context_.replica.is_ready());
+        LOG_IF(INFO, context_.is_ready && !was_ready) << "Ready to lead: the state is in memory";
         if (!absl::IsResourceExhausted(has_more.status()) &&
             !storage::IsMendable(has_more.status()))
           context_.failure.Update(has_more.status());

@@ -67,6 +67,20 @@ class ThreeNodes {
     return *leader;
   }
 
+  // One that has restarted is in sync before it has rebuilt its state, and only its log tells.
+  absl::Status AwaitReadyFollowers(Leader leader) {
+    for (const std::size_t follower : {leader.number + 1, leader.number + 2}) {
+      const auto is_ready = [&] {
+        const std::string log = node(follower).log();
+        return WasInterrupted() ||
+               log.find("Ready to lead", log.rfind("This is node")) != std::string::npos;
+      };
+      if (!launcher::WaitUntil(is_ready))
+        return absl::InternalError("a follower did not get ready" + node(follower).LogTail());
+    }
+    return absl::OkStatus();
+  }
+
  private:
   const launcher::TempDir dir_;
   const launcher::Etcd etcd_;
@@ -179,6 +193,7 @@ absl::Status TimeKills(const ClusterOptions& options, Report& report) {
   std::vector<double> times;
   while (times.size() < options.kills && !WasInterrupted()) {
     ESCROW_ASSIGN_OR_RETURN(const auto leader, cluster.AwaitLeader());
+    ESCROW_RETURN_IF_ERROR(cluster.AwaitReadyFollowers(leader));
     ESCROW_RETURN_IF_ERROR(RateAt(cluster.node(leader.number), burst).status());
     ESCROW_ASSIGN_OR_RETURN(const double away, TimeOneKill(cluster, options.load));
     times.push_back(away);
