@@ -143,6 +143,36 @@ TEST(Recovery, AStaleNodeThatBidsOnARestoredEtcdCutsNothingOffTheOthers) {
   EXPECT_THAT(OrdersAt(stale.address()), ElementsAre("on all", "on two"));
 }
 
+// The stale node has not restarted, so it would lead without comparing logs.
+TEST(Recovery, ANodeThatCannotReachTheRestoredEtcdTellsAStaleCandidateItself) {
+  Cluster cluster(Calm());
+  NodeProcess& leader = cluster.AwaitLeader(3);
+  NodeProcess& stale = cluster.Besides(leader);
+  SendOrder(stale.address(), "on all");
+  const TempDir dir;
+  cluster.etcd().Snapshot(dir.path() / "snapshot");
+  stale.Pause();
+  JsonAt(leader, {"cluster", "remove", stale.name(), "--yes"});
+  NodeProcess& other = cluster.Besides(cluster.AwaitLeader(2));
+  SendOrder(leader.address(), "on two");
+  cluster.etcd().Kill();
+  leader.Kill();
+  other.Kill();
+  const ReservedPort nobody;
+  other.Start({"--etcd=" + nobody.address()});
+
+  cluster.etcd().Restore(dir.path() / "snapshot");
+  stale.Resume();
+  EXPECT_TRUE(stale.Logs("another node knows a later roster"));
+  ASSERT_TRUE(Needs(stale, Status::RECOVERY));
+  other.Kill();
+  other.Start();
+  leader.Start();
+  Recover(cluster, stale);
+  cluster.AwaitLeader(3);
+  EXPECT_THAT(OrdersAt(stale.address()), ElementsAre("on all", "on two"));
+}
+
 TEST(Recovery, WhenEveryInSyncNodeHasLostItsDiskTheCopyThatIsLeftGoesOn) {
   Cluster cluster(Calm({.nodes = 2, .flags = {"--min-in-sync=1"}}));
   NodeProcess& leader = cluster.AwaitLeader(2);
