@@ -116,7 +116,7 @@ TEST(ForwardingWithKeys, RightsHoldAtTheLeaderAndFollowAReloadAtTheFollower) {
   WriteFile(keys, UsualKeys());
   Cluster cluster(Calm({.nodes = 2,
                         .flags = {"--access-file=" + keys},
-                        .connection = {.access_key = "probe", .secret = SecretOf("probe")}}));
+                        .connection = {.access_key = "root", .secret = SecretOf("root")}}));
   const NodeProcess& follower = cluster.Besides(cluster.AwaitLeader(2));
   const auto channel = ChannelTo(follower.address());
   const std::string send = "send { messages { topic: 'orders' } }";

@@ -36,7 +36,7 @@ TEST(Peers, ANodeWithoutAccessKeysIsNoWayAroundThoseOfTheOthers) {
   WriteFile(dir.path() / "keys", UsualKeys());
   Cluster cluster(Calm({.nodes = 0,
                         .flags = {"--min-in-sync=1"},
-                        .connection = {.access_key = "probe", .secret = SecretOf("probe")}}));
+                        .connection = {.access_key = "root", .secret = SecretOf("root")}}));
   cluster.Add({"--access-file=" + (dir.path() / "keys").string()}).Start();
   ExpectNoLink(cluster, {}, "only one of the two nodes has --access-file");
 }
