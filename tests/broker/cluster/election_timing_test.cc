@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_replace.h"
+#include "storage/log/segment.h"
 #include "tests/broker/cluster/virtual_cluster.h"
 
 namespace escrow::cluster {
@@ -74,6 +75,17 @@ TEST_F(ElectionStory, ASilentLeaderKeepsItsLease) {
   Pass(kLease - 400ms);
   EXPECT_EQ(elections(), 0);
   EXPECT_LT(c.TimeToSend(), 400ms + kFastFailover);
+}
+
+// Such a node bids once the lease has ended, or a second later if it is untrusted.
+TEST_F(ElectionStory, ANodeThatWouldRaiseTheFormatGivesWayToThoseOfTheLastRelease) {
+  SetRosterFormat(storage::kFormatVersion - 1);
+  Pass(1s);
+  a.Kill();
+  Pass(kLease + 1s);
+  EXPECT_EQ(elections(), 0);
+  EXPECT_LT(c.TimeToSend(), 1s);
+  EXPECT_EQ(roster().format(), storage::kFormatVersion);
 }
 
 TEST_F(ElectionStory, ALeaderWhoseLinksAreResetStays) {

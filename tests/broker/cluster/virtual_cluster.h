@@ -94,6 +94,11 @@ class VirtualCluster {
   static void ResetLinks(Machine& one, Machine& other);
 
   const peers::Roster& roster() const { return etcd_.roster; }
+  // As a leader of an earlier release would have written it.
+  void SetRosterFormat(std::uint32_t format) {
+    etcd_.roster.set_format(format);
+    ++etcd_.revision;
+  }
   Machine& leader() { return MachineAt(roster().leader()); }
 
   Machine a{*this, "a"};
