@@ -208,8 +208,10 @@ TEST_F(DamageBetweenScrubsTest, ANodeThatIsElectedAndCannotReplayItsLogGivesWayA
   for (NodeProcess* node : {&follower, &third, &leader}) node->Kill();
   fs::remove(SegmentsOf(leader).front());
   // Alone, it is the first to bid.
+  const std::size_t earlier_runs = leader.log().size();
   leader.Start();
-  ASSERT_TRUE(leader.Logs("Elected for epoch"));
+  ASSERT_TRUE(WaitUntil(
+      [&] { return absl::StrContains(leader.log().substr(earlier_runs), "Elected for epoch"); }));
   for (NodeProcess* node : {&follower, &third}) node->Start();
   EXPECT_TRUE(leader.Logs("This node cannot lead"));
   AwaitWhole(leader);
