@@ -121,7 +121,7 @@ describe_build >"$work/build.ninja"
 
 missed=0
 for name in "${names[@]}"; do
-  ninja --quiet -C "$work" -j "$(job_count)" "$work/$name" >&2
+  built=$(ninja -C "$work" -j "$(job_count)" "$work/$name") || die "$name does not build: $built"
   options=(--cluster)
   [[ ${judges[$name]} == rule ]] || options+=(--ignore-rules)
   if output=$("$work/$name" "${options[@]}" --fail-fast --first "$first" --seeds "$seeds" 2>&1); then

@@ -86,7 +86,7 @@ bug resumes-without-a-majority clients broker/cluster/candidacy/log_comparison.c
 bug counts-empty-disks clients broker/cluster/candidacy/log_comparison.cc \
   'intact += position.intact() ? 1 : 0;' '++intact;'
 # CATCHING_UP_TO_BE_INTACT
-bug intact-before-catching-up clients broker/cluster/follower.cc \
+bug intact-before-catching-up rule broker/cluster/follower.cc \
   '  if (!is_matched_) return;' '  if (!is_matched_) return;
    context_.identity.SetIntact(true).IgnoreError();'
 # UNMARKING_AN_EMPTY_LOG

@@ -19,10 +19,7 @@ void Ambushes::LayOne() {
     case 2:
       world_.Count("short reigns");
       CutReignsShort(static_cast<int>(random().Between(2, 4)));
-      deployment_.etcd.CutOff(leader->rank(), 1s);
-      deployment_.links.BreakLinksOf(leader->rank());
-      faults_.Isolate(*leader, 1s);
-      return deployment_.etcd.EndLease();
+      return CutReignShort(*leader);
     case 3:
     case 4:
     case 5:
@@ -69,10 +66,11 @@ void Ambushes::DeposeBehindItsBack(NodeHost& leader) {
   deployment_.links.BlockDials(leader.rank(), ignorance);
   if (random().Percent(40)) deployment_.links.BreakLinksOf(leader.rank());
   deployment_.etcd.EndLease();
-  if (!random().Percent(30)) return;
+  if (!random().Percent(50)) return;
   // A node that has promised to follow it no more forgets that.
-  After(absence - random().UpTo(500ms), [this, &leader] {
-    NodeHost& forgetful = deployment_.SomeOtherThan(leader);
+  NodeHost& forgetful = deployment_.SomeOtherThan(leader);
+  disk_losses_.BackUp(forgetful);
+  After(absence - random().UpTo(500ms), [this, &forgetful] {
     deployment_.etcd.CutOff(forgetful.rank(), 4s);
     disk_losses_.LoseDiskOf(forgetful);
   });
@@ -81,18 +79,19 @@ void Ambushes::DeposeBehindItsBack(NodeHost& leader) {
 // Each leader begins its epoch on its own disk alone, so the logs differ in nothing but epochs.
 void Ambushes::CutReignsShort(int count) {
   Upon(Cue::kElected, nullptr, [this, count](NodeHost& leader) {
-    if (random().Percent(50)) {
-      faults_.Isolate(leader, 1s);
-    } else {
-      leader.SlowDownDisk(300ms);
-      After(random().UpTo(100ms), [this, &leader] { faults_.Isolate(leader, 1s); });
-    }
-    After(200ms + random().UpTo(700ms), [this, &leader] {
-      deployment_.etcd.CutOff(leader.rank(), 500ms);
-      deployment_.etcd.EndLease();
+    Upon(Cue::kGreeted, nullptr, [this, count, &leader](NodeHost& /*follower*/) {
+      for (const NodeHost& node : deployment_.nodes)
+        deployment_.links.Block(leader.rank(), node.rank(), 900ms);
+      After(600ms + random().UpTo(200ms), [this, &leader] { CutReignShort(leader); });
+      if (count > 1) CutReignsShort(count - 1);
     });
-    if (count > 1) CutReignsShort(count - 1);
   });
+}
+
+void Ambushes::CutReignShort(const NodeHost& leader) {
+  deployment_.links.BreakLinksOf(leader.rank());
+  deployment_.etcd.CutOff(leader.rank(), 500ms);
+  deployment_.etcd.EndLease();
 }
 
 // A follower falls behind. At some point of its way back it is cut off, and gets its chance to
@@ -141,6 +140,7 @@ void Ambushes::Crown(NodeHost& favourite) {
 void Ambushes::Blackout() {
   for (NodeHost& node : deployment_.nodes) {
     if (random().Percent(50)) node.SlowDownDisk(2s);
+    if (random().Percent(50)) disk_losses_.BackUp(node);
   }
   Upon(Cue::kConfirmed, nullptr, [this](NodeHost& leader) {
     After(0ms, [this, &leader] {
@@ -150,7 +150,7 @@ void Ambushes::Blackout() {
       world_.After(random().UpTo(6s), [&latecomer] { latecomer.LetStart(); });
       for (NodeHost& node : deployment_.nodes) node.CutPower(0);
       for (NodeHost& node : deployment_.nodes) {
-        if (&node != &latecomer && random().Percent(50)) disk_losses_.LoseDiskOf(node);
+        if (&node != &latecomer && random().Percent(65)) disk_losses_.LoseDiskOf(node);
       }
     });
   });

@@ -54,6 +54,7 @@ class Ambushes {
 
   void DeposeBehindItsBack(NodeHost& leader);
   void CutReignsShort(int count);
+  void CutReignShort(const NodeHost& leader);
   void CrownALaggard(NodeHost& leader);
   void Crown(NodeHost& favourite);
   void Blackout();

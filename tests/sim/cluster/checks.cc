@@ -24,6 +24,7 @@ void Checks::OnSent(const NodeHost& node, const PeerMessage& message, std::uint6
       world_.Count("batch that a follower synced and its leader lost");
     outrun_at_.erase(outrun);
   }
+  if (message.has_position()) RequireIntactOnlyOnceCaughtUp(node, message.position(), epoch);
   // A probe is of no epoch.
   if (epoch == 0 || !(message.has_greeting() || message.has_position() || message.has_ack()))
     return;
@@ -31,6 +32,15 @@ void Checks::OnSent(const NodeHost& node, const PeerMessage& message, std::uint6
   world_.RequireRule(epoch >= highest, "rule 2: node ", node.rank(), " has gone back from epoch ",
                      highest, " to ", epoch);
   highest = std::max(highest, epoch);
+}
+
+void Checks::RequireIntactOnlyOnceCaughtUp(const NodeHost& node,
+                                           const cluster::peers::Position& position,
+                                           std::uint64_t epoch) {
+  LogPosition& to_copy = to_copy_[{node.rank(), node.disks_replaced()}];
+  if (!position.has_last() && epoch == last_epoch_) to_copy = Committed().value_or(to_copy);
+  world_.RequireRule(!position.intact() || LogPosition{position.last().end()} >= to_copy,
+                     "rule 5: node ", node.rank(), " passes a part of the log for all of it");
 }
 
 void Checks::OnLead(NodeHost& leader) {

@@ -35,6 +35,8 @@ class Checks {
   void OnLead(NodeHost& leader);
   // Nothing unless the leader that etcd names is serving.
   std::optional<LogPosition> Committed() const;
+  void RequireIntactOnlyOnceCaughtUp(const NodeHost& node, const cluster::peers::Position& position,
+                                     std::uint64_t epoch);
   void RequireCommitsOnAllInSync();
   void RequireOnePredecessorPerBatch(NodeHost& node);
 
@@ -47,6 +49,8 @@ class Checks {
   // By etcd's losses and rank, the highest epoch that any of a node's processes has led or
   // followed.
   std::map<std::pair<int, int>, std::uint64_t> highest_epochs_;
+  // By rank and disk: what was committed when it last told the leader that its log was empty.
+  std::map<std::pair<int, int>, LogPosition> to_copy_;
   std::map<BatchName, BatchName> predecessors_;
   // By a leader's rank, the last batch that a follower had synced before it.
   std::map<int, BatchName> outrun_at_;

@@ -37,6 +37,13 @@ void Cluster::OnSent(NodeHost& node, const PeerMessage& message, std::uint64_t e
 }
 
 void Cluster::OnRosterChange(const Roster& before, const Roster& after) {
+  // The loss of etcd is worst while a node lacks something, which the snapshot does not tell.
+  if (world_.scenario.loses_etcd && after.in_sync_size() < before.in_sync_size() && world_.stormy &&
+      world_.random.Percent(40)) {
+    deployment_.etcd.TakeSnapshot();
+    world_.After(200ms, [this] { witness_.Testify(); });
+    world_.After(400ms + world_.random.UpTo(1s), [this] { operator_.LoseEtcd(); });
+  }
   if (after.epoch() > before.epoch())
     ambushes_.On(Cue::kElected, deployment_.Named(after.leader()));
   for (NodeHost& node : deployment_.nodes) {
@@ -55,7 +62,7 @@ Hosts Cluster::hosts() {
 void Cluster::Harm(std::uint32_t ambushes) {
   disk_losses_.NoteWhoHasCaughtUp();
   checks_.RequireNoForks();
-  if (world_.random.Percent(40) && !rot_.IsAnyLeft()) SomeNode().TakeBackup();
+  if (world_.random.Percent(40)) disk_losses_.BackUp(SomeNode());
   if (world_.scenario.rots && disk_losses_.IsAllMadeGood() && disk_losses_.leaving.empty())
     rot_.Strike();
   if (world_.scenario.loses_etcd) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 namespace escrow::sim {
 namespace {
@@ -71,13 +72,16 @@ void ClusterOperator::RepeatInit() {
 
 void ClusterOperator::LoseEtcd() {
   Etcd& etcd = deployment_.etcd;
-  if (is_attending_ || unanswered_inits_ > 0 || !disk_losses_.leaving.empty() ||
+  if (!world_.stormy || is_attending_ || unanswered_inits_ > 0 || !disk_losses_.leaving.empty() ||
       !disk_losses_.IsAllMadeGood() || deployment_.Leader() == nullptr) {
     return;
   }
   // A node that has never joined has nothing to report, and the operator would have to name it.
   if (std::ranges::any_of(deployment_.nodes, [](NodeHost& node) { return !node.HasLog(); })) return;
   lost_with_etcd_.clear();
+  std::vector<NodeHost*> in_sync;
+  for (const std::string& name : etcd.roster().in_sync())
+    in_sync.push_back(&deployment_.Named(name));
   if (world_.random.Percent(60) && IsRestoreWithinLimit()) {
     world_.Count("etcd restored");
     etcd.Restore();
@@ -90,6 +94,14 @@ void ClusterOperator::LoseEtcd() {
       lost_with_etcd_ = node.name();
     }
     etcd.Wipe();
+  }
+  // The nodes that know best are the last to report.
+  if (world_.random.Percent(40)) {
+    for (NodeHost* node : in_sync) {
+      node->KeepDown();
+      node->Crash();
+      world_.After(2s + world_.random.UpTo(4s), [node] { node->LetStart(); });
+    }
   }
   is_attending_ = true;
   if (world_.random.Percent(50)) RepeatInit();
@@ -107,7 +119,11 @@ bool ClusterOperator::IsRestoreWithinLimit() {
 void ClusterOperator::Recover() {
   v1::Command command;
   command.mutable_init_cluster()->set_recover(true);
-  if (!lost_with_etcd_.empty()) command.mutable_init_cluster()->add_without(lost_with_etcd_);
+  for (NodeHost& node : deployment_.nodes) {
+    // One that had just given up its log, to copy it anew, has to be named too.
+    if (node.name() == lost_with_etcd_ || (!world_.stormy && !node.HasLog()))
+      command.mutable_init_cluster()->add_without(node.name());
+  }
   ++unanswered_inits_;
   deployment_.SomeNode().Call(command, kOperatorPatience, [this](const v1::Reply* reply) {
     --unanswered_inits_;

@@ -4,6 +4,10 @@
 
 namespace escrow::sim {
 
+void DiskLosses::BackUp(NodeHost& node) {
+  if (!rot_.IsAnyLeft()) node.TakeBackup();
+}
+
 void DiskLosses::LoseDiskOf(NodeHost& victim) {
   if (world_.random.Percent(40) || !RollBack(victim)) Wipe(victim);
 }

@@ -15,6 +15,7 @@ class DiskLosses {
   DiskLosses(Deployment& deployment, const Checks& checks, BitRot& rot)
       : world_(deployment.world), deployment_(deployment), checks_(checks), rot_(rot) {}
 
+  void BackUp(NodeHost& node);
   // Wipes it or restores its backup. Does nothing if both would go beyond the limit.
   void LoseDiskOf(NodeHost& victim);
   // Gives whether the limit allowed it.

@@ -161,6 +161,7 @@ void NodeHost::TakeBackup() {
 
 void NodeHost::ReplaceDisk(const Image& image) {
   Crash();
+  ++disks_replaced_;
   disk() = testing::SimulatedDisk(world().random.Next());
   for (const auto& [path, content] : image.files) {
     const auto file = *disk().Open(path, storage::OpenMode::kCreateEmpty);

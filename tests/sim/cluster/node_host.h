@@ -23,6 +23,7 @@ class NodeHost final : public Host,
   // As a snapshot of the volume would. Only once the node has joined.
   void TakeBackup();
   void DropBackup() { backup_ = {}; }
+  int disks_replaced() const { return disks_replaced_; }
   bool has_backup() const { return !backup_.files.empty(); }
   // Each of these two crashes the process, and gives the next one an empty disk or the last backup.
   void WipeDisk() { ReplaceDisk({}); }
@@ -85,6 +86,7 @@ class NodeHost final : public Host,
   const int clock_rate_;
   Millis wall_offset_{};
   Image backup_;
+  int disks_replaced_ = 0;
   std::map<std::uint64_t, LogPosition> most_acked_;
 
   cluster::Node* node_ = nullptr;
