@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "tests/broker/core/test_broker.h"
 
 namespace escrow::testing {
@@ -163,6 +165,48 @@ TEST_F(RetentionTest, AnIdleBrokerStopsWriting) {
   const std::vector<std::string> files = disk.List("log").value();
   Advance(1min);
   EXPECT_EQ(disk.List("log").value(), files);
+}
+
+// It steps between any two jobs, so retention also goes on while a batch is being written.
+struct SteppingHost : runtime::Executor, runtime::EffectSink {
+  void Submit(runtime::Job job) override { jobs.push_back(std::move(job)); }
+  void Deliver(core::Effect&& effect) override { reply = std::get<v1::Reply>(effect.message); }
+  void Settle(runtime::Runtime& runtime) {
+    for (runtime.Step(); !jobs.empty(); runtime.Step()) {
+      runtime::Job job = std::move(jobs.front());
+      jobs.pop_front();
+      job.work();
+      job.then();
+    }
+  }
+
+  std::deque<runtime::Job> jobs;
+  v1::Reply reply;
+};
+
+TEST_F(RetentionTest, ALogThatHasRoomForOneCheckpointIsNotFilledByTwo) {
+  options.log.segment_size = 2 * kKiB;
+  options.retention = {.age = 1s, .size = 16 * kKiB};
+  broker.reset();
+  SteppingHost host;
+  const auto own = runtime::Runtime::Recover({disk, store, host, host}, options, now).value();
+  const SessionId session{1};
+  own->OpenSession(session, "client", nullptr);
+  // Each send fills a segment, and the checkpoint grows to about two thirds of the limit.
+  for (int i = 0; i < 80; ++i) {
+    v1::Command command;
+    v1::Message& message = *command.mutable_send()->add_messages();
+    message.set_topic(std::string(100, 't') + std::to_string(i));
+    message.mutable_body()->assign(options.log.segment_size, 'x');
+    own->Execute(session, command);
+    host.Settle(*own);
+    for (int tick = 0; tick < 4; ++tick) {
+      now = {.wall_ms = now.wall_ms + 2000, .steady = now.steady + 2s};
+      own->SetTime(now);
+      host.Settle(*own);
+    }
+    ASSERT_THAT(host.reply, IsAccepted()) << i;
+  }
 }
 
 TEST_F(RetentionTest, ADamagedHalfDoesNotHoldRetentionBackAndIsStillReported) {
