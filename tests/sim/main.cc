@@ -123,7 +123,8 @@ constexpr std::array kExpected{"CONFLICT",
                                "rollback of a prepared branch",
                                "two-phase commit"};
 
-constexpr std::array kExpectedOfClusters{"blackout",
+constexpr std::array kExpectedOfClusters{"batch that a follower synced and its leader lost",
+                                         "blackout",
                                          "broken link",
                                          "bulk overtaken",
                                          "check",
