@@ -114,7 +114,7 @@ void Follower::Resync() {
                                    : replica.Reseed(log_id, LogPosition{resync.reseed()}, now_ms);
       },
       [this, link = link_](const absl::Status& status) {
-        const bool is_damaged = storage::IsMendable(status) || storage::IsDamage(status);
+        const bool is_damaged = absl::IsDataLoss(status);
         if (!is_damaged) context_.NoteLogFailure(status);
         if (context_.replica.is_empty()) disowned_in_ = 0;
         context_.trusted &= !context_.replica.is_empty();

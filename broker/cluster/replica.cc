@@ -28,8 +28,11 @@ peers::Position Replica::PositionIn(std::uint64_t log_id) const {
 }
 
 absl::Status Replica::Rewind(const peers::Mark& mark, std::int64_t now_ms) {
-  ESCROW_ASSIGN_OR_RETURN(const auto last,
-                          log_->FindLastBatch(mark.epoch(), LogPosition{mark.end()}));
+  const auto found = log_->FindLastBatch(mark.epoch(), LogPosition{mark.end()});
+  // The disk gives the same error for a read as for a write, but a new copy helps only here.
+  if (storage::IsMendable(found.status()) || storage::IsDamage(found.status()))
+    return absl::DataLossError(found.status().message());
+  ESCROW_ASSIGN_OR_RETURN(const std::optional<storage::BatchHeader> last, found);
   if (!last) return Reseed(log_->id(), log_->start(), now_ms);
   LOG(WARNING) << "Cutting off " << end() - last->end() << " bytes of epoch " << log_->tail().epoch
                << " that the leader does not have";

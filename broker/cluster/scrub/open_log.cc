@@ -28,7 +28,9 @@ absl::StatusOr<std::shared_ptr<storage::CommitLog>> OpenNodeLog(storage::FileSys
   };
 
   auto log = open();
-  if (!absl::IsDataLoss(log.status()) || identity.cluster_id() == 0) return log;
+  const bool is_only_copy =
+      identity.cluster_id() == 0 || identity.kept().roster().members_size() == 1;
+  if (!absl::IsDataLoss(log.status()) || is_only_copy) return log;
   LOG(WARNING) << log.status().message() << "; the other nodes will be asked for those bytes";
   options.at_damage = storage::AtDamage::kPassOver;
   log = open();

@@ -11,7 +11,7 @@ namespace escrow::cluster {
 
 // Damage within the log stays, and is reported for the scrubber to mend. If the log's end is gone,
 // the node may lack what it has confirmed, and first notes that it is no longer intact. A directory
-// that has joined no cluster has no peers, and is refused as a single broker's is.
+// of no cluster, or of a cluster's only node, has no peers, and is refused as a single broker's is.
 absl::StatusOr<std::shared_ptr<storage::CommitLog>> OpenNodeLog(storage::FileSystem& files,
                                                                 storage::KeyValueStore& store,
                                                                 storage::LogOptions options,

@@ -1,6 +1,6 @@
 escrow_test(roster_test LABEL unit
   SOURCES
-    election_timing_test.cc virtual_cluster.cc
+    election_timing_test.cc failing_disk_test.cc virtual_cluster.cc
     group_commit_test.cc message_chunker_test.cc roll_call_test.cc roster_test.cc
     "${PROJECT_SOURCE_DIR}/broker/host/cluster/message_chunker.cc"
   LINKS escrow_cluster escrow_inline_host escrow_link_protos)

@@ -65,13 +65,13 @@ void VirtualCluster::ResetLinks(Machine& one, Machine& other) {
   }
 }
 
-void VirtualCluster::Machine::Start() {
+void VirtualCluster::Machine::StartOn(storage::FileSystem& files) {
   process_ = ++cluster_.last_id_;
   Options options = {.directory = "node", .name = name_, .address = name_};
   options.runtime.log.directory = "log";
   options.runtime.log.segment_size = 64 * kKiB;
   options.runtime.log.seed = process_;
-  node_ = Node::Open({disk_, index_, *this, *this}, *this, *this, options, cluster_.now_).value();
+  node_ = Node::Open({files, index_, *this, *this}, *this, *this, options, cluster_.now_).value();
 }
 
 void VirtualCluster::Machine::Kill() {
@@ -114,7 +114,9 @@ void VirtualCluster::Machine::Step() {
     if (!message && links_.erase(link) > 0) node_->OnLinkClosed(link, "the link has closed");
   }
   node_->Step();
-  if (!node_->failure().ok()) throw std::runtime_error(node_->failure().ToString());
+  for (const absl::Status& failure : {node_->log_failure(), node_->failure()}) {
+    if (!failure.ok()) throw std::runtime_error(failure.ToString());
+  }
 }
 
 std::optional<v1::Reply> VirtualCluster::Machine::Ask(v1::Command command, core::Deadline end) {

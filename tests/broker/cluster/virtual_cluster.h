@@ -32,7 +32,9 @@ class VirtualCluster {
     Machine(VirtualCluster& cluster, std::string name)
         : cluster_(cluster), name_(std::move(name)) {}
 
-    void Start();
+    void Start() { StartOn(disk_); }
+    // `files` passes its calls on to disk().
+    void StartOn(storage::FileSystem& files);
     // Ends the process. Its links close, and dials are refused.
     void Kill();
     Files ReadDisk();
@@ -45,6 +47,7 @@ class VirtualCluster {
                             const std::string& body = "order");
 
     const std::string& name() const { return name_; }
+    testing::SimulatedDisk& disk() { return disk_; }
 
     bool is_paused = false;
     bool reaches_etcd = true;
