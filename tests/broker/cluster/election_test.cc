@@ -40,8 +40,9 @@ TEST(Elections, AnEmptyDiskMakesNoMajorityAndOnlyForceRemovesTheNodeThatIsMissin
   KillAll(cluster);
   NodeProcess& asked = cluster.node(0);
   cluster.node(1).Wipe();
-  asked.Start();
+  // First, so that it is not missing too when the other stalls.
   cluster.node(1).Start();
+  asked.Start();
   ASSERT_TRUE(asked.Logs("Stalled in epoch"));
   EXPECT_THAT(StatusOf(asked).outage(), AllOf(HasSubstr("has restarted"), HasSubstr("missing: c")));
   EXPECT_THAT(CtlAt(asked, {"cluster", "remove", "c", "--yes"}), FailsWith(1, "--force"));
