@@ -394,9 +394,14 @@ std::string Leader::Outage() const {
     return !missing.contains(name) && IsConnected(name);
   });
   if (std::cmp_less(present, options().min_in_sync)) {
+    // A node that has left the in-sync set would help as well.
+    Names absent = missing;
+    for (const auto& [name, replicator] : replicators_) {
+      if (!recorded_.contains(name) || !replicator.is_connected()) absent.insert(name);
+    }
     return absl::StrCat("only ", present, " of the ", options().min_in_sync,
                         " in-sync replicas that --min-in-sync asks for can be written to",
-                        missing.empty() ? "" : "; missing or behind: ", names);
+                        absent.empty() ? "" : "; missing or behind: ", absl::StrJoin(absent, ", "));
   }
   if (!missing.empty())
     return absl::StrCat("in-sync replica ", names,

@@ -82,6 +82,16 @@ TEST(Elections, ALeaderThatIsLeftAloneKeepsItsEpochAndServesWhenANodeReturns) {
   EXPECT_TRUE(WaitUntil(has_lease));
 }
 
+TEST(Elections, ALeaderThatIsLeftAloneNamesEveryNodeThatWouldHelp) {
+  Cluster cluster(Calm({.flags = {kEndlessLease}}));
+  NodeProcess& leader = cluster.AwaitLeader(3);
+  ASSERT_EQ(leader.name(), "a");
+  cluster.node(1).Kill();
+  cluster.AwaitLeader(2);
+  cluster.node(2).Kill();
+  EXPECT_TRUE(WaitUntil([&] { return StatusOf(leader).outage().ends_with("behind: b, c"); }));
+}
+
 TEST(Elections, ALeaderThatCannotDialIsReplacedByANodeThatCan) {
   const std::array<ReservedPort, 2> ports;
   std::array<FaultProxy, 2> proxies = {FaultProxy(ports[0].address()),
