@@ -72,6 +72,43 @@ TEST(Founding, InitAtAnEmptyNodeBeginsWithTheOneThatBringsData) {
   EXPECT_THAT(OrdersAt(empty.address()), ElementsAre("from before"));
 }
 
+TEST(Founding, InitNamesABrokerThatIsNoNodeOrLooksForAnotherCluster) {
+  Cluster cluster(Calm({.nodes = 0}));
+  NodeProcess& empty = cluster.Add();
+  empty.Start();
+  const auto init_with = [&](const std::string& other, const char* timeout) {
+    return RunProcess(
+        CtlCommand(empty.address() + "," + other, {"--timeout", timeout, "cluster", "init"}));
+  };
+  // It waits out the time-out first, which on a busy machine may be too short to get an answer.
+  const auto init_complains = [&](const NodeProcess& other, const std::string& complaint) {
+    return WaitUntil([&] {
+      const ProcessResult result = init_with(other.address(), "500ms");
+      return result.exit_code != 0 && result.err.find(complaint) != std::string::npos;
+    });
+  };
+  BrokerProcess single;
+  SendOrder(single.address(), "from before");
+  EXPECT_THAT(init_with(single.address(), "60s"),
+              FailsWith(1, single.address() + ": this broker is not a node"));
+  ASSERT_EQ(single.Stop(), 0);
+
+  NodeProcess& stray = cluster.Add();
+  stray.Start({"--cluster=misspelt", "--data-dir=" + single.data_dir().string()});
+  EXPECT_TRUE(init_complains(stray, "nodes a and b disagree on which node brings data"));
+  EXPECT_TRUE(Needs(empty, Status::INIT));
+
+  ASSERT_EQ(stray.Stop(), 0);
+  stray.Start({"--cluster=misspelt-again"});
+  EXPECT_TRUE(init_complains(stray, "founded, but node b does not see it"));
+}
+
+TEST(Founding, ANodeThatIsDownIsNotTakenForAFaultOfTls) {
+  const ReservedPort nobody;
+  EXPECT_THAT(RunProcess(CtlCommand(nobody.address(), {"--tls", "cluster", "init"})),
+              FailsWith(3, "no broker answers at " + nobody.address()));
+}
+
 TEST(Recovery, AfterEtcdIsLostEmptyNodesFoundNothingAndOneCommandGoesOn) {
   Cluster cluster(Calm());
   NodeProcess& leader = cluster.AwaitLeader(3);

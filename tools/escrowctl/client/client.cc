@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "common/address.h"
 #include "common/units.h"
@@ -30,6 +31,12 @@ std::string CauseOfFailure(const std::shared_ptr<grpc::Channel>& channel) {
   call.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
   v1::GetStatusResponse unused;
   return Admin(channel).GetStatus(&call, {}, &unused).error_message();
+}
+
+absl::Status NoBrokerAt(const std::string& address, const std::string& when = "") {
+  return Unreachable("no broker answers at ", address, when,
+                     ". Start escrow-broker there, or give its address with --broker or "
+                     "ESCROW_BROKER.");
 }
 
 }  // namespace
@@ -79,14 +86,15 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Client::Dial(
       // gRPC 1.51 can lose connect()'s errno, and then fails a dial that was going well.
       channel = NewChannel(address, credentials_);
     } else if (failed && credentials_.uses_tls()) {
-      return Unreachable("no TLS connection to ", address, " (", CauseOfFailure(channel),
+      const std::string cause = CauseOfFailure(channel);
+      if (absl::StrContains(cause, "Connection refused")) return NoBrokerAt(address);
+      return Unreachable("no TLS connection to ", address, " (", cause,
                          "). Check --broker; that --tls-ca trusts the broker's certificate, under "
                          "this name; and, if the broker asks for one, --client-cert.");
-    } else if (failed || !channel->WaitForStateChange(state, deadline)) {
-      return Unreachable("no broker answers at ", address,
-                         failed ? "" : " within " + FormatDuration(timeout),
-                         ". Start escrow-broker there, or give its address with --broker or "
-                         "ESCROW_BROKER.");
+    } else if (failed) {
+      return NoBrokerAt(address);
+    } else if (!channel->WaitForStateChange(state, deadline)) {
+      return NoBrokerAt(address, " within " + FormatDuration(timeout));
     }
   }
 }

@@ -2,6 +2,8 @@
 #include "tools/escrowctl/commands/admin/cluster_founding.h"
 
 #include <algorithm>
+#include <optional>
+#include <set>
 #include <thread>
 
 #include "absl/strings/str_join.h"
@@ -23,6 +25,7 @@ constexpr std::chrono::seconds kTimeToReport(2);
 constexpr std::chrono::seconds kTimeToServe(30);
 // For the nodes that wait to notice the roster, and put themselves on it.
 constexpr std::chrono::seconds kTimeToJoin(1);
+constexpr const char* kSameEtcd = "Give all nodes the same --etcd and --cluster.";
 
 // Tells whether the request has changed anything.
 absl::StatusOr<bool> SubmitInit(Client& client, const v1::InitClusterRequest& request) {
@@ -72,19 +75,30 @@ struct InitArgs {
   bool yes = false;
 };
 
+absl::StatusOr<Cluster> AskNode(ClientOptions options, absl::string_view address) {
+  options.address = std::string(address);
+  Client client(std::move(options));
+  return client.Call(&Admin::GetCluster, v1::GetClusterRequest());
+}
+
+// Nodes that wait to be founded list those that bring data, as etcd has them.
+std::set<std::string> NodesWithData(const Cluster& cluster) {
+  std::set<std::string> names;
+  for (const v1::NodeInfo& node : cluster.nodes()) names.insert(node.name());
+  return names;
+}
+
 // OK if every node waits to be founded, and AlreadyExists if one has a roster. `is_starting` says
 // that all answer, though some may not have reached etcd.
 absl::Status AskEveryNode(const ClientOptions& options, bool& is_starting) {
   absl::Status silence;
+  absl::Status discord;
+  std::optional<Cluster> first;
   is_starting = true;
   for (const absl::string_view address : absl::StrSplit(options.address, ',')) {
-    ClientOptions one = options;
-    one.address = std::string(address);
-    Client client(std::move(one));
-    const absl::StatusOr<Cluster> cluster =
-        client.Call(&Admin::GetCluster, v1::GetClusterRequest());
+    const absl::StatusOr<Cluster> cluster = AskNode(options, address);
     if (!cluster.ok()) {
-      if (!absl::IsUnavailable(cluster.status())) return cluster.status();
+      if (!absl::IsUnavailable(cluster.status())) return Prefixed(cluster.status(), address);
       is_starting = false;
       silence.Update(cluster.status());
     } else if (cluster->needs() == Cluster::RECOVERY) {
@@ -94,9 +108,14 @@ absl::Status AskEveryNode(const ClientOptions& options, bool& is_starting) {
       silence.Update(Unreachable("node ", cluster->node(), " has not reached etcd",
                                  cluster->etcd_error().empty() ? "" : ": ", cluster->etcd_error(),
                                  "."));
+    } else if (!first) {
+      first = *cluster;
+    } else if (NodesWithData(*cluster) != NodesWithData(*first)) {
+      discord = Unreachable("nothing was founded, since nodes ", first->node(), " and ",
+                            cluster->node(), " disagree on which node brings data. ", kSameEtcd);
     }
   }
-  return silence.ok() ? silence
+  return silence.ok() ? discord
                       : Prefixed(silence, "nothing was founded, since every node has to answer");
 }
 
@@ -113,6 +132,23 @@ absl::StatusOr<bool> AwaitEveryNode(const ClientOptions& options, std::chrono::m
   }
 }
 
+// A node that looks for the roster in another place would wait for ever.
+absl::Status CheckNoneStillWaits(const ClientOptions& options) {
+  for (const absl::string_view address : absl::StrSplit(options.address, ',')) {
+    const steady_clock::time_point began = steady_clock::now();
+    while (true) {
+      const absl::StatusOr<Cluster> cluster = AskNode(options, address);
+      if (!cluster.ok() || cluster->needs() != Cluster::INIT) break;
+      if (steady_clock::now() >= began + options.timeout) {
+        return Refused("the cluster is founded, but node ", cluster->node(), " does not see it. ",
+                       kSameEtcd);
+      }
+      std::this_thread::sleep_for(kAskAgainAfter);
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status InitCluster(Context& context, const InitArgs& args) {
   ESCROW_ASSIGN_OR_RETURN(bool changes, AwaitEveryNode(context.client.options(), args.wait));
   if (changes) {
@@ -120,6 +156,7 @@ absl::Status InitCluster(Context& context, const InitArgs& args) {
     ESCROW_ASSIGN_OR_RETURN(
         changes, SubmitInit(context.client, AuditedRequest<v1::InitClusterRequest>(args.reason)));
   }
+  ESCROW_RETURN_IF_ERROR(CheckNoneStillWaits(context.client.options()));
   if (changes) return ReportOnceServing(context, "Founded the cluster.");
   return context.output.Print({{"changed", false}},
                               Report().Line("The cluster has been founded already."));
