@@ -2,6 +2,8 @@
 
 #include <glog/logging.h>
 
+#include "common/status_macros.h"
+
 namespace escrow::cluster {
 namespace {
 
@@ -32,6 +34,7 @@ void Follower::Disconnect(const std::string& reason) {
   forwarder_.reset();
   report_.reset();
   resync_.reset();
+  give_up_before_.reset();
   unwritten_.clear();
   is_matched_ = owes_ack_ = is_full_ = leader_is_short_ = false;
   durable_ = committed_ = {};
@@ -204,11 +207,13 @@ void Follower::Replay() {
   const LogPosition until = std::min(committed_, durable_);
   const bool is_short = leader_is_short_ || is_full_;
   const bool trims = now.steady >= next_indexing_ && (until > indexed_ || is_short);
-  if (!trims && (until <= replayed_ || now.steady < next_replay_)) return;
+  if (!trims && !give_up_before_ && (until <= replayed_ || now.steady < next_replay_)) return;
   is_replaying_ = true;
   context_.jobs.Run(
       runtime::Lane::kIndex, 0,
-      [&replica = context_.replica, until, is_short, trims, now] {
+      [&replica = context_.replica, until, is_short, trims, now,
+       start = std::exchange(give_up_before_, std::nullopt)]() -> absl::StatusOr<bool> {
+        if (start) ESCROW_RETURN_IF_ERROR(replica.GiveUpBefore(*start));
         return trims ? replica.IndexAndTrim(until, is_short, now) : replica.Replay(until, now);
       },
       [this, until, trims](const absl::StatusOr<bool>& has_more) {

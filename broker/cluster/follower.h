@@ -20,6 +20,10 @@ class Follower {
   void Disconnect(const std::string& reason);
   // Has its present leader replace the log, which cannot be mended.
   void CopyAnew();
+  // Deletes the segments that the leader has deleted, without having replayed them.
+  void GiveUpBefore(LogPosition start) {
+    if (is_matched_) give_up_before_ = start;
+  }
 
   void Step();
   // Sends what its clients have asked.
@@ -69,6 +73,7 @@ class Follower {
   bool owes_ack_ = false;
 
   bool is_replaying_ = false;
+  std::optional<LogPosition> give_up_before_;
   LogPosition replayed_{};
   core::Deadline next_replay_;
   LogPosition indexed_{};

@@ -13,6 +13,21 @@ constexpr core::Millis kFirstReplyTimeout(500);
 constexpr std::size_t kBytesPerAppend = kMiB;
 constexpr std::uint64_t kUnackedBytes = 8 * kMiB;
 
+// Only its epoch and its end are to be relied on.
+absl::StatusOr<std::optional<storage::BatchHeader>> FindSharedBatch(storage::CommitLog& log,
+                                                                    const peers::Mark& mark) {
+  auto last = log.FindLastBatch(mark.epoch(), LogPosition{mark.end()});
+  if (!storage::IsMendable(last.status()) && !storage::IsDamage(last.status())) return last;
+  // One leader has written all of an epoch, so a later batch of it vouches for the damaged one.
+  const auto later = log.FindLastBatch(mark.epoch(), log.tail().end);
+  if (!later.ok() || !*later || (*later)->epoch != mark.epoch() ||
+      ToInteger((*later)->end()) < mark.end()) {
+    return last;
+  }
+  return storage::BatchHeader{.position = LogPosition{mark.end() - storage::kBatchHeaderSize},
+                              .epoch = mark.epoch()};
+}
+
 }  // namespace
 
 FollowerReplicator::FollowerReplicator(NodeContext& context, const Progress& progress,
@@ -109,7 +124,7 @@ void FollowerReplicator::Match(const peers::Position& position) {
   context_.jobs.Run(
       runtime::Lane::kColdRead, 0,
       [log = context_.replica.log(), mark = position.last()] {
-        return log->FindLastBatch(mark.epoch(), LogPosition{mark.end()});
+        return FindSharedBatch(*log, mark);
       },
       [this, position,
        link = link_](const absl::StatusOr<std::optional<storage::BatchHeader>>& last) {

@@ -157,7 +157,9 @@ void Node::Step() {
 }
 
 void Node::Scrub() {
-  if (scrubber_.TakeNeedForNewCopy()) follower_.CopyAnew();
+  const Scrubber::Remedy remedy = scrubber_.TakeRemedy();
+  if (remedy.give_up_before) follower_.GiveUpBefore(*remedy.give_up_before);
+  if (remedy.copy_anew) follower_.CopyAnew();
   if (!scrubber_.IsDue()) return;
   if (const Leader* leader = ActiveLeader()) {
     scrubber_.Step(leader->copies());

@@ -127,6 +127,12 @@ absl::Status Replica::Sweep(bool disk_is_short) {
   return absl::OkStatus();
 }
 
+absl::Status Replica::GiveUpBefore(LogPosition start) {
+  LOG(WARNING) << "Deleting damaged segments that the leader has deleted already";
+  ESCROW_RETURN_IF_ERROR(ClearIndex());
+  return log_->DropBefore(start, /*may_recycle=*/false);
+}
+
 absl::Status Replica::ClearIndex() {
   replayer_.reset();
   cursor_.reset();

@@ -35,6 +35,8 @@ class Replica {
   // The same, and it writes the index and deletes what the leader's retention has given up.
   // ResourceExhausted means that the index has no room; the rest is done all the same.
   absl::StatusOr<bool> IndexAndTrim(LogPosition committed, bool disk_is_short, core::Moment now);
+  // Deletes the segments that end by `start`, and has the replay begin anew after them.
+  absl::Status GiveUpBefore(LogPosition start);
   absl::Status ClearIndex();
 
   // Whether it has a state that keeps up with the log. Not beside a job that replays.

@@ -19,24 +19,36 @@ SegmentReader ReaderOf(const Segment& segment, const std::shared_ptr<File>& file
   return SegmentReader(std::make_shared<const OpenSegment>(OpenSegment{segment, file}));
 }
 
-// A batch header's checksum gives the salt away, and a second header confirms it. Only the first
-// and the last are tried, since no message can have been stored in their places.
+absl::StatusOr<std::uint64_t> CountHeaders(SegmentReader reader) {
+  std::uint64_t count = 0;
+  for (LogPosition from = reader.segment().base;; ++count) {
+    ESCROW_ASSIGN_OR_RETURN(const auto header, reader.FindHeader(from));
+    if (!header) return count;
+    from = header->position + kBatchHeaderSize;
+  }
+}
+
+// A batch header's checksum gives the salt away, and other headers confirm it. Only the first and
+// the last are tried, since no message can have been stored in their places. A damaged header gives
+// a salt too, which every header with the same damage confirms, so the majority decides.
 absl::StatusOr<std::optional<std::uint32_t>> RecoverSalt(Segment segment,
                                                          const std::shared_ptr<File>& file,
                                                          LogPosition end_mark) {
-  for (const LogPosition position : {segment.base, end_mark}) {
+  std::optional<std::uint32_t> best;
+  std::uint64_t most = 1;
+  for (const LogPosition position : {end_mark, segment.base}) {
     ESCROW_ASSIGN_OR_RETURN(const std::string bytes,
                             file->Read(segment.FileOffset(position), kBatchHeaderSize));
     if (bytes.size() < kBatchHeaderSize) continue;
     segment.salt =
         Crc32cSeed(Load<std::uint32_t>(bytes.data()), absl::string_view(bytes).substr(4));
-    SegmentReader reader = ReaderOf(segment, file);
-    ESCROW_ASSIGN_OR_RETURN(const auto first, reader.FindHeader(segment.base));
-    if (!first) continue;
-    ESCROW_ASSIGN_OR_RETURN(const auto second, reader.FindHeader(first->position + 1));
-    if (second) return segment.salt;
+    if (best == segment.salt) break;
+    ESCROW_ASSIGN_OR_RETURN(const std::uint64_t count, CountHeaders(ReaderOf(segment, file)));
+    if (count <= most) continue;
+    most = count;
+    best = segment.salt;
   }
-  return std::nullopt;
+  return best;
 }
 
 // Where the end mark of the last segment would be: at the end of the file, or before its padding.

@@ -105,7 +105,7 @@ bug matches-without-the-epoch rule broker/cluster/follower_replicator.cc \
   'last->epoch == position.last().epoch() &&' ''
 # REWIND
 bug keeps-a-tail-that-differs rule broker/cluster/follower_replicator.cc \
-  'log->FindLastBatch(mark.epoch(), ' 'log->FindLastBatch(UINT64_MAX, ' \
+  'last = log.FindLastBatch(mark.epoch(), ' 'last = log.FindLastBatch(UINT64_MAX, ' \
   'last->epoch == position.last().epoch() &&' ''
 
 # Rule 8: work that was cut off is "unknown", never "refused".

@@ -269,6 +269,17 @@ TEST_F(MendTest, ALogOpensInSpiteOfDamageAnywhereButInItsLastHeader) {
   EXPECT_EQ(follower.Content(), leader.Content());
 }
 
+TEST_F(MendTest, TwoHeadersWithTheSameDamageDoNotPassForWholeUnderARecoveredSalt) {
+  constexpr std::uint64_t kEpochField = 25;
+  follower.disk.FlipBit(middle.path, 20);
+  for (const int body : {6, 8})
+    follower.Flip(
+        LogPosition{ToInteger(leader.bodies[body].position) - kBatchHeaderSize + kEpochField});
+  ASSERT_EQ(follower.Open(AtDamage::kPassOver), absl::OkStatus());
+  EXPECT_EQ(follower.log->SegmentAt(middle.base).salt, middle.salt);
+  ExpectToMend(follower);
+}
+
 TEST_F(MendTest, AnEmptiedLastFileCountsAsALostTail) {
   ASSERT_EQ(follower.FileOf(last)->Truncate(0), absl::OkStatus());
   EXPECT_TRUE(absl::IsDataLoss(follower.Open(AtDamage::kPassOver)));

@@ -142,7 +142,8 @@ void Mender::Ask(const Copies& copies) {
   bool has_heard_all = true;
   for (const Copies::Peer& peer : copies.peers) {
     if (visit.spot->asked.contains(peer.name)) continue;
-    if (!is_committed || peer.link == LinkId::kNone || visit.silent.contains(peer.name)) {
+    if ((!is_committed && !copies.leads()) || peer.link == LinkId::kNone ||
+        visit.silent.contains(peer.name)) {
       has_heard_all = false;
     } else if (peer.shares_until > visit.cursor) {
       visit.spot->asked.insert(peer.name);
@@ -163,12 +164,15 @@ void Mender::Mend(const Copies& copies) {
   peers::Fetched& answer = *request.answer;
   visit_->awaits_peer |= answer.failed();
   // Only a whole batch stops the replay, and only the replay reads a follower's log.
-  is_at_dead_end_ |= !copies.leads() && answer.is_deleted() &&
-                     std::ranges::count(visit_->reports, Extent{visit_->cursor, 0}) > 0;
+  if (!copies.leads() && visit_->cursor < LogPosition{answer.start()} &&
+      std::ranges::count(visit_->reports, Extent{visit_->cursor, 0}) > 0) {
+    dead_end_ = {visit_->cursor, LogPosition{answer.start()}};
+  }
   if (answer.bytes().empty()) return Ask(copies);
   storage::CopiedBatches copy{visit_->cursor, answer.salt(), std::move(*answer.mutable_bytes())};
-  Run([copy = std::move(copy), until = std::min(copies.committed, request.peer.shares_until)](
-          CommitLog& log) { return storage::Mend(log, copy, until); },
+  LogPosition until = request.peer.shares_until;
+  if (visit_->cursor < copies.committed) until = std::min(until, copies.committed);
+  Run([copy = std::move(copy), until](CommitLog& log) { return storage::Mend(log, copy, until); },
       [this](const storage::Mending& done) {
         if (std::exchange(visit_->cursor, done.whole_until) != done.whole_until)
           visit_->spot.reset();

@@ -14,7 +14,8 @@
 
 namespace escrow::cluster {
 
-// It takes only committed bytes, and only from a peer whose log is matched with this one that far.
+// It takes bytes only from a peer whose log is matched with this one that far, and waits until they
+// are committed, unless it is a leader whose first commit the damage may be holding up.
 // A *visit* goes through one segment, and ends by telling the readers who have reported damage
 // there what has come of it. A segment counts as damaged until a visit finds nothing on the disk.
 class Mender {
@@ -30,8 +31,12 @@ class Mender {
   bool is_busy() const { return is_busy_; }
   std::uint64_t damaged_segments() const;
   std::uint64_t mended_segments() const { return mended_segments_; }
-  // Whether this follower's replay waits for bytes that the leader's retention has deleted.
-  bool TakeDeadEnd() { return std::exchange(is_at_dead_end_, false); }
+  // This follower's replay waits for bytes that the leader's retention has deleted.
+  struct DeadEnd {
+    LogPosition damage{};
+    LogPosition leaders_start{};
+  };
+  std::optional<DeadEnd> TakeDeadEnd() { return std::exchange(dead_end_, std::nullopt); }
 
  private:
   struct Case {
@@ -90,7 +95,7 @@ class Mender {
   std::uint64_t last_request_ = 0;
   std::uint64_t mended_segments_ = 0;
   bool is_busy_ = false;
-  bool is_at_dead_end_ = false;
+  std::optional<DeadEnd> dead_end_;
 };
 
 }  // namespace escrow::cluster

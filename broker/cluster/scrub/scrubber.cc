@@ -20,6 +20,7 @@ void Scrubber::OnMessage(LinkId link, peers::PeerMessage& message) {
     mender_.OnFetched(link, *message.mutable_fetched());
   } else if (message.has_health()) {
     const peers::Health& health = neighbours_[link].health = message.health();
+    is_leader_damaged_ = health.damaged_segments() > 0;
     // It deletes only below floors that the leader has stated before this one.
     lacks_head_ |=
         health.has_floor() && LogPosition{health.floor()} < context_.replica.log()->start();
@@ -86,7 +87,7 @@ void Scrubber::Serve(LinkId link, const peers::Fetch& request) {
           if (excerpt->is_damaged) mender_.Suspect(from);
           answer.set_salt(excerpt->copy.salt);
           answer.set_bytes(std::move(excerpt->copy.bytes));
-          answer.set_is_deleted(from < context_.replica.log()->start());
+          answer.set_start(ToInteger(context_.replica.log()->start()));
         } else {
           answer.set_failed(true);
         }
@@ -94,9 +95,20 @@ void Scrubber::Serve(LinkId link, const peers::Fetch& request) {
       });
 }
 
-bool Scrubber::TakeNeedForNewCopy() {
-  const bool is_at_dead_end = mender_.TakeDeadEnd();
-  return std::exchange(lacks_head_, false) || is_at_dead_end;
+Scrubber::Remedy Scrubber::TakeRemedy() {
+  Remedy remedy{.copy_anew = std::exchange(lacks_head_, false)};
+  if (const std::optional<Mender::DeadEnd> dead_end = mender_.TakeDeadEnd()) {
+    // Its segments need not end where the leader's do.
+    const auto next = context_.replica.log()->SegmentAfter(dead_end->damage);
+    if (next && next->base <= dead_end->leaders_start) {
+      remedy.give_up_before = dead_end->leaders_start;
+    } else {
+      remedy.copy_anew = true;
+    }
+  }
+  // This copy may have the only whole bytes of what the leader has yet to mend.
+  remedy.copy_anew &= !is_leader_damaged_;
+  return remedy;
 }
 
 }  // namespace escrow::cluster

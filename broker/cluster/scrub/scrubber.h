@@ -21,8 +21,13 @@ class Scrubber {
   bool IsDue() const;
   void Step(const Copies& copies);
 
-  // Whether this follower lacks something that cannot be fetched, and has to copy the log anew.
-  bool TakeNeedForNewCopy();
+  // What a follower has to do about a part of its log that cannot be fetched.
+  struct Remedy {
+    // The leader has deleted the log before this, so nobody needs that part.
+    std::optional<LogPosition> give_up_before;
+    bool copy_anew = false;
+  };
+  Remedy TakeRemedy();
 
  private:
   struct Neighbour {
@@ -44,7 +49,9 @@ class Scrubber {
   std::map<LinkId, Neighbour> neighbours_;
   core::Deadline next_step_;
   bool is_serving_ = false;
+  // By the last word from a leader.
   bool lacks_head_ = false;
+  bool is_leader_damaged_ = false;
 };
 
 }  // namespace escrow::cluster
