@@ -143,9 +143,12 @@ final class ClassicLoad implements TransactionListener {
       }
     } catch (MQClientException | MQBrokerException | RemotingException
         | IllegalStateException failure) {
-      // The client repeats a send by itself, and reports only the last attempt.
-      fate = "unknown";
-      noteFailure(failure);
+      // The client repeats a send by itself, and reports only the last attempt. A check-back may
+      // have committed an earlier one, which the broker then says.
+      if (!kind.equals("commit") || !Steps.causesOf(failure).contains("sent and committed")) {
+        fate = "unknown";
+        noteFailure(failure);
+      }
     }
     record("wrote " + (kind.equals("rollback") ? "rolled-back " : fate + " ") + body);
   }
