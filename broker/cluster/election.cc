@@ -77,6 +77,8 @@ Registry::EtcdRequest Election::Plan(NodeState node) {
   if (successor_hint_ && successor_hint_->first == snapshot_.roster.epoch()) {
     peers::Roster roster = snapshot_.roster;
     roster.set_successor(std::exchange(successor_hint_, std::nullopt)->second);
+    // It has given way to a longer log, as it would in every epoch until that one's node leads.
+    if (!context_.trusted) roster.set_stalled_epoch(roster.epoch());
     return {.proposal = std::move(roster)};
   }
   if (auto request = node.leader != nullptr ? PlanLease(*node.leader) : std::nullopt)

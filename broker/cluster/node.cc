@@ -280,9 +280,11 @@ std::string Node::Outage() const {
                         context_.last_outage.empty() ? "" : "; before that, ",
                         context_.last_outage);
   }
-  return absl::StrCat("the cluster has no leader; it takes ", context_.options.min_in_sync,
-                      " in-sync replicas (--min-in-sync), and these were: ",
-                      absl::StrJoin(election_.snapshot().roster.in_sync(), ", "));
+  const peers::Roster& roster = election_.snapshot().roster;
+  return absl::StrCat(
+      "the cluster has no leader; it takes ", context_.options.min_in_sync,
+      " in-sync replicas (--min-in-sync), and these were: ", absl::StrJoin(roster.in_sync(), ", "),
+      roster.successor().empty() ? "" : "; it waits for node ", roster.successor());
 }
 
 v1::GetClusterResponse Node::Status() const {

@@ -190,6 +190,26 @@ TEST_F(ElectionStory, AMajorityWithOlderDisksGivesWayToANodeThatComesAMomentLate
   EXPECT_EQ(roster().leader(), "a");
 }
 
+// The others cannot tell whether what they lack was confirmed.
+TEST_F(ElectionStory, ALongerLogWhoseNodeCannotBidIsWaitedForInOneEpochUntilThatNodeIsGone) {
+  Cut(a, b);
+  Cut(a, c);
+  a.TimeToSend(50ms);
+  KillAll();
+  Pass(50ms);
+  Heal(a, b);
+  Heal(a, c);
+  a.Start();
+  Pass(500ms);
+  a.reaches_etcd = false;
+  b.Start();
+  c.Start();
+  EXPECT_EQ(c.TimeToSend(20s), 20s);
+  EXPECT_EQ(elections(), 1);
+  a.Kill();
+  EXPECT_LT(c.TimeToSend(), 3s);
+}
+
 TEST_F(ElectionStory, AnEmptyDiskDoesNotCount) {
   KillAll();
   b.ReplaceDisk({});
