@@ -48,6 +48,8 @@ void DrawCluster(Random& random, int nodes, Scenario& scenario) {
   scenario.rots = random.Percent(15);
   scenario.begins_as_single_broker = random.Percent(20);
   scenario.has_a_small_disk = random.Percent(15);
+  // It has to last through all the decisions and acks of so long a storm.
+  if (scenario.has_a_small_disk) scenario.broker.retention.disk_reserve = 256 * kKiB;
   scenario.ambushes = random.OneOf({0, 10, 30});
   scenario.between_faults = random.OneOf<Millis>({700ms, 2s, 4s});
   scenario.between_sends *= 2;

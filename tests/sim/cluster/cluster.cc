@@ -69,6 +69,7 @@ void Cluster::Harm(std::uint32_t ambushes) {
     if (world_.random.Percent(25)) operator_.LoseEtcd();
     if (world_.random.Percent(30)) deployment_.etcd.TakeSnapshot();
   }
+  if (world_.scenario.removes_nodes && world_.random.Percent(20)) operator_.RemoveARunningNode();
   if (world_.random.Percent(5)) operator_.RepeatInit();
   if (world_.random.Percent(15)) faults_.SlowSomethingDown();
   if (world_.random.Percent(ambushes)) return ambushes_.LayOne();

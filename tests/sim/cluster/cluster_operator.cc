@@ -146,8 +146,14 @@ void ClusterOperator::Remove() {
   NodeHost& node = deployment_.SomeNode();
   // Without --force, the cluster itself has to refuse to give up a stopped node that it needs.
   if (!disk_losses_.CanDoWithout(node)) return StopAndRemove(node, /*force=*/false);
-  if (world_.random.Percent(30)) return AskToRemove(node, /*force=*/false, [] {});
   StopAndRemove(node, world_.random.Percent(70));
+}
+
+void ClusterOperator::RemoveARunningNode() {
+  const NodeHost* leader = deployment_.Leader();
+  if (leader == nullptr || world_.scenario.rots) return;
+  NodeHost& node = deployment_.SomeOtherThan(*leader);
+  if (disk_losses_.CanDoWithout(node)) AskToRemove(node, /*force=*/false, [] {});
 }
 
 // The node comes back in the end, or an empty one of its name.

@@ -14,6 +14,8 @@ class ClusterOperator {
 
   void Transfer();
   void Remove();
+  // The node then has to stop by itself.
+  void RemoveARunningNode();
   void RepeatInit();
   // etcd is wiped or restored from its snapshot, and the operator sets out to recover the cluster.
   void LoseEtcd();

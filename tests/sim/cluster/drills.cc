@@ -57,9 +57,11 @@ void Drills::LeaveTheLeaderAlone(const NodeHost& leader) {
 void Drills::FillAFollowersDisk(NodeHost& leader) {
   NodeHost& follower = deployment_.nodes[(leader.rank() + 1) % deployment_.nodes.size()];
   const std::uint64_t reserve = world_.scenario.broker.retention.disk_reserve;
-  follower.LoseDiskBut(reserve - (reserve / 4));
-  world_.RunFor(1s);
-  // Retention may free some of it.
+  // Retention frees what it can, which is taken too.
+  for (int i = 0; i < 3; ++i) {
+    follower.LoseDiskBut(reserve - (reserve / 4));
+    world_.RunFor(1s);
+  }
   const auto is_short = [&] { return follower.disk().unused_bytes() < reserve - (reserve / 8); };
   const bool was_short = is_short();
   const std::optional<v1::Reply> reply = witness_.AwaitSend(leader);
