@@ -48,6 +48,10 @@ void Cluster::OnRosterChange(const Roster& before, const Roster& after) {
     ambushes_.On(Cue::kElected, deployment_.Named(after.leader()));
   for (NodeHost& node : deployment_.nodes) {
     const bool is_in_sync = HasInSync(after, node.name());
+    // The leader spares only the reserves of in-sync nodes, so catching up may have taken this one.
+    world_.reserve_was_taken |=
+        is_in_sync && !HasInSync(before, node.name()) &&
+        node.disk().unused_bytes() < world_.scenario.broker.retention.disk_reserve;
     if (is_in_sync != HasInSync(before, node.name()))
       ambushes_.On(is_in_sync ? Cue::kTakenBack : Cue::kDropped, node);
   }

@@ -346,7 +346,8 @@ void Model::OnRefused(const Execution& execution, const v1::Error& error) {
   // The operator's other commands do not take an undecided branch.
   if (error.code() == v1::Error::INVALID_ARGUMENT && branches_.Owns(id)) return;
   // It settles nothing, and so must not use up the reserve.
-  if (error.code() == v1::Error::RETRY_LATER && world_.reserve_was_taken &&
+  if (error.code() == v1::Error::RETRY_LATER &&
+      (world_.reserve_was_taken || world_.scenario.has_a_small_disk) &&
       rollbacks_of_nothing_ > kWritesBeforeRationing &&
       RollsBackNothing(execution.command, execution.stamp)) {
     return world_.Count("rationed rollback of nothing");
