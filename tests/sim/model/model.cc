@@ -320,19 +320,29 @@ void Model::OnPaused(Stamp asked) {
 }
 
 void Model::OnInstance(const std::string& producer, Stamp asked) {
-  if (!instances_.try_emplace(producer, Instance{.registered = asked}).second) return;
+  // Nodes hold commands for the next leader, so those that overlap may be executed in any order.
+  const Stamp registered = world_.scenario.is_cluster() ? now_ : asked;
+  if (instances_.try_emplace(producer, Instance{.registered = registered}).second)
+    OnLatestInstance(producer, asked);
+}
+
+void Model::OnLatestInstance(const std::string& producer, Stamp asked) {
   for (auto& [id, instance] : instances_) {
-    if (instance.registered < asked) instance.fenced = std::min(instance.fenced, now_);
+    if (id != producer && instance.registered < asked)
+      instance.fenced = std::min(instance.fenced, now_);
   }
 }
 
 void Model::OnStaged(const Execution& execution, const v1::StageResponse& response) {
   const std::string& id = execution.command.stage().id();
-  const Stamp fenced = instances_[id.substr(0, id.find('-'))].fenced;
+  const std::string producer = id.substr(0, id.find('-'));
+  const Stamp fenced = instances_[producer].fenced;
   // A client sends nothing new after its prepare.
   const bool is_repeat =
       response.decided().repeated() || ledger_.works().at(id).prepare_asked < fenced;
   world_.Require(is_repeat || fenced > execution.stamp, "a fenced producer added to ", id);
+  // This settles the order of registrations that overlapped.
+  if (!is_repeat) OnLatestInstance(producer, execution.stamp);
   if (response.state() != v1::TRANSACTION_STATE_COMMITTED)
     return ledger_.OnState(id, response.state(), execution.stamp);
   ledger_.OnDecided(id, v1::OUTCOME_COMMIT, response.decided(), execution.stamp);

@@ -47,6 +47,7 @@ class Model {
  private:
   // A producer with the transactional id.
   struct Instance {
+    // It comes before whatever is asked after this.
     Stamp registered = kNotYet;
     Stamp fenced = kNotYet;
   };
@@ -63,6 +64,7 @@ class Model {
   bool RollsBackNothing(const v1::Command& command, Stamp asked) const;
   void OnPaused(Stamp asked);
   void OnInstance(const std::string& producer, Stamp asked);
+  void OnLatestInstance(const std::string& producer, Stamp asked);
   void OnStaged(const Execution& execution, const v1::StageResponse& response);
   void OnAccepted(SessionId session, const Execution& execution, const v1::Reply& reply);
   void OnRefused(const Execution& execution, const v1::Error& error);
