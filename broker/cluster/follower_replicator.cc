@@ -112,7 +112,7 @@ void FollowerReplicator::Heartbeat(const v1::GetClusterResponse& report) {
 
 void FollowerReplicator::SendDigest() {
   const peers::Identity& identity = context_.identity.kept();
-  if (told_ >= identity.written_under()) return;
+  if (told_ >= identity.roster().lineage().serial()) return;
   told_ = identity.roster().lineage().serial();
   peers::PeerMessage message;
   *message.mutable_digest() = identity.roster();

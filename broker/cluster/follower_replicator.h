@@ -48,7 +48,7 @@ class FollowerReplicator {
   LogPosition acked() const { return acked_; }
   std::uint64_t acked_round() const { return acked_round_; }
   // It has the leader's roster on its disk, and so would notice an etcd that went back from that.
-  bool knows_roster() const { return noted_ >= context_.identity.kept().written_under(); }
+  bool knows_roster() const { return noted_ >= context_.identity.lineage().serial(); }
   // As last reported on its present link, if at all.
   const std::optional<peers::Ack::Disk>& disk() const { return disk_; }
   // Whether, within this time, it has had all that the leader had.

@@ -50,7 +50,6 @@ void Leader::OnSnapshot(const Registry::RosterSnapshot& snapshot) {
   LOG_IF(INFO, recorded != recorded_) << "In sync: " << absl::StrJoin(recorded, ", ");
   recorded_ = recorded;
   proposed_.clear();
-  if (phase_ != Phase::kComparing) NoteRoster();
 
   for (const peers::Roster::Member& member : roster_.members()) {
     if (member.name() == options().name) continue;
@@ -204,6 +203,8 @@ void Leader::AdvanceCommit() {
     position = std::min(position, replicator.acked());
     round = std::min(round, replicator.acked_round());
   }
+  // Only now: a deposed leader may take a restored roster, and must not count as a fork by itself.
+  NoteRoster();
   // A log that lacks this epoch could still lose a comparison, and be cut.
   if (position < established_at_) return;
   progress_.committed = std::max(progress_.committed, position);

@@ -224,6 +224,29 @@ TEST_F(ElectionStory, ADiskOfTheLastReleaseDoesNotCount) {
   ExpectToWaitForA();
 }
 
+TEST_F(ElectionStory, ADeposedLeaderThatWritesARestoredRosterIsNoFork) {
+  const peers::Roster backup = roster();
+  a.reaches_etcd = false;
+  Cut(a, b);
+  Cut(a, c);
+  ASSERT_LT(c.TimeToSend(), 10s);
+  b.Kill();
+  c.Kill();
+  RestoreEtcd(backup);
+  a.reaches_etcd = true;
+  ASSERT_TRUE(PassUntil([&] { return roster().lineage().serial() > backup.lineage().serial(); }));
+  Pass(1s);
+  b.Start();
+  c.Start();
+  ASSERT_TRUE(PassUntil([&] { return roster().roll_call().entries_size() == 3; }));
+  ASSERT_EQ(c.Recover(), "");
+  ASSERT_TRUE(PassUntil([&] { return roster().cluster_id() != 0; }));
+  EXPECT_THAT(roster().in_sync(), ElementsAre("b", "c"));
+  Heal(a, b);
+  Heal(a, c);
+  EXPECT_LT(a.TimeToSend(), 5s);
+}
+
 // The parameter says whether the file CLUSTER outlives the log.
 class PartialCopyStory : public ElectionStory, public ::testing::WithParamInterface<bool> {};
 

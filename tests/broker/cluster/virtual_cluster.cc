@@ -148,6 +148,13 @@ void VirtualCluster::Machine::Deliver(Effect&& effect) {
   reply_ = std::get<v1::Reply>(std::move(effect).message);
 }
 
+std::string VirtualCluster::Machine::Recover() {
+  v1::Command command;
+  command.mutable_init_cluster()->set_recover(true);
+  const auto reply = Ask(std::move(command), cluster_.now_.steady + std::chrono::seconds(20));
+  return reply ? reply->error().message() : "no reply";
+}
+
 absl::StatusOr<Registry::RosterSnapshot> VirtualCluster::Machine::Run(const EtcdRequest& request) {
   if (!reaches_etcd) return absl::UnavailableError("no answer");
   RosterSnapshot& etcd = cluster_.etcd_;

@@ -46,6 +46,9 @@ class VirtualCluster {
     core::Millis TimeToSend(core::Millis patience = std::chrono::seconds(20),
                             const std::string& body = "order");
 
+    // As `escrowctl cluster recover`. Tells why it was refused, if it was.
+    std::string Recover();
+
     const std::string& name() const { return name_; }
     testing::SimulatedDisk& disk() { return disk_; }
 
@@ -101,6 +104,11 @@ class VirtualCluster {
   void SetRosterFormat(std::uint32_t format) {
     etcd_.roster.set_format(format);
     ++etcd_.revision;
+  }
+  void RestoreEtcd(const peers::Roster& earlier) {
+    etcd_.roster = earlier;
+    ++etcd_.revision;
+    lease_holder_ = 0;
   }
   Machine& leader() { return MachineAt(roster().leader()); }
 

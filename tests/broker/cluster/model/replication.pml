@@ -411,17 +411,13 @@ active [NODES] proctype Node() {
   do
   :: d_step { BELIEVES(n) && MAY_BID(n) -> Bid(n) }
   :: d_step { term[n].number > 0 && !term[n].has_begun && HAS_COMPARED(n) -> Begin(n) }
-  :: d_step { term[n].has_begun && ALL_KNOW_ROSTER(n) -> Commit(n) }
+  :: d_step { term[n].has_begun && ALL_KNOW_ROSTER(n) -> WriteUnder(n, n); Commit(n) }
   :: d_step { term[n].committed > 0 -> Read(n) }
   :: d_step { MAY_WORK(n) -> Work(n) }
   :: d_step { term[n].is_syncing -> term[n].is_syncing = false }
   :: d_step {  /* Leader::OnSnapshot */
        BELIEVES(n) && term[n].number > 0 && term[n].number == epoch && !leader_is_up_to_date ->
        Learn(n);
-       if
-       :: term[n].has_begun -> WriteUnder(n, n)
-       :: else
-       fi;
        term[n].counted = in_sync;
        leader_is_up_to_date = true
      }
