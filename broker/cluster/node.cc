@@ -188,25 +188,26 @@ void Node::ChangeRole() {
       leader->StepDown(election_.snapshot().roster.leader() + " has a later epoch");
     leader->OnSnapshot(election_.snapshot());
   }
-  if (leader_ && leader_->has_stepped_down()) {
-    if (!std::exchange(has_reported_step_down_, true)) election_.OnSteppedDown(*leader_);
-    if (context_.jobs.is_quiet()) {
-      // Its state may hold what was never committed, so the follower builds another.
-      auto machine = leader_->machine();
-      leader_.reset();
-      if (machine) context_.jobs.Free(std::move(machine));
-      // What it has found lost, the next leader may have, or not need.
-      context_.replica.log()->damage_reports().Clear();
-      // Its runtime has had the ballast.
-      context_.space = runtime::FreeSpace(context_.files, context_.options.runtime);
-      context_.MeasureDisk();
-    }
-  }
+  if (leader_ && leader_->has_stepped_down()) RetireLeader();
   if (!leader_ && !draining_ && !has_failed && election_.HasWon() && context_.identity.is_saved() &&
       context_.jobs.is_quiet()) {
     leader_ = std::make_unique<Leader>(context_, election_.snapshot(), election_.presumed_dead());
     has_reported_step_down_ = false;
   }
+}
+
+void Node::RetireLeader() {
+  if (!std::exchange(has_reported_step_down_, true)) election_.OnSteppedDown(*leader_);
+  if (!context_.jobs.is_quiet()) return;
+  // Its state may hold what was never committed, so the follower builds another.
+  auto machine = leader_->machine();
+  leader_.reset();
+  if (machine) context_.jobs.Free(std::move(machine));
+  // What it has found lost, the next leader may have, or not need.
+  context_.replica.log()->damage_reports().Clear();
+  // Its runtime has had the ballast.
+  context_.space = runtime::FreeSpace(context_.files, context_.options.runtime);
+  context_.MeasureDisk();
 }
 
 core::Deadline Node::NextDeadline() const {

@@ -64,6 +64,7 @@ class Node final : public runtime::Engine {
   void OnContradiction(LinkId link, const peers::Lineage& lineage);
   std::string FindRefusal(const peers::Greeting& greeting) const;
   void ChangeRole();
+  void RetireLeader();
   void Scrub();
   Leader* ActiveLeader() const {
     return leader_ && !leader_->has_stepped_down() ? leader_.get() : nullptr;

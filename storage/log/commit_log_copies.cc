@@ -136,7 +136,7 @@ absl::StatusOr<std::optional<BatchHeader>> CommitLog::FindLastBatch(std::uint64_
     for (LogPosition at = base; at < end; at = last->end()) {
       ESCROW_ASSIGN_OR_RETURN(auto header, reader.HeaderAt(at));
       if (!header || header->length == 0) {
-        const absl::Status damage =
+        absl::Status damage =
             Report({at, 0}, reader.segment().DamageAt(at, "a batch header is damaged or missing"));
         // The damage does not matter if a later batch qualifies.
         ESCROW_ASSIGN_OR_RETURN(header, reader.FindHeader(at + 1));

@@ -42,6 +42,8 @@ if(ESCROW_BUILD_FUZZER)
   # The libraries of these hold much else, which need not report its coverage.
   set(parsers
     broker/api/rocketmq/grpc/conversions.cc
+    broker/cluster/founding/lineage.cc
+    broker/cluster/founding/roll_call.cc
     broker/cluster/identity.cc
     broker/cluster/roster.cc
     broker/host/cluster/message_chunker.cc

@@ -61,6 +61,7 @@ void Mender::Step(const Copies& copies) {
 void Mender::Review(const Copies& copies) {
   CommitLog& log = *context_.replica.log();
   std::vector<LinkId> links;
+  links.reserve(copies.peers.size());
   for (const Copies::Peer& peer : copies.peers) links.push_back(peer.link);
   const bool is_new_term = std::exchange(term_, copies.term) != copies.term;
   if (is_new_term) visit_.reset();

@@ -24,7 +24,7 @@ void VirtualCluster::Pass(Millis time) {
   for (const core::Deadline end = now_.steady + time; now_.steady < end;) {
     now_.steady += kTick;
     now_.wall_ms += kTick.count();
-    for (Packet& packet : std::exchange(in_flight_, {})) Carry(std::move(packet));
+    for (const Packet& packet : std::exchange(in_flight_, {})) Carry(packet);
     for (Machine* machine : machines()) machine->Step();
   }
 }
@@ -35,7 +35,7 @@ bool VirtualCluster::PassUntil(const std::function<bool()>& condition) {
   return condition();
 }
 
-void VirtualCluster::Carry(Packet packet) {
+void VirtualCluster::Carry(const Packet& packet) {
   const auto& [link, from, to, message] = packet;
   if (blocked_.contains({from, to})) broken_.emplace(link, from);
   if (broken_.contains({link, from})) return;

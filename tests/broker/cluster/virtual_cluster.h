@@ -126,7 +126,7 @@ class VirtualCluster {
 
   std::array<Machine*, 3> machines() { return {&a, &b, &c}; }
   Machine& MachineAt(const std::string& address) { return *machines().at(address.at(0) - 'a'); }
-  void Carry(Packet packet);
+  void Carry(const Packet& packet);
 
   core::Moment now_;
   std::uint64_t last_id_ = 0;

@@ -42,7 +42,7 @@ void DiskLosses::NoteLoss(const NodeHost& victim) {
 }
 
 // The leader may yet propose it for what it acknowledged before it lost its disk.
-bool DiskLosses::MayGetInSyncUnchecked(NodeHost& node) {
+bool DiskLosses::MayGetInSyncUnchecked(NodeHost& node) const {
   const Etcd& etcd = deployment_.etcd;
   return etcd.MayBeInSync(node.name()) || node.MostAckedIn(etcd.roster().epoch()) > LogPosition{};
 }

@@ -32,7 +32,7 @@ class DiskLosses {
  private:
   bool RollBack(NodeHost& victim);
   void NoteLoss(const NodeHost& victim);
-  bool MayGetInSyncUnchecked(NodeHost& node);
+  bool MayGetInSyncUnchecked(NodeHost& node) const;
 
   World& world_;
   Deployment& deployment_;
