@@ -73,6 +73,10 @@ void NodeHost::CompareStateWithReplay() {
   // Damage to the disk is judged elsewhere.
   if (!replayed.ok()) return;
   world().Count("promoted state compared with a replay");
+  if (world().is_tracing() && DumpState(*runtime()->machine()) != DumpState(*replayed->machine)) {
+    world().Trace("its state:\n", DumpState(*runtime()->machine(), moment()));
+    world().Trace("its log gives:\n", DumpState(*replayed->machine, moment()));
+  }
   world().RequireRule(DumpState(*runtime()->machine()) == DumpState(*replayed->machine), "node ",
                       name(), " leads with another state than its log gives");
 }
