@@ -187,7 +187,8 @@ class Applier {
       Topic& topic = state_.topics.Get(TopicId{left.id()});
       topic.first_offset = left.first_offset();
       topic.gapless_from = left.gapless_from();
-      if (topic.first_offset == topic.next_offset && topic.held == 0) topic.retry_sources.clear();
+      // Held messages do not count, since a later chunk of the checkpoint may bring them.
+      if (topic.first_offset == topic.next_offset) topic.retry_sources.clear();
       for (const SubscriptionId id : topic.subscriptions) {
         Subscription& reader = state_.subscriptions.Get(id);
         if (reader.next_offset >= topic.first_offset) continue;

@@ -141,6 +141,14 @@ absl::Status AddLoss(History& history, const Subscription& subscription,
   return absl::OkStatus();
 }
 
+void AddRetrySources(const Topic& topic, std::vector<records::Record>& out) {
+  for (const std::string& source : topic.retry_sources) {
+    records::QueuesSet& set = *out.emplace_back().mutable_queues_set();
+    set.set_topic(Raw(topic.id));
+    set.set_retry_source(source);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Liveness> RetentionRules::FindLiveness(const SegmentRange& range) {
@@ -217,6 +225,8 @@ absl::Status RetentionRules::Trim(LogPosition floor, const Liveness& liveness) {
   records::Record record;
   records::Trimmed& trimmed = *record.mutable_trimmed();
   trimmed.set_floor(ToInteger(floor));
+  // A retry topic that is emptied forgets its sources, which its held copies still need.
+  std::vector<records::Record> kept_sources;
   for (const auto& [id, expiring] : liveness.expiring) {
     const Topic& topic = state_.topics.Get(id);
     ESCROW_ASSIGN_OR_RETURN(const auto first, FirstSurvivor(history_, topic, expiring));
@@ -224,6 +234,7 @@ absl::Status RetentionRules::Trim(LogPosition floor, const Liveness& liveness) {
     left.set_id(Raw(id));
     left.set_first_offset(first);
     left.set_gapless_from(std::max(topic.gapless_from, expiring.back() + 1));
+    if (first == topic.next_offset && topic.held > 0) AddRetrySources(topic, kept_sources);
     for (const SubscriptionId subscription : topic.subscriptions) {
       const Subscription& reader = state_.subscriptions.Get(subscription);
       if (state_.LetsExpire(reader))
@@ -231,6 +242,7 @@ absl::Status RetentionRules::Trim(LogPosition floor, const Liveness& liveness) {
     }
   }
   writer_.Write(record);
+  for (records::Record& source : kept_sources) writer_.Write(source);
   return absl::OkStatus();
 }
 

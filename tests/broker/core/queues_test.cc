@@ -285,6 +285,26 @@ TEST_F(QueuesTest, ARetryStaysHiddenWhenItsGroupNoLongerReadsItsTopic) {
   EXPECT_THAT(pull_later(), IsAccepted());
 }
 
+TEST_F(QueuesTest, AHeldRetryStaysHiddenWhenRetentionEmptiesItsTopic) {
+  Offsets();
+  Call("send { messages { topic: 'secret' body: 'a' } messages { topic: 'secret' body: 'b' } }");
+  const v1::PullQueueResponse pulled = TryPull(0, 0, "", "secret").pull_queue();
+  SendBack(pulled, "max_retries: 1 delay_ms: 0");
+  EXPECT_THAT(Call("send_back { group: 'g' place { topic_id: $0 offset: 1 } max_retries: 1 "
+                   "delay_ms: 3600000 }",
+                   pulled.topic_id()),
+              IsAccepted());
+  EXPECT_THAT(Call("delete_group { group: 'g' topic: 'secret' discard_owed: true }"), IsAccepted());
+  Call("queue_offsets { group: 'g' topic: '%RETRY%g' commits { key: 0 value: 1 } }");
+  OutliveTheLog();
+
+  const core::Topic& retries = *broker->state().topics.Find("%RETRY%g");
+  ASSERT_EQ(retries.first_offset, retries.next_offset);
+  EXPECT_THAT(Call(Connect("access_key: 'k' grants { right: CONSUME topics: 't' groups: 'g' }"),
+                   "pull_queue { group: 'g' topic: '%RETRY%g' }"),
+              IsRefused(v1::Error::PERMISSION_DENIED, "every topic"));
+}
+
 TEST_F(QueuesTest, ARepeatedSendBackChangesNothingUntilASeek) {
   SendTo(0, "bad");
   const v1::PullQueueResponse pulled = TryPull(0, 0).pull_queue();
