@@ -2,9 +2,21 @@
 
 #include <algorithm>
 
+#include "storage/log/log_tail.h"
 #include "storage/offline/log_walk.h"
 
 namespace escrow::sim {
+namespace {
+
+// Rot in a node's last write looks like a write that never finished, and so rolls its disk back.
+bool IsInLastWrite(NodeHost& node, const storage::Segment& segment, LogPosition position) {
+  auto file = node.disk().Open(segment.path, storage::OpenMode::kRead).value();
+  storage::SegmentReader reader(
+      std::make_shared<storage::OpenSegment>(storage::OpenSegment{segment, std::move(file)}));
+  return storage::DurableByLaterFrames(reader, position).value() <= position;
+}
+
+}  // namespace
 
 void BitRot::Strike() {
   // By position and epoch, how many nodes have the batch, and where it ends.
@@ -44,6 +56,7 @@ void BitRot::Strike() {
       FlipBit(node, segment.path, random.Next() % storage::kSegmentHeaderSize);
       continue;
     }
+    if (segment.base == log.segments.back().base && IsInLastWrite(node, segment, begin)) continue;
     world_.Count(node.runtime() != nullptr ? "rot on the leader" : "rot on a follower");
     if (++struck == 2) world_.Count("the same rot on two nodes");
     FlipBit(node, segment.path, segment.FileOffset(position));
