@@ -144,8 +144,9 @@ final class ClassicLoad implements TransactionListener {
     } catch (MQClientException | MQBrokerException | RemotingException
         | IllegalStateException failure) {
       // The client repeats a send by itself, and reports only the last attempt. A check-back may
-      // have committed an earlier one, which the broker then says.
-      if (!kind.equals("commit") || !Steps.causesOf(failure).contains("sent and committed")) {
+      // have decided an earlier one, which the broker then says.
+      String decided = kind.equals("commit") ? "sent and committed" : "already rolled back";
+      if (kind.equals("plain") || !Steps.causesOf(failure).contains(decided)) {
         fate = "unknown";
         noteFailure(failure);
       }
