@@ -124,10 +124,24 @@ void ClusterOperator::Recover() {
     if (node.name() == lost_with_etcd_ || (!world_.stormy && !node.HasLog()))
       command.mutable_init_cluster()->add_without(node.name());
   }
+  AskToRecover(command);
+}
+
+void ClusterOperator::AskToRecover(const v1::Command& command) {
   ++unanswered_inits_;
-  deployment_.SomeNode().Call(command, kOperatorPatience, [this](const v1::Reply* reply) {
+  deployment_.SomeNode().Call(command, kOperatorPatience, [this, command](const v1::Reply* reply) {
     --unanswered_inits_;
-    if (reply == nullptr || !reply->init_cluster().changed()) return;
+    if (reply == nullptr) return;
+    // A node that had been removed before etcd was lost is not to be named.
+    v1::Command corrected = command;
+    corrected.mutable_init_cluster()->clear_without();
+    for (const std::string& name : command.init_cluster().without()) {
+      if (reply->error().message().find("has no node '" + name + "'") == std::string::npos)
+        corrected.mutable_init_cluster()->add_without(name);
+    }
+    if (corrected.init_cluster().without_size() < command.init_cluster().without_size())
+      return AskToRecover(corrected);
+    if (!reply->init_cluster().changed()) return;
     world_.Count(lost_with_etcd_.empty() ? "recovery" : "recovery without a node");
   });
 }

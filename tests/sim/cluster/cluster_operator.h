@@ -28,6 +28,7 @@ class ClusterOperator {
   bool DoAllNeedInit() const;
   bool IsRestoreWithinLimit();
   void StopAndRemove(NodeHost& node, bool force);
+  void AskToRecover(const v1::Command& command);
   void AskToRemove(NodeHost& node, bool force, World::Event then);
 
   World& world_;
