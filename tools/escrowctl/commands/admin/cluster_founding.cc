@@ -124,7 +124,7 @@ absl::StatusOr<bool> AwaitEveryNode(const ClientOptions& options, std::chrono::m
   const steady_clock::time_point began = steady_clock::now();
   while (true) {
     bool is_starting = false;
-    const absl::Status status = AskEveryNode(options, is_starting);
+    absl::Status status = AskEveryNode(options, is_starting);
     if (status.ok() || absl::IsAlreadyExists(status)) return status.ok();
     const auto patience = is_starting ? std::max(wait, options.timeout) : wait;
     if (!absl::IsUnavailable(status) || steady_clock::now() >= began + patience) return status;
