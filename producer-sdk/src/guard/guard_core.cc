@@ -91,7 +91,12 @@ Outcome GuardCore::RunOnce(Database& db, Isolation isolation, const Guard::Work&
     work_failed = !status.ok();
     return status;
   };
-  Outcome outcome = TransactOnce(db, isolation, [&] { return Stage(db, watched, transaction); });
+  GuardTable::Mark mark;
+  const auto begin = [&]() -> absl::Status {
+    ESCROW_ASSIGN_OR_RETURN(mark, GuardTable::Begin(db, isolation));
+    return absl::OkStatus();
+  };
+  Outcome outcome = TransactOnce(db, begin, [&] { return Stage(db, mark, watched, transaction); });
   // MySQL and SQLite end a transaction on some errors, which looks like a COMMIT by the work.
   if (work_failed && db.dialect() != Dialect::kPostgres &&
       table_->WasCommitted(db, transaction.id_)) {
@@ -109,7 +114,7 @@ absl::StatusOr<Joined> GuardCore::Join(Database& db, const Guard::Work& work) {
                    "the connection is in no transaction; begin one, or use Guard::Run");
   }
   Joined transaction = NewTransaction();
-  absl::Status staged = CallWork([&] { return Stage(db, work, transaction); });
+  absl::Status staged = CallWork([&] { return Stage(db, GuardTable::Mark(), work, transaction); });
   if (!transaction.prepared_ && !transaction.in_outbox_) Abandon(transaction.id_);
   if (!staged.ok()) return staged;
   return transaction;
@@ -164,13 +169,14 @@ Joined GuardCore::NewTransaction() {
   return transaction;
 }
 
-absl::Status GuardCore::Stage(Database& db, const Guard::Work& work, Joined& transaction) {
+absl::Status GuardCore::Stage(Database& db, const GuardTable::Mark& mark, const Guard::Work& work,
+                              Joined& transaction) {
   GatheredSends sends(*producer_, transaction.id_, transaction.database_id_);
-  ESCROW_RETURN_IF_ERROR(table_->Enter(db, sends.id()));
+  ESCROW_RETURN_IF_ERROR(table_->Enter(db, mark, sends.id()));
   ESCROW_RETURN_IF_ERROR(work(sends));
   ESCROW_RETURN_IF_ERROR(sends.status());
   ESCROW_ASSIGN_OR_RETURN(const Outbox::Route route,
-                          outbox_.HandOver(db, sends.request(), sends.bytes()));
+                          outbox_.HandOver(db, mark, sends.request(), sends.bytes()));
   transaction.prepared_ = route == Outbox::Route::kBroker;
   transaction.in_outbox_ = route == Outbox::Route::kOutbox;
   return absl::OkStatus();
@@ -202,7 +208,7 @@ Outcome GuardCore::TellBroker(const Joined& transaction, Outcome outcome) {
     outcome.release = released.status();
     if (released.ok()) outcome.placements = std::move(released->placements);
   }
-  if (outcome.committed() && outcome.release.ok()) PruneInTurn();
+  if (outcome.committed() && !outcome.in_outbox) PruneInTurn();
   return outcome;
 }
 

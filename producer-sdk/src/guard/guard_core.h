@@ -2,7 +2,13 @@
 //
 //   BEGIN; insert the id; the user's SQL; verify the id; Prepare; COMMIT; Commit at the broker
 //
-// If the broker is away, a write to the outbox takes the place of both calls.
+// `Run` on PostgreSQL saves a statement and a round trip:
+//
+//   BEGIN with the xid; the user's SQL; insert the id and verify the xid; Prepare; COMMIT; ...
+//
+// A check-back needs only that the id is inserted before the Prepare, since the broker does not
+// know the id until then. If the broker is away, a write to the outbox takes the place of both
+// calls.
 #pragma once
 
 #include <atomic>
@@ -41,7 +47,8 @@ class GuardCore {
  private:
   Joined NewTransaction();
   // Everything between BEGIN and COMMIT.
-  absl::Status Stage(Database& db, const Guard::Work& work, Joined& transaction);
+  absl::Status Stage(Database& db, const GuardTable::Mark& mark, const Guard::Work& work,
+                     Joined& transaction);
   Outcome AskDatabase(const Joined& transaction, absl::string_view occasion);
   Outcome TellBroker(const Joined& transaction, Outcome outcome);
   absl::StatusOr<Decided> Release(const std::string& id);

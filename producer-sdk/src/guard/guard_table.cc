@@ -30,6 +30,12 @@ absl::Status RefuseMySqlReplica(Database& db) {
   return absl::FailedPreconditionError("the server is read-only; connect the guard to the primary");
 }
 
+absl::Status StrayConnection() {
+  return Failure(ErrorKind::kInvalidArgument,
+                 "the connection leads to another database than the guard's `connect`, or the "
+                 "guard's table has been emptied; attach a guard to this database");
+}
+
 }  // namespace
 
 GuardTable::GuardTable(const GuardOptions& options)
@@ -81,19 +87,38 @@ absl::Status GuardTable::ReadDatabaseId(Database& db) {
   return absl::OkStatus();
 }
 
-absl::Status GuardTable::Enter(Database& db, const std::string& id) const {
-  ESCROW_ASSIGN_OR_RETURN(const bool inserted, table_.Insert(db, id));
-  if (inserted) return absl::OkStatus();
-  return absl::AbortedError(absl::StrCat("the id ", id, " is in ", table_.name(), " already"));
+absl::StatusOr<GuardTable::Mark> GuardTable::Begin(Database& db, Isolation isolation) {
+  if (db.dialect() != Dialect::kPostgres) {
+    ESCROW_RETURN_IF_ERROR(db.Begin(isolation));
+    return Mark();
+  }
+  ESCROW_ASSIGN_OR_RETURN(const SqlResult begun, db.BeginWith(isolation, "SELECT txid_current()"));
+  return Mark{.xid = begun.rows.at(0).at(0).value_or("")};
 }
 
-absl::Status GuardTable::Verify(Database& db, const std::string& id, KeyTable::Rider& rider) const {
-  ESCROW_ASSIGN_OR_RETURN(const Ids missing,
-                          VerifyKey(db, table_, id, {NoteOf(database_id_)}, &rider));
-  if (missing.empty()) return absl::OkStatus();
-  return Failure(ErrorKind::kInvalidArgument,
-                 "the connection leads to another database than the guard's `connect`, or the "
-                 "guard's table has been emptied; attach a guard to this database");
+absl::Status GuardTable::Enter(Database& db, const Mark& mark, const std::string& id) const {
+  if (!mark.xid.empty()) return absl::OkStatus();
+  ESCROW_ASSIGN_OR_RETURN(const bool inserted, table_.Insert(db, id));
+  return inserted ? absl::OkStatus() : IdTaken(id);
+}
+
+absl::Status GuardTable::Verify(Database& db, const Mark& mark, const std::string& id,
+                                KeyTable::Rider& rider) const {
+  const std::string note = NoteOf(database_id_);
+  // Outside a transaction the insert would commit by itself, and `VerifyKey` names the cause.
+  if (mark.xid.empty() || !db.InTransaction()) {
+    ESCROW_ASSIGN_OR_RETURN(const Ids missing, VerifyKey(db, table_, id, {note}, &rider));
+    return missing.empty() ? absl::OkStatus() : StrayConnection();
+  }
+  ESCROW_ASSIGN_OR_RETURN(const KeyTable::Insertion insertion,
+                          table_.InsertAndLookUp(db, id, note, rider));
+  if (!insertion.is_new) return IdTaken(id);
+  if (insertion.xid != mark.xid) return EndedByWork();
+  return insertion.has_other ? absl::OkStatus() : StrayConnection();
+}
+
+absl::Status GuardTable::IdTaken(const std::string& id) const {
+  return absl::AbortedError(absl::StrCat("the id ", id, " is in ", table_.name(), " already"));
 }
 
 bool GuardTable::WasCommitted(Database& db, const std::string& id) const {

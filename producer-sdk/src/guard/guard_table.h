@@ -39,9 +39,18 @@ class GuardTable {
   const std::string& database_id() const { return database_id_; }
   Dialect dialect() const { return dialect_; }
 
-  // The first and last statements of a business transaction.
-  absl::Status Enter(Database& db, const std::string& id) const;
-  absl::Status Verify(Database& db, const std::string& id, KeyTable::Rider& rider) const;
+  // What shows after the work that the transaction from before it is still the open one:
+  // PostgreSQL's id of that transaction, or if this is empty, the guard's id in the table.
+  struct Mark {
+    std::string xid;
+  };
+
+  // The steps before and after a business transaction's work. After `Verify`, `id` is in the table.
+  // `Begin` is for a transaction that the guard ends. No savepoint can come before its mark.
+  static absl::StatusOr<Mark> Begin(Database& db, Isolation isolation);
+  absl::Status Enter(Database& db, const Mark& mark, const std::string& id) const;
+  absl::Status Verify(Database& db, const Mark& mark, const std::string& id,
+                      KeyTable::Rider& rider) const;
 
   // After that transaction has been rolled back: whether its work had committed it.
   bool WasCommitted(Database& db, const std::string& id) const;
@@ -84,6 +93,7 @@ class GuardTable {
   absl::StatusOr<Verdict> Probe(Database& db, const std::string& id,
                                 std::chrono::system_clock::time_point entered_by,
                                 bool is_prepared) const;
+  absl::Status IdTaken(const std::string& id) const;
   absl::Status WrongDatabase() const;
   absl::Status NotePruned(Database& db, std::int64_t before_ms) const;
   absl::StatusOr<std::uint64_t> Forget(const KeyPage& page, const FindDecided& find_decided,

@@ -42,13 +42,14 @@ absl::Status Outbox::Open(bool create) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Outbox::Route> Outbox::HandOver(Database& db, const v1::PrepareRequest& transaction,
+absl::StatusOr<Outbox::Route> Outbox::HandOver(Database& db, const GuardTable::Mark& mark,
+                                               const v1::PrepareRequest& transaction,
                                                std::size_t bytes) {
   const bool has_outbox = table_->has_outbox();
   const bool is_away = is_away_;
   KeyTable::Rider look_up;
   if (has_outbox && !is_away) look_up = table_->outbox().LookUpKeys(db.dialect(), transaction);
-  ESCROW_RETURN_IF_ERROR(table_->Verify(db, transaction.id(), look_up));
+  ESCROW_RETURN_IF_ERROR(table_->Verify(db, mark, transaction.id(), look_up));
   if (transaction.messages().empty()) return Route::kNowhere;
   if (!has_outbox) return PrepareWithoutOutbox(transaction, bytes);
   if (is_away) return Write(db, transaction, /*is_outage=*/true);

@@ -28,8 +28,8 @@ class Outbox {
 
   // The end of a transaction's work: verifies it, and hands its messages over. Their size is
   // `bytes`.
-  absl::StatusOr<Route> HandOver(Database& db, const v1::PrepareRequest& transaction,
-                                 std::size_t bytes);
+  absl::StatusOr<Route> HandOver(Database& db, const GuardTable::Mark& mark,
+                                 const v1::PrepareRequest& transaction, std::size_t bytes);
 
   // Reads the backlog that the limits apply to.
   absl::StatusOr<OutboxTable::Count> Count();

@@ -65,6 +65,12 @@ class Database {
   }
 
   virtual absl::Status Begin(Isolation isolation) = 0;
+  // `Begin` and then `Execute`, which an adapter may do in one round trip. After an error, call
+  // `Rollback`.
+  virtual absl::StatusOr<SqlResult> BeginWith(Isolation isolation, const std::string& sql) {
+    if (absl::Status begun = Begin(isolation); !begun.ok()) return begun;
+    return Execute(sql);
+  }
   // OK only if the transaction has committed. After an error, call `Rollback`.
   virtual absl::Status Commit() = 0;
   // OK too if no transaction is open.

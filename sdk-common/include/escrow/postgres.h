@@ -30,6 +30,7 @@ class PostgresDatabase final : public Database {
 
   Dialect dialect() const override { return Dialect::kPostgres; }
   absl::Status Begin(Isolation isolation) override;
+  absl::StatusOr<SqlResult> BeginWith(Isolation isolation, const std::string& sql) override;
   absl::Status Commit() override;
   absl::Status Rollback() override;
   bool InTransaction() override;

@@ -109,6 +109,14 @@ absl::Status PostgresDatabase::Begin(Isolation isolation) {
       absl::StrCat("BEGIN ", sdk::IsolationClause(isolation), "; ", set_lock_timeout_));
 }
 
+absl::StatusOr<SqlResult> PostgresDatabase::BeginWith(Isolation isolation, const std::string& sql) {
+  const std::string script =
+      absl::StrCat("BEGIN ", sdk::IsolationClause(isolation), "; ", set_lock_timeout_, "; ", sql);
+  const PostgresResult result(PQexec(connection_, script.c_str()), PQclear);
+  ESCROW_RETURN_IF_ERROR(StatusOf(result.get()));
+  return CopyOf(result.get());
+}
+
 absl::Status PostgresDatabase::Commit() {
   if (PQtransactionStatus(connection_) == PQTRANS_IDLE) {
     return PostgresError(absl::StatusCode::kUnknown, "there is no transaction to commit");

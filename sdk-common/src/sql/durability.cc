@@ -67,6 +67,11 @@ std::string Durability::TableFault(Dialect dialect) const {
                           table_.substr(dot + 1));
 }
 
+// Only a table that is written to the WAL can be published. This needs no plan, unlike a subquery.
+std::string Durability::IsSurelyLogged() const {
+  return check_ ? absl::StrCat("pg_relation_is_publishable('", table_, "')") : "true";
+}
+
 absl::Status Durability::StatusOf(const std::optional<std::string>& fault) {
   if (!fault || fault->empty()) return absl::OkStatus();
   return absl::FailedPreconditionError("a power cut could undo this database's commits: " + *fault);

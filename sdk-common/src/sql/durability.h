@@ -26,10 +26,12 @@ class Durability {
 
   // Also raises PostgreSQL's setting, until the transaction ends.
   std::string SettingsFault(Dialect dialect) const;
-  // Slow in MySQL.
+  // Slow, since it queries the catalog.
   std::string TableFault(Dialect dialect) const;
+  // For PostgreSQL, and quick: 't' only if `TableFault` would find nothing.
+  std::string IsSurelyLogged() const;
 
-  // From the value of either.
+  // From the value of a fault.
   static absl::Status StatusOf(const std::optional<std::string>& fault);
 
  private:

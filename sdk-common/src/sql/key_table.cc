@@ -88,10 +88,10 @@ absl::StatusOr<bool> KeyTable::Insert(Database& db, const std::string& key,
         const SqlResult inserted,
         Execute(db,
                 absl::StrCat(insert, " ON CONFLICT (id) DO UPDATE SET at_ms = 0 WHERE false",
-                             " RETURNING ", durability_.TableFault(db.dialect())),
+                             " RETURNING ", durability_.IsSurelyLogged()),
                 values));
     if (inserted.rows.empty()) return false;
-    ESCROW_RETURN_IF_ERROR(Durability::StatusOf(inserted.rows[0].at(0)));
+    if (inserted.rows[0].at(0) != "t") ESCROW_RETURN_IF_ERROR(CheckDurability(db));
     return true;
   }
   // The other two write only a row that changes.
@@ -144,6 +144,33 @@ absl::StatusOr<KeyTable::Keys> KeyTable::Missing(Database& db, const Keys& keys,
   Keys missing = keys;
   for (const std::string& key : listed) std::erase(missing, key);
   return missing;
+}
+
+absl::StatusOr<KeyTable::Insertion> KeyTable::InsertAndLookUp(Database& db, const std::string& key,
+                                                              const std::string& other,
+                                                              Rider& rider) const {
+  Keys parameters = {key, absl::StrCat(UnixMillis(std::chrono::system_clock::now())), other};
+  parameters.insert(parameters.end(), rider.parameters.begin(), rider.parameters.end());
+  const std::string sql = absl::StrCat(
+      "INSERT INTO $0 (id, at_ms) VALUES (?, ?), (?, 0) ON CONFLICT (id) DO NOTHING "
+      "RETURNING id, txid_current(), ",
+      durability_.IsSurelyLogged(), ", ", durability_.SettingsFault(Dialect::kPostgres),
+      rider.sql.empty() ? "" : ", ", rider.sql);
+  ESCROW_ASSIGN_OR_RETURN(const SqlResult inserted, Execute(db, sql, parameters));
+  Insertion insertion;
+  for (const SqlResult::Row& row : inserted.rows) {
+    if (row.at(0) == other) {
+      insertion.has_other = false;
+      ESCROW_RETURN_IF_ERROR(Delete(db, {other}).status());
+      continue;
+    }
+    insertion.is_new = true;
+    insertion.xid = row.at(1).value_or("");
+    if (row.at(2) != "t") ESCROW_RETURN_IF_ERROR(CheckDurability(db));
+    ESCROW_RETURN_IF_ERROR(Durability::StatusOf(row.at(3)));
+    if (!rider.sql.empty()) rider.value = row.at(4).value_or("");
+  }
+  return insertion;
 }
 
 absl::StatusOr<std::vector<KeyTable::Row>> KeyTable::Select(

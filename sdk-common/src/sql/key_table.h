@@ -67,6 +67,17 @@ class KeyTable {
   // fails.
   absl::StatusOr<Keys> Missing(Database& db, const Keys& keys, Rider* rider = nullptr) const;
 
+  // For PostgreSQL: inserts `key`, and does what `Missing` does for `other`, in one statement.
+  struct Insertion {
+    // If not, the other fields and the rider say nothing.
+    bool is_new = false;
+    bool has_other = true;
+    // The server's id of the open transaction.
+    std::string xid;
+  };
+  absl::StatusOr<Insertion> InsertAndLookUp(Database& db, const std::string& key,
+                                            const std::string& other, Rider& rider) const;
+
   // `where` is all that follows WHERE.
   absl::StatusOr<std::vector<Row>> Select(Database& db, absl::string_view where,
                                           const std::vector<std::string>& parameters) const;

@@ -53,13 +53,17 @@ absl::Status CallWork(const SqlWork& work) {
 }
 
 Outcome TransactOnce(Database& db, Isolation isolation, const SqlWork& work) {
+  return TransactOnce(db, [&] { return db.Begin(isolation); }, work);
+}
+
+Outcome TransactOnce(Database& db, const SqlWork& begin, const SqlWork& work) {
   if (db.InTransaction()) {
     return NotDone(Failure(ErrorKind::kInvalidArgument,
                            "the connection is in a transaction; end it first, or use Guard::Join"));
   }
   ScopedSqliteSync sync(db);
   if (absl::Status raised = sync.Raise(); !raised.ok()) return NotDone(std::move(raised));
-  Outcome outcome = NotDone(db.Begin(isolation));
+  Outcome outcome = NotDone(begin());
   if (outcome.status.ok()) {
     outcome.status = CallWork(work);
     // No error ends a transaction of PostgreSQL's on a live connection, so the work has done that.

@@ -22,6 +22,8 @@ absl::Status CallWork(const SqlWork& work);
 // Commits if `work` returns OK. Unknown if COMMIT's reply was lost, or after `IsEndedByWork`. The
 // COMMIT is durable if `work` ends with `VerifyKey`.
 Outcome TransactOnce(Database& db, Isolation isolation, const SqlWork& work);
+// The same, where `begin` begins the transaction.
+Outcome TransactOnce(Database& db, const SqlWork& begin, const SqlWork& work);
 
 // Repeats `attempt`, with growing pauses, while it is not done for a reason that may pass.
 Outcome Retrying(const RunOptions& options, const std::function<Outcome()>& attempt);

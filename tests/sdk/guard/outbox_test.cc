@@ -130,7 +130,12 @@ TEST_P(OutboxTest, TheNormalPathMakesTwoStatementsOnTheWorksConnection) {
   const Outcome outcome = guard.Run(watched, PlaceWithKey("a"));
   EXPECT_THAT(outcome, IsCommitted());
   EXPECT_FALSE(outcome.in_outbox);
-  EXPECT_THAT(statements, ElementsAre(HasSubstr("INSERT INTO escrow_guard "), HasSubstr("UNION")));
+  const auto inserts = HasSubstr("INSERT INTO escrow_guard ");
+  if (GetParam() == Dialect::kPostgres) {
+    EXPECT_THAT(statements, ElementsAre("SELECT txid_current()", inserts));
+  } else {
+    EXPECT_THAT(statements, ElementsAre(inserts, HasSubstr("UNION")));
+  }
 }
 
 TEST_P(OutboxTest, TheManualsTableWorks) {

@@ -2,6 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "sdk-common/src/sql/key_table.h"
 #include "tests/sdk/guard/fixture.h"
+#include "tests/sdk/guard/intercepted.h"
 
 namespace escrow::testing {
 namespace {
@@ -66,6 +67,22 @@ TEST_P(PruningTest, AStepReadsOnePageAndTheNextInstanceGoesOnFromThere) {
     EXPECT_EQ(CountKeys(kTable, kSecondIds), left);
     EXPECT_EQ(CountKeys(kTable, kFirstIds), 256);
   }
+}
+
+TEST_P(PruningTest, AGuardThatDoesNotWaitForItsReleasesPrunesToo) {
+  AddKeys(kTable, kFirstIds, 256, sdk::UnixMillis(std::chrono::system_clock::now()));
+  Producer owner = NewProducer({.brokers = {proxy.address()}});
+  Guard hasty = NewGuard(owner, {.release_wait = std::chrono::milliseconds(0)});
+  Intercepted watched(*db, [&] {
+    proxy.HoldReplies();
+    return db->Commit();
+  });
+  const Outcome outcome = hasty.Run(watched, Place(*db, "a"));
+  EXPECT_THAT(outcome, IsCommitted());
+  EXPECT_THAT(outcome.release, Not(Succeeds()));
+  EXPECT_TRUE(WaitForBodies({"a"}));
+  proxy.Heal();
+  EXPECT_TRUE(WaitUntil([&] { return !Cursor().empty(); }));
 }
 
 // The table and its rows are written out as release 0.1 made them.
