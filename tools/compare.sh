@@ -6,9 +6,10 @@
 # Usage: tools/compare.sh [--no-install] [--write-docs] [OPTION...]
 #   --no-install            Install nothing: name the packages, and stop if any are missing
 #   --write-docs            Put what was measured into docs/performance.md and docs/comparison.svg
-#   --rows A,B              Of 1, 64, 256, consume, connections, rocketmq, 4096, rate, large,
+#   --rows A,B              Of 1, 1-unawaited, 64, 256, consume, connections,
+#                           connections-unawaited, rocketmq, 4096, rate, large,
 #                           remoting, java-1, java-64, soak (all)
-#   --contenders A,B        Of escrow, rocketmq, rabbitmq, postgres, disk, grpc,
+#   --contenders A,B        Of escrow, unawaited, rocketmq, rabbitmq, postgres, disk, grpc,
 #                           remoting, rocketmq-sync, rocketmq-async (all)
 #   --rounds N              How often to measure each, up to 100 (3)
 #   --duration TIME         Of each measurement, up to 1m (2s)

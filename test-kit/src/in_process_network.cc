@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <thread>
 #include <utility>
 
 namespace escrow::testing {
@@ -16,6 +17,18 @@ class InProcessTransport final : public sdk::Transport {
  public:
   explicit InProcessTransport(std::shared_ptr<InProcessNetwork> network)
       : network_(std::move(network)) {}
+
+  void Start(Turn turn) override {
+    thread_ = std::thread([this, turn = std::move(turn)] {
+      Event event = Event::kNone;
+      while (const auto until = turn(event)) {
+        event = mailbox_.Wait(*until, frame_);
+        if (event == Event::kEnded) has_stream_ = false;
+      }
+    });
+  }
+
+  void Join() override { thread_.join(); }
 
   void Open(const std::string& /*address*/) override {
     has_stream_ = true;
@@ -47,12 +60,6 @@ class InProcessTransport final : public sdk::Transport {
   }
   std::vector<std::uint64_t> TakeLost() override { return mailbox_.TakeLost(); }
 
-  Event Wait(std::chrono::steady_clock::time_point until) override {
-    const Event event = mailbox_.Wait(until, frame_);
-    if (event == Event::kEnded) has_stream_ = false;
-    return event;
-  }
-
   void Wake() override { mailbox_.Post(Event::kWoken); }
 
  private:
@@ -62,6 +69,7 @@ class InProcessTransport final : public sdk::Transport {
   bool has_stream_ = false;
   std::string end_cause_;
   std::string frame_;
+  std::thread thread_;
 };
 
 }  // namespace

@@ -42,6 +42,16 @@ TEST_F(BenchTest, CountsExactlyWhatTheTopicGainedAndVerifiesIt) {
   EXPECT_EQ(Undecided(), 0);
 }
 
+TEST_F(BenchTest, CountsUnawaitedCommitsOnceTheyAreConfirmed) {
+  const ProcessResult result = RunProcess(BenchCommand(
+      broker.address(), {"--unawaited", "--topic", "orders", "--in-flight", "4", "--connections",
+                         "2", "--duration", "100ms", "--consume", "--json"}));
+  ASSERT_EQ(result.exit_code, 0) << result;
+  EXPECT_THAT(result.out, HasSubstr(Member("committed", Bodies().size())));
+  EXPECT_THAT(result.out, HasSubstr(Member("delivered", Bodies().size())));
+  EXPECT_EQ(Undecided(), 0);
+}
+
 TEST_F(BenchTest, CountsAsExactlyOverRocketMqsProtocol) {
   const ProcessResult result = RunProcess(BenchCommand(
       broker.address(), {"--protocol", "rocketmq", "--topic", "orders", "--in-flight", "8",
@@ -133,6 +143,8 @@ TEST(BenchUsageTest, ExitCodesTellBadUsageFromAnAbsentBroker) {
       {"--in-flight", "0"},
       {"--rate", "0"},
       {"--rate", "10", "--protocol", "rocketmq"},
+      {"--unawaited", "--protocol", "rocketmq"},
+      {"--unawaited", "--rate", "10"},
       {"--size", "2GiB", "--rate", "10"},
       {"--connections", "2", "--in-flight", "1"}};
   for (const std::vector<std::string>& flags : mistakes) {

@@ -63,6 +63,30 @@ TEST_F(ConnectionTest, AddressesAreTriedInTurn) {
   EXPECT_THAT(Bodies(), SizeIs(2));
 }
 
+TEST_F(ConnectionTest, ClientsThatAreStuckInCallbacksHoldUpNoOther) {
+  constexpr int kStuck = 3;
+  Producer other = NewProducer();
+  // The second time round, the threads that the first has left over stand by.
+  for (int round = 0; round < 2; ++round) {
+    Gate gate;
+    Collected<absl::StatusOr<Sent>> later;
+    std::vector<Producer> stuck;
+    for (int i = 0; i < kStuck; ++i) {
+      Producer& producer = stuck.emplace_back(NewProducer());
+      ASSERT_THAT(producer.SendAsync(Order("stuck"), [&](const auto& /*sent*/) { gate.Pass(); }),
+                  Succeeds());
+      ASSERT_TRUE(gate.WaitForArrivals(i + 1));
+      ASSERT_THAT(producer.SendAsync(Order("later"), later.Sink()), Succeeds());
+    }
+    EXPECT_THAT(other.Send(Order("other")), Succeeds());
+    // A client's own callbacks never overlap.
+    EXPECT_EQ(later.size(), 0);
+    gate.Open();
+    ASSERT_TRUE(later.WaitFor(kStuck));
+    EXPECT_THAT(later.values(), Each(Succeeds()));
+  }
+}
+
 TEST_F(ConnectionTest, LostRepliesMakeNoDuplicates) {
   Collected<absl::StatusOr<Sent>> sent;
   Collected<absl::StatusOr<Decided>> decided;

@@ -1,11 +1,11 @@
 escrow_library(escrow_bench_lib
   batch.cc
-  measure/grpc_tuning.cc measure/histogram.cc measure/report.cc measure/run.cc
+  measure/histogram.cc measure/report.cc measure/run.cc
   txn/lag.cc txn/ledger.cc txn/remoting_link.cc txn/remoting_txn.cc txn/rocketmq_txn.cc
   txn/schedule.cc txn/txn.cc txn/verifier.cc)
 target_link_libraries(escrow_bench_lib
   PUBLIC escrow_common escrow_sdk_common
-  PRIVATE Escrow::producer Escrow::consumer absl::str_format absl::synchronization
+  PRIVATE Escrow::producer Escrow::consumer absl::str_format
     escrow_remoting_frames escrow_rocketmq_protos Escrow::grpc)
 
 escrow_library(escrow_bench_scale
@@ -24,7 +24,5 @@ target_link_libraries(escrow-bench PRIVATE
 add_dependencies(escrow-bench escrow-broker)
 # It only parses flags, and CLI11 takes long to optimize.
 target_compile_options(escrow-bench PRIVATE -O1)
-# The load shares its cores with the broker.
-escrow_use_tcmalloc(escrow-bench)
 
 add_subdirectory(compare)

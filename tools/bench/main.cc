@@ -13,7 +13,6 @@
 #include "tools/bench/cluster.h"
 #include "tools/bench/failover.h"
 #include "tools/bench/flags.h"
-#include "tools/bench/measure/grpc_tuning.h"
 #include "tools/bench/measure/report.h"
 #include "tools/bench/scale/scale.h"
 #include "tools/bench/txn/txn.h"
@@ -62,6 +61,9 @@ void ValidateTxnFlags(const TxnOptions& options) {
   if (options.protocol != "escrow" && options.rate > 0) {
     throw CLI::ValidationError("--rate", "works only with --protocol escrow");
   }
+  if (options.unawaited && (options.protocol != "escrow" || options.rate > 0)) {
+    throw CLI::ValidationError("--unawaited", "works only with --protocol escrow, and no --rate");
+  }
   if (options.protocol == "remoting" && (!options.connection.access_key.empty() ||
                                          sdk::Credentials(options.connection.tls).uses_tls())) {
     throw CLI::ValidationError("--protocol", "the load of remoting has no TLS and no access key");
@@ -92,6 +94,8 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
   txn.add_option("--protocol", options.protocol, "What the producers speak")
       ->check(CLI::IsMember({"escrow", "rocketmq", "remoting"}))
       ->capture_default_str();
+  txn.add_flag("--unawaited", options.unawaited,
+               "As the guard does, start the next transaction without awaiting the commit's reply");
   txn.add_flag("--consume", options.consume,
                "Consume meanwhile, and fail unless each committed message comes exactly once");
   AddCredentialFlags(txn, options.connection);
@@ -255,7 +259,6 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }
-  TuneGrpcForClients();
   if (batch_command.parsed()) return Present(RunBatch(batch), json);
   if (cluster_command.parsed()) return Present(RunCluster(cluster), json);
   if (failover_command.parsed()) return Present(RunFailover(failover), json);

@@ -1,4 +1,3 @@
-#include <grpcpp/alarm.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/support/channel_arguments.h>
@@ -9,6 +8,7 @@
 
 #include "google/protobuf/message_lite.h"
 #include "sdk-common/src/credentials.h"
+#include "sdk-common/src/session/io_loop.h"
 #include "sdk-common/src/session/transport.h"
 
 namespace escrow::sdk {
@@ -26,10 +26,6 @@ constexpr Pings kPatientPings{.after_ms = 7000, .timeout_ms = 8000};
 // With another address to go to, about as long as a cluster takes to replace its leader.
 constexpr Pings kEagerPings{.after_ms = 1000, .timeout_ms = 3000};
 
-enum class Operation : std::uintptr_t { kWake = 1, kStart, kRead, kWrite, kFinish };
-
-void* TagOf(Operation operation) { return reinterpret_cast<void*>(operation); }
-
 grpc::ChannelArguments StreamArguments(Pings pings) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxFrameBytes);
@@ -43,15 +39,6 @@ grpc::ChannelArguments StreamArguments(Pings pings) {
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   arguments.SetUserAgentPrefix("escrow-cpp/" ESCROW_VERSION);
   return arguments;
-}
-
-gpr_timespec ToTimespec(std::chrono::steady_clock::time_point until) {
-  if (until == std::chrono::steady_clock::time_point::max()) {
-    return gpr_inf_future(GPR_CLOCK_MONOTONIC);
-  }
-  const std::chrono::nanoseconds left = until - std::chrono::steady_clock::now();
-  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                      gpr_time_from_nanos(left.count(), GPR_TIMESPAN));
 }
 
 grpc::ByteBuffer ToBufferWithoutCopy(std::string bytes) {
@@ -80,13 +67,12 @@ class GrpcTransport final : public Transport {
   GrpcTransport(ConnectionOptions options, Pings pings)
       : options_(std::move(options)), pings_(pings), credentials_(options_.tls) {}
 
-  ~GrpcTransport() override {
-    queue_.Shutdown();
-    void* tag = nullptr;
-    bool ok = false;
-    while (queue_.Next(&tag, &ok)) {
-    }
+  void Start(Turn turn) override {
+    turn_ = std::move(turn);
+    loop_->Add(client_);
   }
+
+  void Join() override { loop_->Join(client_); }
 
   void Open(const std::string& address) override {
     // While a file is being replaced, what was read before serves.
@@ -95,8 +81,8 @@ class GrpcTransport final : public Transport {
     Stream& stream = stream_.emplace();
     credentials_.Sign(stream.context);
     stream.call = grpc::GenericStub(credentials_.NewChannel(address, StreamArguments(pings_)))
-                      .PrepareCall(&stream.context, kSessionMethod, &queue_);
-    stream.call->StartCall(TagOf(Operation::kStart));
+                      .PrepareCall(&stream.context, kSessionMethod, &loop_->queue());
+    stream.call->StartCall(&started_);
   }
 
   void Abort(std::string cause) override {
@@ -116,7 +102,7 @@ class GrpcTransport final : public Transport {
 
   void Write(std::string frame) override {
     stream_->writing = true;
-    stream_->call->Write(ToBufferWithoutCopy(std::move(frame)), TagOf(Operation::kWrite));
+    stream_->call->Write(ToBufferWithoutCopy(std::move(frame)), &written_);
   }
 
   bool TakeFrame(google::protobuf::MessageLite& frame) override {
@@ -127,52 +113,49 @@ class GrpcTransport final : public Transport {
     return reader.status().ok() && frame.ParseFromZeroCopyStream(&reader);
   }
 
-  Event Wait(std::chrono::steady_clock::time_point until) override {
+  void Wake() override { loop_->Wake(client_); }
+
+ private:
+  using Cause = IoLoop::Cause;
+
+  std::optional<IoLoop::Time> TakeTurn(Cause cause, bool ok) {
+    const std::optional<IoLoop::Time> due = turn_(Complete(cause, ok));
     // Not sooner: gRPC answers a read with a packet that widens the window, unless a write since
     // the last frame has carried that along.
     if (has_stream() && std::exchange(stream_->owes_read, false)) Read();
-    void* tag = nullptr;
-    bool ok = false;
-    if (queue_.AsyncNext(&tag, &ok, ToTimespec(until)) != grpc::CompletionQueue::GOT_EVENT) {
-      return Event::kNone;
-    }
-    return Complete(static_cast<Operation>(reinterpret_cast<std::uintptr_t>(tag)), ok);
+    return due;
   }
 
-  void Wake() override {
-    // A deadline of "now" would be rounded up to a millisecond, and go through gRPC's timer thread.
-    alarm_.Set(&queue_, gpr_inf_past(GPR_CLOCK_MONOTONIC), TagOf(Operation::kWake));
-  }
-
- private:
-  Event Complete(Operation operation, bool ok) {
-    switch (operation) {
-      case Operation::kWake:
+  Event Complete(Cause cause, bool ok) {
+    switch (cause) {
+      case Cause::kTime:
+        return Event::kNone;
+      case Cause::kWoken:
         return Event::kWoken;
-      case Operation::kStart:
+      case Cause::kStarted:
         if (!ok) return Finish();
         stream_->open = stream_->abort_cause.empty();
         Read();
         return stream_->open ? Event::kOpened : Event::kNone;
-      case Operation::kRead:
+      case Cause::kRead:
         return ok ? Event::kFrame : Finish();
-      case Operation::kWrite:
+      case Cause::kWritten:
         // After a failed write, the replies that are on their way are still read.
         stream_->writing = false;
         stream_->open = stream_->open && ok;
         return EndIfIdle();
-      case Operation::kFinish:
+      case Cause::kFinished:
         stream_->finished = true;
         return EndIfIdle();
     }
     return Event::kNone;
   }
 
-  void Read() { stream_->call->Read(&stream_->incoming, TagOf(Operation::kRead)); }
+  void Read() { stream_->call->Read(&stream_->incoming, &read_); }
 
   Event Finish() {
     stream_->open = false;
-    stream_->call->Finish(&stream_->status, TagOf(Operation::kFinish));
+    stream_->call->Finish(&stream_->status, &finished_);
     return Event::kNone;
   }
 
@@ -193,8 +176,13 @@ class GrpcTransport final : public Transport {
   const ConnectionOptions options_;
   const Pings pings_;
   Credentials credentials_;
-  grpc::CompletionQueue queue_;
-  grpc::Alarm alarm_;
+  const std::shared_ptr<IoLoop> loop_ = IoLoop::Shared();
+  Turn turn_;
+  IoLoop::Client client_{[this](Cause cause, bool ok) { return TakeTurn(cause, ok); }};
+  IoLoop::Tag started_{&client_, Cause::kStarted};
+  IoLoop::Tag read_{&client_, Cause::kRead};
+  IoLoop::Tag written_{&client_, Cause::kWritten};
+  IoLoop::Tag finished_{&client_, Cause::kFinished};
   std::optional<Stream> stream_;
   std::string end_cause_;
   bool was_turned_away_ = false;

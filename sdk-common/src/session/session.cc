@@ -37,14 +37,14 @@ Session::Session(std::vector<std::string> addresses, ConnectionOptions options, 
       hooks_(std::move(hooks)),
       transport_(options_.network ? options_.network->NewTransport()
                                   : NewGrpcTransport(options_, addresses_.size())),
-      requests_(options_.request_timeout),
-      arena_block_(kArenaBlockBytes) {}
+      requests_(options_.request_timeout) {}
 
 Session::~Session() { Close(Clock::now()).IgnoreError(); }
 
 absl::Status Session::Connect() {
   std::future<absl::Status> connected = first_connect_.emplace().get_future();
-  io_thread_ = std::thread([this] { Run(); });
+  joinable_ = true;
+  transport_->Start([this](Transport::Event event) { return TakeTurn(event); });
   return connected.get();
 }
 
@@ -87,12 +87,12 @@ void Session::RepeatHandshake() {
 
 absl::Status Session::Close(Clock::time_point deadline) {
   const std::lock_guard joining(join_mutex_);
-  if (!io_thread_.joinable()) return absl::OkStatus();
+  if (!std::exchange(joinable_, false)) return absl::OkStatus();
   std::unique_lock lock(mutex_);
   close_by_ = deadline;
   requests_.CancelWaitingPulls(Clock::now());
   WakeIfNeeded(std::move(lock));
-  io_thread_.join();
+  transport_->Join();
   if (abandoned_ == 0) return absl::OkStatus();
   return OutcomeUnknown(absl::StrCat("Close gave up on ", abandoned_,
                                      " unanswered request(s); each has been told its own outcome"));
@@ -109,16 +109,18 @@ void Session::WakeIfNeeded(std::unique_lock<std::mutex> lock) {
   transport_->Wake();
 }
 
-void Session::Run() {
+std::optional<Clock::time_point> Session::TakeTurn(Transport::Event event) {
   on_io_thread = true;
-  while (const std::optional<Clock::time_point> until = Step()) Handle(transport_->Wait(*until));
-  transport_->Abort("the client was closed");
-  while (transport_->has_stream()) {
-    if (transport_->Wait(kNever) == Transport::Event::kFrame) {
-      v1::ServerFrame unwanted;
-      transport_->TakeFrame(unwanted);
-    }
+  if (!over_) {
+    Handle(event);
+    if (const std::optional<Clock::time_point> until = Step()) return until;
+    over_ = true;
+    transport_->Abort("the client was closed");
+  } else if (event == Transport::Event::kFrame) {
+    v1::ServerFrame unwanted;
+    transport_->TakeFrame(unwanted);
   }
+  return transport_->has_stream() ? std::optional(kNever) : std::nullopt;
 }
 
 std::optional<Clock::time_point> Session::Step() {
@@ -193,7 +195,8 @@ void Session::SendHandshake() {
 }
 
 void Session::ReceiveFrame() {
-  google::protobuf::Arena arena(arena_block_.data(), arena_block_.size());
+  thread_local std::vector<char> block(kArenaBlockBytes);
+  google::protobuf::Arena arena(block.data(), block.size());
   auto& frame = *v1::ServerFrame::default_instance().New(&arena);
   if (!transport_->TakeFrame(frame)) {
     transport_->Abort("the broker sent a frame that cannot be parsed");

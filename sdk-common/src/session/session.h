@@ -1,4 +1,4 @@
-// A client's link to its broker: one stream, kept open by one I/O thread.
+// A client's link to its broker: one stream, kept open by the I/O thread.
 #pragma once
 
 #include <atomic>
@@ -11,7 +11,6 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -41,7 +40,7 @@ class Session {
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  // Starts the I/O thread, and waits until an address has answered or all have failed.
+  // Starts dialling, and waits until an address has answered or all have failed.
   absl::Status Connect();
   // The same, but it is no error that no broker answers, since the dialling goes on.
   absl::Status Start();
@@ -58,8 +57,8 @@ class Session {
   // Sends the handshake anew. The stream goes on, and with it the client's open transactions.
   void RepeatHandshake();
 
-  // Ends waiting pulls, lets other requests finish until `deadline`, and joins the I/O thread.
-  // Fails if any had to be abandoned. Not for the I/O thread.
+  // Ends waiting pulls, lets other requests finish until `deadline`, and waits for the last
+  // callback. Fails if any had to be abandoned. Not for the I/O thread.
   absl::Status Close(Clock::time_point deadline);
 
   // Whether this is the I/O thread of any session, where nothing may block.
@@ -72,7 +71,7 @@ class Session {
  private:
   void WakeIfNeeded(std::unique_lock<std::mutex> lock);
 
-  void Run();
+  std::optional<Clock::time_point> TakeTurn(Transport::Event event);
   // Does what is due. Returns when to come back, or nothing once the session is over.
   std::optional<Clock::time_point> Step();
   void Handle(Transport::Event event);
@@ -121,12 +120,13 @@ class Session {
   absl::Status denial_;
   std::optional<std::promise<absl::Status>> first_connect_;
   std::vector<Finished> finished_;
-  std::vector<char> arena_block_;
+  // Only the stream is left to end.
+  bool over_ = false;
   std::size_t abandoned_ = 0;
 
   // Taken before `mutex_`.
   std::mutex join_mutex_;
-  std::thread io_thread_;
+  bool joinable_ = false;
 };
 
 }  // namespace escrow::sdk

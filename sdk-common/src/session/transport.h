@@ -3,7 +3,9 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +17,8 @@ class MessageLite;
 
 namespace escrow::sdk {
 
-// `Wake` may be called from any thread; everything else belongs to the I/O thread.
+// It brings the I/O thread, on which its owner takes turns. `Start`, `Join` and `Wake` are for
+// other threads; everything else belongs to the turns.
 class Transport {
  public:
   enum class Event : std::uint8_t {
@@ -30,8 +33,17 @@ class Transport {
     kEnded,
   };
 
-  // No stream may be left.
+  // Acts on an event. Gives when to be called again at the latest, or nothing once the owner is
+  // done and has no stream left.
+  using Turn = std::function<std::optional<std::chrono::steady_clock::time_point>(Event)>;
+
+  // If it was started, it has been joined.
   virtual ~Transport() = default;
+
+  // Gives the first turn, with `kNone`. Turns never overlap.
+  virtual void Start(Turn turn) = 0;
+  // Waits for the end of the last turn.
+  virtual void Join() = 0;
 
   // Starts a stream on a connection of its own. The previous one must have ended.
   virtual void Open(const std::string& address) = 0;
@@ -51,9 +63,7 @@ class Transport {
   // Requests that will never be answered, and need not be waited for. Only the test kit knows any.
   virtual std::vector<std::uint64_t> TakeLost() { return {}; }
 
-  virtual Event Wait(std::chrono::steady_clock::time_point until) = 0;
-
-  // Makes `Wait` give `kWoken`. It may not be called again before that.
+  // Brings a turn with `kWoken`. It may not be called again before that.
   virtual void Wake() = 0;
 };
 

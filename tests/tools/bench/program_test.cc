@@ -84,7 +84,8 @@ TEST_F(CompareProgram, MeasuresEveryContenderAndWritesThePage) {
   ExpectNothingLeft();
 
   const Json rows = Json::parse(compare.out()).at("rows");
-  for (const char* contender : {"escrow", "rocketmq", "rabbitmq", "postgres", "grpc"}) {
+  for (const char* contender :
+       {"escrow", "unawaited", "rocketmq", "rabbitmq", "postgres", "grpc"}) {
     ExpectCounted(rows.at("1"), contender, "stored");
   }
   for (const char* contender : {"escrow", "rocketmq", "rabbitmq"}) {

@@ -26,9 +26,9 @@ target_compile_definitions(escrow_compare_contenders
 
 escrow_executable(escrow-compare output/json.cc machine.cc main.cc)
 target_link_libraries(escrow-compare PRIVATE
-  escrow_compare_contenders escrow_launcher absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+  escrow_compare_contenders escrow_launcher absl::synchronization absl::time
+  CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_dependencies(escrow-compare escrow-broker)
-escrow_use_tcmalloc(escrow-compare)
 
 # These two measure nothing themselves.
 target_compile_options(escrow_compare_lib PRIVATE -Og)

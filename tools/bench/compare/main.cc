@@ -9,6 +9,7 @@
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "common/status_macros.h"
@@ -21,7 +22,6 @@
 #include "tools/bench/compare/rounds.h"
 #include "tools/bench/compare/soak.h"
 #include "tools/bench/flags.h"
-#include "tools/bench/measure/grpc_tuning.h"
 #include "tools/bench/measure/run.h"
 #include "tools/launcher/wait.h"
 
@@ -40,6 +40,7 @@ Contenders ContendersOf(Table table, const CompareOptions& options, JavaLoad& lo
     return all;
   }
   all.push_back(NewEscrow(options, "escrow"));
+  all.push_back(NewEscrow(options, "unawaited"));
   all.push_back(NewEscrow(options, "rocketmq"));
   all.push_back(NewRabbitMq(options, table));
   all.push_back(NewPostgres(options));
@@ -226,11 +227,11 @@ int CompareMain(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }
   if (!serve_on.empty()) {
-    IgnoreLockOrder();
+    // As the broker does.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     ServeBareGrpc(serve_on);
     return kExitFailed;
   }
-  TuneGrpcForClients();
   const absl::Status status = Compare(options, page, json);
   if (status.ok()) return 0;
   std::cerr << "escrow-compare: " << status.message() << '\n';

@@ -8,6 +8,7 @@ namespace escrow::bench {
 
 const std::vector<Row>& AllRows() {
   const auto row = [](const Workload& workload) { return Row{workload.name, workload}; };
+  const Workload one{.name = "1", .title = "1 in flight", .in_flight = 1};
   const Workload sixty_four{.name = "64", .title = "64 in flight", .in_flight = 64};
   const Workload connections{.name = "connections",
                              .title = "64 connections, 1 in flight each",
@@ -21,11 +22,13 @@ const std::vector<Row>& AllRows() {
     return Workload{.title = title, .in_flight = threads, .consume = true, .java = true};
   };
   static const std::vector<Row> kRows = {
-      row({.name = "1", .title = "1 in flight", .in_flight = 1}),
+      row(one),
+      {"1-unawaited", one, "unawaited"},
       row(sixty_four),
       row({.name = "256", .title = "256 in flight"}),
       row({.name = "consume", .title = "256 in flight, with a consumer", .consume = true}),
       row(connections),
+      {"connections-unawaited", connections, "unawaited"},
       {"rocketmq", sixty_four, "rocketmq"},
       row({.name = "4096",
            .title = "4,096 in flight, recycling",

@@ -57,6 +57,11 @@ void Run::Note(const absl::Status& status) {
   first_failure_.Update(status);
 }
 
+void Run::AddChain() {
+  const std::lock_guard lock(mutex_);
+  ++chains_;
+}
+
 void Run::EndChain(const absl::Status& status) {
   Note(status);
   const std::lock_guard lock(mutex_);

@@ -48,6 +48,8 @@ class Run {
   void Retract(std::uint64_t count) { done_ -= count; }
   // Keeps the first failure.
   void Note(const absl::Status& status);
+  // For a chain that has not ended, to fork another.
+  void AddChain();
   void EndChain(const absl::Status& status);
 
   // Waits for every chain to end, with a progress line if standard error is a terminal.

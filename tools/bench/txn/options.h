@@ -28,6 +28,8 @@ struct TxnOptions {
   std::uint64_t size = 1024;
   std::chrono::milliseconds duration = std::chrono::seconds(5);
   bool consume = false;
+  // A transaction starts once the commit before it has been queued, rather than confirmed.
+  bool unawaited = false;
   // "escrow", "rocketmq" or "remoting".
   std::string protocol = "escrow";
 };

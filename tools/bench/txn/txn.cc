@@ -23,13 +23,13 @@
 namespace escrow::bench {
 namespace {
 
-// One connection. After `Begin`, its transactions run on the producer's I/O thread. The callbacks
+// One connection. After `Begin`, its transactions run on the I/O thread. The callbacks
 // capture two words, which is as much as goes without an allocation.
 class TxnDriver {
  public:
   // `ledger` may be null.
-  TxnDriver(Producer producer, const Message& message, Ledger* ledger)
-      : message_(message), ledger_(ledger), producer_(std::move(producer)) {}
+  TxnDriver(Producer producer, const Message& message, bool unawaited, Ledger* ledger)
+      : message_(message), unawaited_(unawaited), ledger_(ledger), producer_(std::move(producer)) {}
 
   // Without a schedule, each transaction begins the next of its chain.
   void Join(Run& run, Schedule* schedule) {
@@ -63,6 +63,8 @@ class TxnDriver {
  private:
   void Commit(Prepared& half, Clock::time_point due) {
     if (ledger_ != nullptr) ledger_->Prepared(half.id());
+    // The commit is then a chain of its own, so that the run still lasts until it is confirmed.
+    if (unawaited_) run_->AddChain();
     const absl::Status queued =
         half.CommitAsync([this, due](const absl::StatusOr<Decided>& decided) {
           if (!decided.ok()) {
@@ -72,9 +74,14 @@ class TxnDriver {
           const Clock::time_point now = Clock::now();
           latencies_.Record(now - due);
           Count(decided->id);
-          schedule_ == nullptr && run_->ShouldGoOn(now) ? Begin(now) : End(absl::OkStatus());
+          unawaited_ ? End(absl::OkStatus()) : GoOn(now);
         });
     if (!queued.ok()) End(queued);
+    if (unawaited_) GoOn(Clock::now());
+  }
+
+  void GoOn(Clock::time_point now) {
+    schedule_ == nullptr && run_->ShouldGoOn(now) ? Begin(now) : End(absl::OkStatus());
   }
 
   void Count(const std::string& id) {
@@ -89,6 +96,7 @@ class TxnDriver {
   }
 
   const Message& message_;
+  const bool unawaited_;
   Ledger* const ledger_;
   Run* run_ = nullptr;
   Schedule* schedule_ = nullptr;
@@ -197,9 +205,10 @@ absl::Status RunTxnInto(const TxnOptions& options, Report& report) {
   const bool is_native = options.protocol == "escrow";
   while (drivers.size() < (is_native ? options.connections : 1)) {
     ESCROW_ASSIGN_OR_RETURN(Producer producer, ConnectProducer(options));
-    drivers.emplace_back(std::move(producer), message, options.consume ? &ledger : nullptr);
+    drivers.emplace_back(std::move(producer), message, options.unawaited,
+                         options.consume ? &ledger : nullptr);
   }
-  // It has shown that the broker is there, and its thread would only take turns at polling.
+  // It has shown that the broker is there, and the I/O thread would only take turns at polling.
   if (!is_native) drivers.clear();
   if (!options.consume) return Measure(options, drivers, nullptr, report);
 

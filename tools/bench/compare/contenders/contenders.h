@@ -8,8 +8,8 @@
 
 namespace escrow::bench {
 
-// `protocol` is one of `escrow-bench txn`.
-std::unique_ptr<Contender> NewEscrow(const CompareOptions& options, const std::string& protocol);
+// `name` is a protocol of `escrow-bench txn`, or "unawaited" for its flag of that name.
+std::unique_ptr<Contender> NewEscrow(const CompareOptions& options, const std::string& name);
 std::unique_ptr<Contender> NewRabbitMq(const CompareOptions& options, Table table);
 std::unique_ptr<Contender> NewPostgres(const CompareOptions& options);
 std::unique_ptr<Contender> NewDiskLimit(const CompareOptions& options);

@@ -15,25 +15,36 @@ namespace {
 
 class EscrowContender final : public Contender {
  public:
-  EscrowContender(const CompareOptions& options, std::string protocol)
-      : options_(options), protocol_(std::move(protocol)) {}
+  EscrowContender(const CompareOptions& options, std::string name)
+      : options_(options), name_(std::move(name)) {}
 
   Label label() const override {
+    if (is_unawaited()) {
+      return {
+          name_, "Escrow, commit not awaited",
+          "is the same broker under `escrow-bench txn --unawaited`. As with a [guard](guard.md) "
+          "that does not wait for the release, the producer awaits the half, queues the commit "
+          "and goes on, so a commit shares a frame and a sync with the next half. Only "
+          "confirmed commits count."};
+    }
     if (!is_native()) {
-      return {protocol_, "Escrow, RocketMQ's protocol",
+      return {name_, "Escrow, RocketMQ's protocol",
               "is the same broker under `escrow-bench txn --protocol rocketmq`: two unary calls a "
               "transaction, both awaited."};
     }
-    return {protocol_, "Escrow",
-            absl::StrCat("is a new broker for each turn, under the [tuned](sdk.md#speed) load of "
-                         "`escrow-bench txn`, on one connection unless stated. Its settings are "
-                         "the defaults, except that for recycling the "
-                         "same load first fills a `--retention-size` of ",
-                         FormatByteSize(options_.retention_size),
-                         ", and the log's files are checked to be reused ones.")};
+    return {name_, "Escrow",
+            absl::StrCat(
+                "is a new broker for each turn, under `escrow-bench txn`, which uses the C++ SDK "
+                "[as it comes](sdk.md#speed), on one connection unless stated. All "
+                "connections share the SDK's one I/O thread. The broker's settings are "
+                "the defaults, except that for recycling the "
+                "same load first fills a `--retention-size` of ",
+                FormatByteSize(options_.retention_size),
+                ", and the log's files are checked to be reused ones.")};
   }
 
   bool Takes(const Workload& workload) const override {
+    if (is_unawaited()) return workload.in_flight == workload.connections;
     return is_native() || (workload.rate == 0 && workload.in_flight <= 256);
   }
 
@@ -53,7 +64,8 @@ class EscrowContender final : public Contender {
   }
 
  private:
-  bool is_native() const { return protocol_ == "escrow"; }
+  bool is_native() const { return name_ == "escrow"; }
+  bool is_unawaited() const { return name_ == "unawaited"; }
 
   absl::StatusOr<Report> MeasureOn(const LocalBroker& broker, const Workload& workload,
                                    std::chrono::milliseconds duration) const {
@@ -64,7 +76,8 @@ class EscrowContender final : public Contender {
                           .size = workload.size,
                           .duration = duration,
                           .consume = workload.consume,
-                          .protocol = protocol_};
+                          .unawaited = is_unawaited(),
+                          .protocol = is_unawaited() ? "escrow" : name_};
     SegmentTracker tracker(broker.data_dir() / "log");
     std::string first_segment;
     if (workload.recycle) {
@@ -110,13 +123,13 @@ class EscrowContender final : public Contender {
   }
 
   const CompareOptions& options_;
-  const std::string protocol_;
+  const std::string name_;
 };
 
 }  // namespace
 
-std::unique_ptr<Contender> NewEscrow(const CompareOptions& options, const std::string& protocol) {
-  return std::make_unique<EscrowContender>(options, protocol);
+std::unique_ptr<Contender> NewEscrow(const CompareOptions& options, const std::string& name) {
+  return std::make_unique<EscrowContender>(options, name);
 }
 
 }  // namespace escrow::bench

@@ -15,7 +15,7 @@ constexpr double kLongestBar = 190;
 constexpr std::size_t kLineHeight = 20;
 
 const char* ColourOf(const Contender::Label& contender) {
-  if (contender.name == "escrow") return "#2f81f7";
+  if (contender.name == "escrow" || contender.name == "unawaited") return "#2f81f7";
   return contender.name == "rocketmq" ? "#6cb0f5" : "#d9822b";
 }
 
