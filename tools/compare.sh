@@ -8,8 +8,10 @@
 #   --write-docs            Put what was measured into docs/performance.md and docs/comparison.svg
 #   --rows A,B              Of 1, 1-unawaited, 64, 256, consume, connections,
 #                           connections-unawaited, rocketmq, 4096, rate, large,
+#                           orders-1, orders-16, orders-64, orders-rate,
 #                           remoting, java-1, java-64, soak (all)
 #   --contenders A,B        Of escrow, unawaited, rocketmq, rabbitmq, postgres, disk, grpc,
+#                           guard, guard-unawaited, outbox-rate, outbox-latency,
 #                           remoting, rocketmq-sync, rocketmq-async (all)
 #   --rounds N              How often to measure each, up to 100 (3)
 #   --duration TIME         Of each measurement, up to 1m (2s)

@@ -117,6 +117,32 @@ TEST_F(CompareProgram, MeasuresTheRemotingRowAndWritesItsTable) {
   EXPECT_THAT(ReadFile(page_), HasSubstr("| `remoting` | 64 connections, 1 in flight each |"));
 }
 
+TEST_F(CompareProgram, MeasuresOrdersThroughTheGuardAndTheOutboxes) {
+  const Process compare(
+      Command({"--rows=orders-16", "--rounds=1", "--duration=30ms", "--json", "--page", page_}),
+      {.environment = {{"PGDATABASE", "absent"}}});
+  ASSERT_EQ(compare.Wait(4 * kPatience), 0) << compare.err();
+  ExpectNothingLeft();
+
+  const Json row = Json::parse(compare.out()).at("rows").at("orders-16");
+  const auto figure = [&](const char* contender, const char* name) -> double {
+    return row.at("contenders").at(contender).at("rounds").at(0).at(name);
+  };
+  for (const char* contender : {"guard", "guard-unawaited", "outbox-rate", "outbox-latency"}) {
+    ExpectCounted(row, contender, "stored");
+    ExpectCounted(row, contender, "delivered");
+    EXPECT_GT(figure(contender, "wal_bytes_per_order"), 0) << contender;
+    EXPECT_GT(figure(contender, "delivery_p50_ms"), 0) << contender;
+    EXPECT_GE(figure(contender, "from_begin_p50_ms"), figure(contender, "delivery_p50_ms"))
+        << contender;
+  }
+  EXPECT_GT(figure("outbox-rate", "wal_bytes_per_order"), 1024);
+  EXPECT_TRUE(row.at("contenders").at("outbox-latency").at("trials").contains("LISTEN"));
+  EXPECT_GT(row.at("times_best_outbox").at("per_second"), 0);
+  EXPECT_THAT(ReadFile(page_), AllOf(HasSubstr("| `orders-16` | Orders per second "),
+                                     Not(HasSubstr("| `orders-1` "))));
+}
+
 TEST_F(CompareProgram, RecyclesSegmentsKeepsARateAndSoaks) {
   const Process compare(
       Command({"--rows=connections,rate,large,soak", "--contenders=escrow,grpc", "--rounds=1",

@@ -26,6 +26,9 @@ class Scripted final : public Contender {
   bool Takes(const Workload& /*workload*/) const override { return true; }
   absl::StatusOr<std::string> Start() override { return ""; }
   std::vector<Variant> VariantsFor(const Workload& /*workload*/) const override { return variants; }
+  double Merit(const Report& trial) const override {
+    return merit_of_rate * Contender::Merit(trial);
+  }
 
   absl::StatusOr<Report> Measure(const Workload& workload, const Variant& variant,
                                  std::chrono::milliseconds /*duration*/) override {
@@ -38,6 +41,7 @@ class Scripted final : public Contender {
   std::vector<std::uint64_t> rates = {1000};
   std::vector<Report::Figure> extra;
   std::vector<Variant> variants = {Variant()};
+  double merit_of_rate = 1;
 
  private:
   const std::string name_;
@@ -92,6 +96,38 @@ TEST_F(CompareResults, AFigureIsTheMedianWithItsRange) {
   escrow_.rates = {90'000, 8000, 1234};
   EXPECT_THAT(TableOf("64"),
               ContainsRegex(R"(64 in flight +\| 8,000 \(1,230 to 90,000\) \| 1,000 +\|)"));
+}
+
+TEST_F(CompareResults, EachRowIsAlsoGivenAsAMultipleOfRabbitMq) {
+  escrow_.rates = {5200};
+  Add("rocketmq").rates = {1400};
+  EXPECT_THAT(ComparisonTables(Play({"64", "rocketmq"}).value()),
+              HasSubstr("| 5.20; `rocketmq` 1.40 |"));
+}
+
+TEST_F(CompareResults, TheGuardIsComparedWithTheBetterOutboxOfEachFigure) {
+  const auto script = [](Scripted& contender, std::uint64_t rate, double latency) {
+    contender.rates = {rate};
+    contender.extra = {{"delivery_p50_ms", latency}};
+  };
+  contenders_.clear();
+  script(Add("guard"), 3000, 1);
+  script(Add("guard-unawaited"), 9000, 0.5);
+  script(Add("outbox-rate"), 2000, 40);
+  script(Add("outbox-latency"), 1000, 4);
+  std::ostringstream progress;
+  const std::string table =
+      OrdersTable(RunRounds({.rows = {"orders-1"}}, Table::kOrders, contenders_, progress).value());
+  EXPECT_THAT(table, ContainsRegex(R"(\| 3,000 +\| 9,000 +\| 2,000 +\| 1,000 +\| 1.50 +\|)"));
+  EXPECT_THAT(table, ContainsRegex(R"(\| 1.00 +\| 0.500 +\| 40.0 +\| 4.00 +\| 0.25 +\|)"));
+}
+
+TEST_F(CompareResults, APeerMayChooseItsVariantByAnotherMeritThanRate) {
+  rabbitmq_.variants = {{1, "a"}, {2, "b"}, {3, "c"}};
+  rabbitmq_.rates = {20, 10, 30, 25};
+  rabbitmq_.merit_of_rate = -1;
+  ASSERT_TRUE(Play({"1"}, 1).ok());
+  EXPECT_EQ(turns_.back(), "rabbitmq 1b");
 }
 
 TEST_F(CompareResults, AFigureSaysIfTheLagGrewOrTheRateWasNotKept) {

@@ -41,10 +41,11 @@ class Contender {
   // This and `Measure` may throw what the launcher does.
   // Gives its name and version, or "" if it has none of its own.
   virtual absl::StatusOr<std::string> Start() = 0;
-  // The fastest of these is used.
+  // Of these, the one whose trial has the highest `Merit` is used.
   virtual std::vector<Variant> VariantsFor(const Workload& /*workload*/) const {
     return {Variant()};
   }
+  virtual double Merit(const Report& trial) const { return *trial.Find("per_second"); }
   // The figures include `committed` and `per_second`. A server's include `stored`, which is its own
   // count of the same transactions, or a consumer's count as `delivered`, or both.
   virtual absl::StatusOr<Report> Measure(const Workload& workload, const Variant& variant,

@@ -16,6 +16,7 @@
 #include "tools/bench/compare/classic/contenders.h"
 #include "tools/bench/compare/contenders/contenders.h"
 #include "tools/bench/compare/machine.h"
+#include "tools/bench/compare/orders/contenders.h"
 #include "tools/bench/compare/output/json.h"
 #include "tools/bench/compare/output/page.h"
 #include "tools/bench/compare/output/tables.h"
@@ -31,6 +32,7 @@ namespace {
 using Contenders = std::vector<std::unique_ptr<Contender>>;
 
 Contenders ContendersOf(Table table, const CompareOptions& options, JavaLoad& load) {
+  if (table == Table::kOrders) return NewOrderContenders(options);
   Contenders all;
   if (table == Table::kClassic) {
     all.push_back(NewEscrowRemoting(options, load));
@@ -86,7 +88,7 @@ void Validate(const CompareOptions& options) {
     }
   }
   if (HasRounds(options) && !HasTable(options, Table::kGeneral) &&
-      !HasTable(options, Table::kClassic)) {
+      !HasTable(options, Table::kClassic) && !HasTable(options, Table::kOrders)) {
     throw CLI::ValidationError("--contenders", "none of these takes any of these --rows");
   }
   if (!HasRounds(options) && !HasSoak(options)) {
@@ -100,7 +102,7 @@ void AddOptions(CLI::App& app, CompareOptions& options) {
   rows.emplace_back(kSoakRow);
   std::set<std::string> contenders;
   JavaLoad idle(options);
-  for (const Table table : {Table::kGeneral, Table::kClassic}) {
+  for (const Table table : {Table::kGeneral, Table::kClassic, Table::kOrders}) {
     for (const auto& each : ContendersOf(table, options, idle))
       contenders.insert(each->label().name);
   }
@@ -176,6 +178,7 @@ absl::Status MeasureAll(Results& results) {
     std::ignore = launcher::WaitUntil([] { return ::waitpid(-1, nullptr, WNOHANG) < 0; });
   };
   ESCROW_RETURN_IF_ERROR(MeasureTable(options, Table::kGeneral, results.comparison));
+  ESCROW_RETURN_IF_ERROR(MeasureTable(options, Table::kOrders, results.orders));
   ESCROW_RETURN_IF_ERROR(MeasureTable(options, Table::kClassic, results.classic));
   if (HasSoak(options)) {
     ESCROW_ASSIGN_OR_RETURN(results.soak, RunSoak(options, std::cerr));
@@ -185,6 +188,7 @@ absl::Status MeasureAll(Results& results) {
 
 void PrintTables(const Results& results) {
   if (results.comparison) std::cout << '\n' << ComparisonTables(*results.comparison);
+  if (results.orders) std::cout << '\n' << OrdersTable(*results.orders);
   if (results.classic) std::cout << '\n' << ComparisonTables(*results.classic);
   if (results.soak) std::cout << '\n' << SoakTable(*results.soak);
 }
@@ -195,7 +199,7 @@ absl::Status Compare(const CompareOptions& options, const std::string& page, boo
                   .date = absl::FormatTime("%Y-%m-%d", absl::Now(), absl::UTCTimeZone()),
                   .machine = DescribeMachine(options.directory)};
   absl::Status status = CatchAsStatus([&] { return MeasureAll(results); });
-  if (!results.comparison && !results.classic && !results.soak) return status;
+  if (!results.comparison && !results.orders && !results.classic && !results.soak) return status;
   if (json) {
     std::cout << ToJson(results);
   } else {

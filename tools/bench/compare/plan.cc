@@ -21,6 +21,16 @@ const std::vector<Row>& AllRows() {
   const auto java = [](const char* title, std::uint32_t threads) {
     return Workload{.title = title, .in_flight = threads, .consume = true, .java = true};
   };
+  const auto orders = [](const char* name, const char* title, std::uint32_t count,
+                         std::uint32_t rate = 0) {
+    const Workload workload{.name = name,
+                            .title = title,
+                            .in_flight = count,
+                            .connections = count,
+                            .rate = rate,
+                            .consume = true};
+    return Row{name, workload, "guard", Table::kOrders};
+  };
   static const std::vector<Row> kRows = {
       row(one),
       {"1-unawaited", one, "unawaited"},
@@ -46,6 +56,10 @@ const std::vector<Row>& AllRows() {
       classic("remoting", connections),
       classic("java-1", java("Java, 1 thread, with a consumer", 1)),
       classic("java-64", java("Java, 64 threads, with a consumer", 64)),
+      orders("orders-1", "1 connection", 1),
+      orders("orders-16", "16 connections", 16),
+      orders("orders-64", "64 connections", 64),
+      orders("orders-rate", "A fixed 1,000/s on 16 connections", 16, 1000),
   };
   return kRows;
 }

@@ -28,7 +28,7 @@ struct Workload {
 
 // Each table has rounds of its own, so that the JVMs of the classic one, which work even while they
 // idle, are not there during the general one.
-enum class Table : std::uint8_t { kGeneral, kClassic };
+enum class Table : std::uint8_t { kGeneral, kClassic, kOrders };
 
 // What --rows chooses from: one of Escrow's protocols on a workload, beside the other contenders.
 struct Row {

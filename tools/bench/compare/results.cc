@@ -35,4 +35,30 @@ std::optional<Spread> Comparison::RateOf(const Workload& workload,
   return cell == nullptr ? std::nullopt : cell->SpreadOf("per_second");
 }
 
+std::optional<double> Comparison::TimesRabbitMq(const Row& row) const {
+  const std::optional<Spread> own = RateOf(row.workload, row.contender);
+  const std::optional<Spread> rabbitmq = RateOf(row.workload, "rabbitmq");
+  if (!own || !rabbitmq) return std::nullopt;
+  return own->median / rabbitmq->median;
+}
+
+std::optional<double> Comparison::TimesBestOutbox(const Row& row, const std::string& figure) const {
+  std::optional<double> own;
+  std::vector<double> others;
+  for (const Contender::Label& contender : contenders) {
+    const Cell* cell = Find(row.workload, contender.name);
+    const std::optional<Spread> spread = cell == nullptr ? std::nullopt : cell->SpreadOf(figure);
+    if (!spread) continue;
+    if (contender.name == row.contender) {
+      own = spread->median;
+    } else if (contender.name.starts_with("outbox")) {
+      others.push_back(spread->median);
+    }
+  }
+  if (!own || others.empty()) return std::nullopt;
+  const double best = figure == "per_second" ? std::ranges::max(others) : std::ranges::min(others);
+  if (best <= 0) return std::nullopt;
+  return *own / best;
+}
+
 }  // namespace escrow::bench

@@ -36,6 +36,11 @@ struct Comparison {
   // Null if it was not measured.
   const Cell* Find(const Workload& workload, const std::string& contender) const;
   std::optional<Spread> RateOf(const Workload& workload, const std::string& contender) const;
+  // The median rate of the row's contender, divided by RabbitMQ's.
+  std::optional<double> TimesRabbitMq(const Row& row) const;
+  // The median of a figure of the row's contender, divided by the best among the outboxes:
+  // the highest `per_second`, or the lowest of any other figure.
+  std::optional<double> TimesBestOutbox(const Row& row, const std::string& figure) const;
 
   std::vector<Row> rows;
   // Those of the rows, each once.
@@ -66,9 +71,10 @@ struct Results {
   CompareOptions options;
   std::string date;
   std::string machine;
-  // Those of the general table, and of the classic one.
+  // Those of the general table, of the classic one, and of the orders.
   std::optional<Comparison> comparison;
   std::optional<Comparison> classic;
+  std::optional<Comparison> orders;
   std::optional<SoakResult> soak;
 };
 

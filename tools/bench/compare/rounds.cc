@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -57,7 +58,8 @@ std::string Remarks(const Report& report) {
   };
   using Format = absl::ParsedFormat<'f'>;
   add("p99_ms", Format(", p99 %.1f ms"));
-  add("delivery_p99_ms", Format(", to the consumer %.1f ms"));
+  add("delivery_p50_ms", Format(", to the consumer p50 %.2f ms"));
+  add("delivery_p99_ms", Format(" and p99 %.1f ms"));
   add("lag_at_end", Format(", lag %.0f"));
   add("recycled_percent", Format(", %.0f%% recycled"));
   return text;
@@ -124,14 +126,15 @@ class Rounds {
     const std::vector<Variant> variants = contender.VariantsFor(workload);
     cell.variant = variants.front();
     if (variants.size() == 1) return absl::OkStatus();
-    double best = 0;
+    double best = std::numeric_limits<double>::lowest();
     for (const Variant& variant : variants) {
       ESCROW_ASSIGN_OR_RETURN(const Report trial,
                               MeasureAndCheck(contender, workload, variant, options_.duration / 3));
-      Show(contender, trial, ", in a trial with " + variant.text);
-      const double rate = cell.trials.emplace_back(variant.text, *trial.Find("per_second")).second;
-      if (rate > best) cell.variant = variant;
-      best = std::max(best, rate);
+      Show(contender, trial, Remarks(trial) + ", in a trial with " + variant.text);
+      cell.trials.emplace_back(variant.text, *trial.Find("per_second"));
+      const double merit = contender.Merit(trial);
+      if (merit > best) cell.variant = variant;
+      best = std::max(best, merit);
     }
     return absl::OkStatus();
   }

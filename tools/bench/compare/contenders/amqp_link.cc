@@ -90,6 +90,11 @@ absl::Status AmqpLink::SelectTransactions(amqp_channel_t channel) {
   return LastReply("select transactions");
 }
 
+absl::Status AmqpLink::SelectConfirms() {
+  amqp_confirm_select(state_.get(), 1);
+  return LastReply("select confirms");
+}
+
 absl::Status AmqpLink::Consume(std::uint16_t prefetch) {
   amqp_basic_qos(state_.get(), 1, /*prefetch_size=*/0, prefetch, /*global=*/0);
   ESCROW_RETURN_IF_ERROR(LastReply("set the prefetch"));
@@ -98,13 +103,17 @@ absl::Status AmqpLink::Consume(std::uint16_t prefetch) {
   return LastReply("consume");
 }
 
-absl::Status AmqpLink::PublishAndCommit(amqp_channel_t channel, const std::string& body) {
+absl::Status AmqpLink::Publish(amqp_channel_t channel, std::string_view body) {
   const amqp_basic_properties_t persistent{._flags = AMQP_BASIC_DELIVERY_MODE_FLAG,
                                            .delivery_mode = AMQP_DELIVERY_PERSISTENT};
   const amqp_bytes_t bytes{body.size(), const_cast<char*>(body.data())};
-  ESCROW_RETURN_IF_ERROR(AmqpStatus(
-      "publish", amqp_basic_publish(state_.get(), channel, amqp_empty_bytes, QueueName(),
-                                    /*mandatory=*/0, /*immediate=*/0, &persistent, bytes)));
+  return AmqpStatus("publish",
+                    amqp_basic_publish(state_.get(), channel, amqp_empty_bytes, QueueName(),
+                                       /*mandatory=*/0, /*immediate=*/0, &persistent, bytes));
+}
+
+absl::Status AmqpLink::PublishAndCommit(amqp_channel_t channel, const std::string& body) {
+  ESCROW_RETURN_IF_ERROR(Publish(channel, body));
   amqp_tx_commit_t commit{};
   return AmqpStatus("commit",
                     amqp_send_method(state_.get(), channel, AMQP_TX_COMMIT_METHOD, &commit));
@@ -127,11 +136,25 @@ absl::StatusOr<std::optional<AmqpLink::Event>> AmqpLink::NextEvent(std::chrono::
   if (method.id == AMQP_BASIC_DELIVER_METHOD) {
     event.kind = Event::Kind::kDelivered;
     event.delivery_tag = static_cast<amqp_basic_deliver_t*>(method.decoded)->delivery_tag;
+  } else if (method.id == AMQP_BASIC_ACK_METHOD) {
+    const auto& confirm = *static_cast<amqp_basic_ack_t*>(method.decoded);
+    event.kind = Event::Kind::kConfirmed;
+    event.delivery_tag = confirm.delivery_tag;
+    event.multiple = confirm.multiple != 0;
   } else if (method.id != AMQP_TX_COMMIT_OK_METHOD) {
     return AmqpRefusal(method);
   }
   amqp_maybe_release_buffers_on_channel(state_.get(), frame.channel);
   return event;
+}
+
+absl::StatusOr<std::string> AmqpLink::ReadBody() {
+  amqp_message_t message{};
+  ESCROW_RETURN_IF_ERROR(
+      AmqpStatus("read a body", amqp_read_message(state_.get(), 1, &message, 0)));
+  std::string body = TextOf(message.body);
+  amqp_destroy_message(&message);
+  return body;
 }
 
 bool AmqpLink::HasUnread() const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 
@@ -17,11 +18,13 @@ namespace escrow::bench {
 class AmqpLink {
  public:
   struct Event {
-    enum class Kind : std::uint8_t { kCommitted, kDelivered };
+    enum class Kind : std::uint8_t { kCommitted, kDelivered, kConfirmed };
 
     Kind kind = Kind::kCommitted;
     amqp_channel_t channel = 0;
     std::uint64_t delivery_tag = 0;
+    // A confirm may stand for all earlier tags too.
+    bool multiple = false;
   };
 
   // With the channels from 1 to `channels` open.
@@ -34,14 +37,18 @@ class AmqpLink {
   absl::StatusOr<std::uint64_t> DeclareQueue();
   absl::Status DeleteQueue();
   absl::Status SelectTransactions(amqp_channel_t channel);
+  absl::Status SelectConfirms();
   absl::Status Consume(std::uint16_t prefetch);
 
-  // These two wait for no reply.
+  // These three wait for no reply. Messages are persistent.
+  absl::Status Publish(amqp_channel_t channel, std::string_view body);
   absl::Status PublishAndCommit(amqp_channel_t channel, const std::string& body);
   absl::Status AckUpTo(std::uint64_t delivery_tag);
 
   // Empty if none comes within `wait`.
   absl::StatusOr<std::optional<Event>> NextEvent(std::chrono::milliseconds wait);
+  // That of the delivery that `NextEvent` has just given.
+  absl::StatusOr<std::string> ReadBody();
   // Whether bytes have been read that `NextEvent` has yet to look at.
   bool HasUnread() const;
 

@@ -22,10 +22,17 @@ Json CellJson(const Cell& cell) {
 }
 
 Json RowJson(const Comparison& comparison, const Row& row) {
-  Json json = {{"times_rabbitmq", nullptr}, {"contenders", Json::object()}};
-  const std::optional<Spread> own = comparison.RateOf(row.workload, row.contender);
-  const std::optional<Spread> rabbitmq = comparison.RateOf(row.workload, "rabbitmq");
-  if (own && rabbitmq) json["times_rabbitmq"] = own->median / rabbitmq->median;
+  const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
+  Json json = Json::object();
+  if (row.table == Table::kOrders) {
+    for (const char* figure :
+         {"per_second", "delivery_p50_ms", "delivery_p99_ms", "wal_bytes_per_order"}) {
+      json["times_best_outbox"][figure] = or_null(comparison.TimesBestOutbox(row, figure));
+    }
+  } else {
+    json["times_rabbitmq"] = or_null(comparison.TimesRabbitMq(row));
+  }
+  json["contenders"] = Json::object();
   for (const Contender::Label& contender : comparison.contenders) {
     if (const Cell* cell = comparison.Find(row.workload, contender.name)) {
       json["contenders"][contender.name] = CellJson(*cell);
@@ -59,6 +66,7 @@ Json SoakJson(const SoakResult& soak) {
 std::string ToJson(const Results& results) {
   Json json = {{"date", results.date}, {"machine", results.machine}};
   if (results.comparison) AddComparison(*results.comparison, json);
+  if (results.orders) AddComparison(*results.orders, json);
   if (results.classic) AddComparison(*results.classic, json);
   if (results.soak) json["soak"] = SoakJson(*results.soak);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";

@@ -78,15 +78,15 @@ std::string MethodOf(const Comparison& comparison, const Contender::Label& conte
     absl::StrAppend(out, variant.first, " for ", absl::StrJoin(variant.second, ", "));
   };
   if (!rows_by_variant.empty()) {
-    absl::StrAppend(&text, " The fastest was used: ", absl::StrJoin(rows_by_variant, "; ", add),
-                    ".");
+    absl::StrAppend(&text, " The best was used: ", absl::StrJoin(rows_by_variant, "; ", add), ".");
   }
   return Wrapped(text, "  ");
 }
 
 // `counted` is a sentence on how the commits were checked.
-std::string TableBlock(const Results& results, const Comparison& comparison, const char* counted) {
-  std::string text = ComparisonTables(comparison) + "\n";
+std::string TableBlock(const Results& results, const Comparison& comparison,
+                       const std::string& tables, const char* counted) {
+  std::string text = tables + "\n";
   text += Wrapped(absl::StrCat(
       "Measured on ", results.date, " with ", results.machine,
       comparison.versions.empty() ? "" : "; ", absl::StrJoin(comparison.versions, ", "),
@@ -105,15 +105,21 @@ std::string TableBlock(const Results& results, const Comparison& comparison, con
 std::string ComparisonBlock(const Results& results) {
   return absl::StrCat(
       "![A chart of the rates in the table below](", kChartFile, ")\n\n",
-      TableBlock(results, *results.comparison,
+      TableBlock(results, *results.comparison, ComparisonTables(*results.comparison),
                  "After each turn, the server's own count and the consumer's were equal to the "
                  "commits."));
 }
 
 std::string ClassicBlock(const Results& results) {
-  return TableBlock(results, *results.classic,
+  return TableBlock(results, *results.classic, ComparisonTables(*results.classic),
                     "After each turn, the consumer's count or else the server's was equal to the "
                     "commits.");
+}
+
+std::string OrdersBlock(const Results& results) {
+  return TableBlock(
+      results, *results.orders, OrdersTable(*results.orders),
+      "After each turn, the consumer had an event for each order in the database, and no other.");
 }
 
 std::string SoakBlock(const Results& results) {
@@ -136,12 +142,14 @@ absl::Status CheckPage(const std::filesystem::path& page) {
   ESCROW_ASSIGN_OR_RETURN(std::string text, ReadPage(page));
   ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "comparison", ""));
   ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "soak", ""));
+  ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "orders", ""));
   return ReplaceBlock(text, "classic", "");
 }
 
 absl::Status WritePage(const std::filesystem::path& page, const Results& results) {
   ESCROW_ASSIGN_OR_RETURN(std::string text, ReadPage(page));
   if (results.soak) ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "soak", SoakBlock(results)));
+  if (results.orders) ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "orders", OrdersBlock(results)));
   if (results.classic) ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "classic", ClassicBlock(results)));
   if (results.comparison) {
     ESCROW_RETURN_IF_ERROR(ReplaceBlock(text, "comparison", ComparisonBlock(results)));

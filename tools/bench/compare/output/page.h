@@ -1,5 +1,5 @@
 // The generated parts of docs/performance.md. Each lies between `<!-- NAME: begin -->` and
-// `<!-- NAME: end -->`, where NAME is `comparison`, `classic` or `soak`.
+// `<!-- NAME: end -->`, where NAME is `comparison`, `orders`, `classic` or `soak`.
 #pragma once
 
 #include <filesystem>

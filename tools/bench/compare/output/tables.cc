@@ -1,7 +1,9 @@
 #include "tools/bench/compare/output/tables.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -42,6 +44,22 @@ std::string CellText(const Cell* cell, const std::string& figure) {
   return caveat.empty() ? text : absl::StrCat(text, "; ", caveat);
 }
 
+std::string MultipleText(std::optional<double> multiple) {
+  return multiple ? absl::StrFormat("%.*f", *multiple < 10 ? 2 : 1, *multiple) : "";
+}
+
+// Rows that share a workload share a line, on which all but its namesake are named.
+std::string TimesRabbitMqText(const Comparison& comparison, const Workload& workload) {
+  std::string text;
+  for (const Row& row : comparison.rows) {
+    const std::optional<double> multiple = comparison.TimesRabbitMq(row);
+    if (row.workload.name != workload.name || !multiple) continue;
+    absl::StrAppend(&text, text.empty() ? "" : "; ",
+                    row.name == workload.name ? "" : "`" + row.name + "` ", MultipleText(multiple));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string Rounded(double value) {
@@ -58,6 +76,9 @@ std::string ComparisonTables(const Comparison& comparison) {
   std::vector<TableLine> rates = {{"Row", "Transactions per second"}};
   for (const Contender::Label& contender : comparison.contenders)
     rates[0].push_back(contender.title);
+  const bool has_multiples = std::ranges::any_of(
+      comparison.rows, [&](const Row& row) { return comparison.TimesRabbitMq(row).has_value(); });
+  if (has_multiples) rates[0].emplace_back("Escrow / RabbitMQ");
   std::vector<TableLine> latencies = {{"Row", "From commit to consumer, p99 in ms", "Escrow"}};
   for (const Workload& workload : comparison.workloads) {
     TableLine& line = (workload.rate > 0 ? latencies : rates).emplace_back();
@@ -69,10 +90,37 @@ std::string ComparisonTables(const Comparison& comparison) {
     for (const Contender::Label& contender : comparison.contenders) {
       line.push_back(CellText(comparison.Find(workload, contender.name), "per_second"));
     }
+    if (has_multiples) line.push_back(TimesRabbitMqText(comparison, workload));
   }
   std::string text = rates.size() > 1 ? Markdown(rates) : "";
   if (latencies.size() > 1) absl::StrAppend(&text, text.empty() ? "" : "\n", Markdown(latencies));
   return text;
+}
+
+std::string OrdersTable(const Comparison& comparison) {
+  constexpr std::array<std::pair<const char*, const char*>, 5> kFigures = {{
+      {"per_second", "Orders per second"},
+      {"delivery_p50_ms", "COMMIT to consumer, p50 in ms"},
+      {"delivery_p99_ms", "COMMIT to consumer, p99 in ms"},
+      {"from_begin_p50_ms", "BEGIN to consumer, p50 in ms"},
+      {"wal_bytes_per_order", "WAL, bytes per order"},
+  }};
+  std::vector<TableLine> lines = {{"Row", "Figure"}};
+  for (const Contender::Label& contender : comparison.contenders)
+    lines[0].push_back(contender.title);
+  lines[0].emplace_back("Guard / better outbox");
+  for (const Row& row : comparison.rows) {
+    std::string heading = "`" + row.name + "`";
+    for (const auto& [figure, title] : kFigures) {
+      TableLine& line = lines.emplace_back();
+      line = {std::exchange(heading, ""), title};
+      for (const Contender::Label& contender : comparison.contenders) {
+        line.push_back(CellText(comparison.Find(row.workload, contender.name), figure));
+      }
+      line.push_back(MultipleText(comparison.TimesBestOutbox(row, figure)));
+    }
+  }
+  return Markdown(lines);
 }
 
 std::string SoakTable(const SoakResult& soak) {
