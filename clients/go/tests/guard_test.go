@@ -33,6 +33,7 @@ func runCases[Tx any](t *testing.T, url string, newDriver func(*testing.T, strin
 		"a joined transaction decides":           (*shop[Tx]).joinedTransactionDecides,
 		"a check needs none of the pool":         (*shop[Tx]).checkNeedsNoneOfThePool,
 		"the outbox follows savepoints":          (*shop[Tx]).outboxFollowsSavepoints,
+		"a hasty guard prunes too":               (*shop[Tx]).hastyGuardPrunes,
 		"the inbox runs a work once":             (*shop[Tx]).inboxRunsOnce,
 		"the inbox joins a caller's transaction": (*shop[Tx]).inboxJoins,
 	} {
@@ -45,6 +46,9 @@ func runCases[Tx any](t *testing.T, url string, newDriver func(*testing.T, strin
 			}
 			s.broker = escrowtest.Start(t, "--check-after", checkAfter, "--check-interval", "100ms")
 			options := escrow.GuardOptions{CreateTables: true, PrepareTimeout: patience, ReleaseWait: patience}
+			if strings.Contains(name, "hasty") {
+				options.ReleaseWait = time.Nanosecond
+			}
 			if strings.Contains(name, "outbox") {
 				s.broker.Kill()
 			}
@@ -70,6 +74,14 @@ func (s *shop[Tx]) place(ctx context.Context, body string, rest escrow.Work[Tx])
 		}
 		clear(message.Body) // The guard has its own copy.
 		return rest(tx, out)
+	})
+}
+
+func (s *shop[Tx]) hastyGuardPrunes(t *testing.T) {
+	must(s.observer.Exec("INSERT INTO escrow_guard VALUES ('0000000000000001-1', 0)"))
+	must(s.place(t.Context(), "is not awaited", func(Tx, *escrow.Sender) error { return nil }))
+	eventually(t, "the old id is gone", func() bool {
+		return number(s.observer, "SELECT count(*) FROM escrow_guard WHERE id = '0000000000000001-1'") == 0
 	})
 }
 

@@ -174,3 +174,25 @@ test('work that releases its connection by habit still has its messages sent', a
   await guard.transaction(({ db, send }) => (send({ topic, body: 'a' }), (db as PoolClient).release()));
   assert.deepEqual(await bodiesOn(broker, topic), ['a']);
 });
+
+test('pg: a transaction takes three round trips, and notices work that goes on in another one', async (t) => {
+  const pool = new Pool({ connectionString: urlOf('postgres'), max: 1 });
+  const { guard, topic } = await attach(t, [postgres(pool), pool]);
+  const client = await pool.connect();
+  try {
+    const query = t.mock.method(client, 'query');
+    await guard.transaction(({ send }) => send({ topic, body: 'a', orderingKey: 'k' }), { client });
+    assert.equal(query.mock.callCount(), 3);
+    for (const ending of ['ROLLBACK', 'COMMIT']) {
+      await assert.rejects(
+        guard.transaction(({ db, send }) => (send({ topic, body: ending }), db.query(`${ending} AND CHAIN`)), {
+          client,
+        }),
+        isOutcomeUnknown,
+      );
+    }
+  } finally {
+    client.release();
+  }
+  assert.deepEqual(await bodiesOn(broker, topic), ['a']);
+});

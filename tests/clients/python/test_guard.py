@@ -71,6 +71,17 @@ def test_sends_follow_blocks_and_savepoints(
         raise OutOfStockError
 
 
+def test_a_guard_that_does_not_wait_for_its_releases_prunes_too(
+    producer: escrow.Producer, shop: Shop, topic: str
+) -> None:
+    options: dict[str, Any] = {**UNHURRIED, "release_wait": 0, "table": "hasty"}
+    guard = escrow.Guard(producer, shop.connect, **options)
+    shop.query("INSERT INTO hasty VALUES ('0000000000000001-1', 0)")
+    with closing(shop.connect()) as db, guard.transaction(db) as txn:
+        txn.send(topic, "1")
+    eventually(lambda: not shop.query("SELECT id FROM hasty WHERE id = '0000000000000001-1'"))
+
+
 def test_the_inbox_runs_work_once(db: Any, shop: Shop, order: escrow.Delivery) -> None:
     inbox = escrow.Inbox("billing")
     inbox.create_table(db)

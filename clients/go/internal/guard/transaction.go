@@ -154,23 +154,23 @@ func (g *Guard) tellBroker(ctx context.Context, t *Transaction, ending error) {
 	case t.Route == outbox.ToOutbox:
 		g.Outbox.Wake()
 		return
-	case !unknown && !g.release(ctx, t):
-		return
+	case !unknown:
+		g.release(ctx, t)
 	}
 	if ending == nil {
 		g.pruneInTurn(ctx)
 	}
 }
 
-// release commits the halves, and reports whether the broker has confirmed that in time.
-func (g *Guard) release(ctx context.Context, t *Transaction) bool {
+// release commits the halves, and waits a while for the broker to confirm that.
+func (g *Guard) release(ctx context.Context, t *Transaction) {
 	call := g.producer.Tell(t.ID, pb.Outcome_OUTCOME_COMMIT)
 	select {
 	case <-call.Done():
 	case <-time.After(g.options.ReleaseWait):
-		return false
+		return
 	case <-ctx.Done():
-		return false
+		return
 	}
 	var decided pb.DecideResponse
 	err := call.Result(&decided)
@@ -178,5 +178,4 @@ func (g *Guard) release(ctx context.Context, t *Transaction) bool {
 		g.options.Logger.Error("escrow: the database has committed, but its messages had been rolled back", "id", t.ID, "error", err)
 	}
 	t.Placements = decided.GetPlacements()
-	return err == nil
 }

@@ -65,6 +65,15 @@ func (t Table) tableFault(dialect sqldb.Dialect) string {
 	}
 }
 
+// surelyLogged returns a number for PostgreSQL that is 1 only if tableFault would find nothing. Only a
+// table that is written to the WAL can be published. This needs no plan, unlike a subquery.
+func (t Table) surelyLogged() string {
+	if t.TrustStorage {
+		return "1"
+	}
+	return "pg_relation_is_publishable('" + t.Name + "')::int"
+}
+
 // CheckDurability raises the transaction's settings, and fails if a power cut could still undo a
 // commit to the table.
 func (t Table) CheckDurability(ctx context.Context, db sqldb.DB) error {

@@ -88,11 +88,14 @@ func (t Table) Insert(ctx context.Context, db sqldb.DB, key string, notBeforeMs 
 	switch db.Dialect {
 	case sqldb.Postgres:
 		// This only locks a taken key's row, which is a write to the WAL.
-		rows, err := db.Query(ctx, insert+"ON CONFLICT (id) DO UPDATE SET at_ms = 0 WHERE false RETURNING "+t.tableFault(db.Dialect), key, atMs)
+		rows, err := db.Query(ctx, insert+"ON CONFLICT (id) DO UPDATE SET at_ms = 0 WHERE false RETURNING "+t.surelyLogged(), key, atMs)
 		if err != nil || len(rows) == 0 {
 			return false, err
 		}
-		return true, Fault(rows[0][0])
+		if rows[0].Int(0) != 1 {
+			return true, t.CheckDurability(ctx, db)
+		}
+		return true, nil
 	case sqldb.MySQL:
 		changed, err := db.Exec(ctx, insert+"ON DUPLICATE KEY UPDATE at_ms = at_ms + 1", key, atMs)
 		return changed == 1, err // An update counts as 2.

@@ -1,6 +1,6 @@
 import type { ClientBase, CustomTypesConfig, Pool, PoolConfig } from 'pg';
 import { ignore, invalid } from '../base/errors';
-import type { Connection, Database, Sql } from '../sql/database';
+import type { Connection, Database, Sql, SqlResult } from '../sql/database';
 
 /** Whatever parsers the application has set. */
 const AS_TEXT = { getTypeParser: () => (text: string) => text } as CustomTypesConfig;
@@ -18,12 +18,16 @@ export function postgresSql(client: ClientBase): Sql {
     });
     return { rows: result.rows, changed: result.rowCount ?? 0, command: result.command };
   };
+  const queryBoth: Sql['queryBoth'] = async (first, second) => {
+    const results: unknown = await client.query({ text: `${first}; ${second}`, rowMode: 'array', types: AS_TEXT });
+    return (results as [unknown, SqlResult])[1].rows;
+  };
   const inTransaction = async () => {
     // Only the latest versions of pg keep the status. A statement that is its own transaction begins together with it.
     if (typeof client.getTransactionStatus === 'function') return client.getTransactionStatus() !== 'I';
     return (await query('SELECT now() <> statement_timestamp()')).rows[0]?.[0] === 't';
   };
-  return { dialect: 'postgres', query, inTransaction };
+  return { dialect: 'postgres', query, queryBoth, inTransaction };
 }
 
 async function borrow(pool: Pool): Promise<Connection & { client: ClientBase }> {

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { invalid } from '../base/errors';
 import type { Sql } from '../sql/database';
 import { throwIfNotDurable } from '../sql/durability';
-import { databaseError, faultOf } from '../sql/faults';
-import { KeyTable, type Rider } from '../sql/key-table';
+import { EndedByWork, databaseError, faultOf } from '../sql/faults';
+import { type Found, KeyTable, type Rider } from '../sql/key-table';
 import { repeated } from '../sql/table';
 import type { GuardOptions } from './options';
 import { OutboxTable } from './outbox-table';
@@ -40,17 +40,20 @@ export class GuardTable {
   }
 
   async enter(sql: Sql, id: string): Promise<void> {
-    if (!(await this.keys.insert(sql, id))) throw databaseError(`the id ${id} is in ${this.keys.name} already`);
+    if (!(await this.keys.insert(sql, id))) throw this.#taken(id);
   }
 
   /** The last statement before COMMIT. Finds which of the ids have been rolled back meanwhile. */
-  async verify(sql: Sql, ids: readonly string[], rider?: Rider): ReturnType<KeyTable['lookUp']> {
-    const found = await this.keys.lookUp(sql, [this.databaseNote, ...ids], rider);
-    if (!found.missing.has(this.databaseNote)) return found;
-    throw invalid(
-      "the connection leads to another database than the guard's, or the guard's table has been emptied; " +
-        'attach a guard to this database',
-    );
+  async verify(sql: Sql, ids: readonly string[], rider?: Rider): Promise<Found> {
+    return this.#requireNote(await this.keys.lookUp(sql, [this.databaseNote, ...ids], rider));
+  }
+
+  /** Both in one statement, if PostgreSQL's transaction `xid` is still the open one. */
+  async enterAndVerify(sql: Sql, id: string, xid: string, rider?: Rider): Promise<Found> {
+    const found = await this.keys.insertAndLookUp(sql, id, this.databaseNote, rider);
+    if (!found) throw this.#taken(id);
+    if (found.xid !== xid) throw new EndedByWork();
+    return this.#requireNote(found);
   }
 
   /**
@@ -104,6 +107,18 @@ export class GuardTable {
       await this.outbox.delete(sql, sorted);
       await this.verify(sql, []);
     });
+  }
+
+  #taken(id: string): Error {
+    return databaseError(`the id ${id} is in ${this.keys.name} already`);
+  }
+
+  #requireNote(found: Found): Found {
+    if (!found.missing.has(this.databaseNote)) return found;
+    throw invalid(
+      "the connection leads to another database than the guard's, or the guard's table has been emptied; " +
+        'attach a guard to this database',
+    );
   }
 
   async #readDatabaseId(): Promise<void> {

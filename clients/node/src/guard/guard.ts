@@ -193,8 +193,8 @@ export class Guard<Client> implements AsyncDisposable {
     try {
       await withConnection(this.database, client, async (held, db) => {
         const connection = requireClient(db, 'guard.send(transaction, message)');
-        const gather = async () => (value = await sends.gather(held.sql, connection, work, signal));
-        await transact(held, gather, { isolation, untrusted: true }).catch(async (error) => {
+        const gather = async (xid?: string) => (value = await sends.gather(held.sql, connection, work, signal, xid));
+        await transact(held, gather, { isolation, untrusted: true, wantsXid: true }).catch(async (error) => {
           throw (await this.#wasCommittedByWork(held, sends)) ? new EndedByWork(error) : error;
         });
       });

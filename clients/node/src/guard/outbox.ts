@@ -72,12 +72,16 @@ export class Outbox {
   async handOver(
     sql: Sql,
     sends: ReadonlyMap<string, readonly EncodedMessage[]>,
+    xid?: string,
   ): Promise<{ id: string; route?: Route } | undefined> {
     const { exists } = this.table.outbox;
     const away = exists && this.brokerIsAway;
     const keys = exists && !away ? this.table.outbox.holdsKeysOf(sql.dialect, [...sends.values()].flat()) : undefined;
-    const { missing, rider } = await this.table.verify(sql, [...sends.keys()], keys);
-    const survivors = [...sends.keys()].filter((each) => !missing.has(each));
+    const ids = [...sends.keys()];
+    const { missing, rider } = await (xid
+      ? this.table.enterAndVerify(sql, ids[0]!, xid, keys)
+      : this.table.verify(sql, ids, keys));
+    const survivors = ids.filter((each) => !missing.has(each));
     const [id] = survivors;
     const messages = survivors.flatMap((each) => sends.get(each)!);
     if (id === undefined) return undefined;

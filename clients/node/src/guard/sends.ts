@@ -47,11 +47,14 @@ export class Sends {
     return [...this.#byId.keys()];
   }
 
-  /** Runs the work under one id, and hands its messages over. */
-  async gather<Client, T>(sql: Sql, db: Client, work: Work<Client, T>, signal?: AbortSignal): Promise<T> {
+  /**
+   * Runs the work under one id, and hands its messages over. With PostgreSQL's id of a transaction that has just begun,
+   * it inserts its own id only as it verifies, which is still before the broker can ask about it.
+   */
+  async gather<Client, T>(sql: Sql, db: Client, work: Work<Client, T>, signal?: AbortSignal, xid?: string): Promise<T> {
     const id = this.sender.nextId();
     this.#byId.set(id, this.#all);
-    await this.table.enter(sql, id);
+    if (!xid) await this.table.enter(sql, id);
     let open = true;
     let refusal: Error | undefined;
     const send = (messages: Messages) => {
@@ -68,7 +71,7 @@ export class Sends {
     throwIfAborted(signal);
     this.workFailed = false;
     await this.table.keys.requireOpen(sql, id);
-    this.handedOver = await this.outbox.handOver(sql, this.#byId);
+    this.handedOver = await this.outbox.handOver(sql, this.#byId, xid);
     if (!this.handedOver) throw rolledBackDuringWork();
     return value;
   }

@@ -20,6 +20,8 @@ export interface Sql {
   readonly dialect: Dialect;
   /** Each `?` in the text stands for a parameter. */
   query(text: string, parameters?: readonly Parameter[]): Promise<SqlResult>;
+  /** Runs two statements without parameters in one round trip, if the driver can. Gives the rows of the second. */
+  queryBoth?(first: string, second: string): Promise<SqlResult['rows']>;
   inTransaction(): Promise<boolean>;
 }
 

@@ -31,6 +31,14 @@ export function tableFault(dialect: Dialect, check: boolean, table: string): str
     AND TABLE_NAME = '${table.slice(dot + 1)}' AND ENGINE <> 'InnoDB')`;
 }
 
+/**
+ * For PostgreSQL: 1 only if `tableFault` would find nothing. Only a table that is written to the WAL can be published.
+ * This needs no plan, unlike a subquery.
+ */
+export function surelyLogged(check: boolean, table: string): string {
+  return check ? `pg_relation_is_publishable('${table}')::int` : '1';
+}
+
 export function throwIfNotDurable(fault: string | null | undefined): void {
   if (fault) throw databaseError(`a power cut could undo this database's commits: ${fault}`);
 }

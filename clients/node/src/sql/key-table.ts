@@ -1,6 +1,6 @@
 import { DAY_MS, checkInteger } from '../base/validate';
 import type { Dialect, Parameter, Sql } from './database';
-import { tableFault, throwIfNotDurable } from './durability';
+import { surelyLogged, throwIfNotDurable } from './durability';
 import { EndedByWork, rolledBackDuringWork } from './faults';
 import { Table, isOneOf, repeated } from './table';
 
@@ -27,6 +27,12 @@ export interface KeyRow {
 export interface Rider {
   text: string;
   parameters: readonly Parameter[];
+}
+
+/** @internal The keys that the open transaction lacks, and the rider's value. */
+export interface Found {
+  missing: Set<string>;
+  rider: string | undefined;
 }
 
 /** @internal The guard's or the inbox's table. An id that begins with # is a note, such as how far pruning has come. */
@@ -59,22 +65,45 @@ export class KeyTable extends Table {
       // The update always changes the row, so it counts as 2 whether the driver reports found rows or changed ones.
       return (await this.query(sql, `${insert} ON DUPLICATE KEY UPDATE at_ms = at_ms + 1`, values)).changed === 1;
     }
-    const fault = tableFault('postgres', this.checksDurability, this.name);
+    const logged = surelyLogged(this.checksDurability, this.name);
     const { rows } = await this.query(
       sql,
-      `${insert} ON CONFLICT (id) DO UPDATE SET at_ms = 0 WHERE false RETURNING ${fault}`,
+      `${insert} ON CONFLICT (id) DO UPDATE SET at_ms = 0 WHERE false RETURNING ${logged}`,
       values,
     );
-    throwIfNotDurable(rows[0]?.[0]);
+    if (rows.some(([value]) => value !== '1')) await this.checkDurability(sql);
     return rows.length > 0;
   }
 
-  /** Finds which of the keys are missing, and raises and checks the settings for durability. */
-  async lookUp(
+  /**
+   * For PostgreSQL: inserts `key`, and does what `lookUp` does for `other`, in one statement. It also gives the server's
+   * id of the open transaction. If the key is taken, it gives nothing.
+   */
+  async insertAndLookUp(
     sql: Sql,
-    keys: readonly string[],
+    key: string,
+    other: string,
     rider?: Rider,
-  ): Promise<{ missing: Set<string>; rider: string | undefined }> {
+  ): Promise<(Found & { xid: string }) | undefined> {
+    const { rows } = await this.query(
+      sql,
+      `INSERT INTO ${this.name} (id, at_ms) VALUES (?, ?), (?, 0) ON CONFLICT (id) DO NOTHING
+        RETURNING id, txid_current(), ${surelyLogged(this.checksDurability, this.name)}, ${this.settingsFault(sql)},
+        ${rider?.text ?? 'NULL'}`,
+      [key, Date.now(), other, ...(rider?.parameters ?? [])],
+    );
+    const missing = rows.some(([id]) => id === other) ? [other] : [];
+    await this.delete(sql, missing);
+    const own = rows.find(([id]) => id === key);
+    if (!own) return undefined;
+    const [, xid, logged, fault, value] = own;
+    if (logged !== '1') await this.checkDurability(sql);
+    throwIfNotDurable(fault);
+    return { xid: xid!, missing: new Set(missing), rider: value ?? undefined };
+  }
+
+  /** Finds which of the keys are missing, and raises and checks the settings for durability. */
+  async lookUp(sql: Sql, keys: readonly string[], rider?: Rider): Promise<Found> {
     // Under SERIALIZABLE a SELECT would lock PostgreSQL's index pages, and so fail unrelated transactions. With IN,
     // MySQL may scan a small table.
     const lookUp =

@@ -29,17 +29,23 @@ interface Plan<T> {
   isolation?: Isolation;
   /** The work is the application's, and may overlook an error or end the transaction. */
   untrusted?: boolean;
+  /** The work is given PostgreSQL's id of the transaction, where that costs no round trip. */
+  wantsXid?: boolean;
   commitIf?: (result: T) => boolean;
 }
 
-async function begin(sql: Sql, { isolation, untrusted }: Plan<never>): Promise<void> {
+async function begin(sql: Sql, { isolation, untrusted, wantsXid }: Plan<never>): Promise<string | undefined> {
   const level = isolation ? ` ISOLATION LEVEL ${checkChoice('isolation', isolation, ISOLATIONS)}` : '';
-  if (sql.dialect === 'postgres') return void (await sql.query(`BEGIN${level}`));
+  if (sql.dialect === 'postgres') {
+    if (!wantsXid || !sql.queryBoth) return void (await sql.query(`BEGIN${level}`));
+    return (await sql.queryBoth(`BEGIN${level}`, 'SELECT txid_current()'))[0]![0]!;
+  }
   // A deadlock ends the transaction. With autocommit on, each statement of work that overlooks it would commit by
   // itself.
   if (untrusted) await sql.query('SET @escrow_autocommit = @@autocommit, autocommit = 0');
   if (level) await sql.query(`SET TRANSACTION${level}`);
   await sql.query('START TRANSACTION');
+  return undefined;
 }
 
 async function end(held: Held, verb: 'COMMIT' | 'ROLLBACK', untrusted = false): Promise<string | undefined> {
@@ -73,12 +79,12 @@ async function wasEndedByWork(sql: Sql): Promise<boolean> {
 }
 
 /** @internal Unless its error says that the outcome is unknown, a transaction that rejects has had no effect. */
-export async function transact<T>(held: Held, work: () => Promise<T>, plan: Plan<T>): Promise<T> {
+export async function transact<T>(held: Held, work: (xid?: string) => Promise<T>, plan: Plan<T>): Promise<T> {
   // A connection that cannot even roll back is lost, and its transaction with it.
   const rollBack = () => end(held, 'ROLLBACK', plan.untrusted).catch(() => (held.broken = true));
   try {
-    await begin(held.sql, plan);
-    const result = await work().catch(async (error) => {
+    const xid = await begin(held.sql, plan);
+    const result = await work(xid).catch(async (error) => {
       throw plan.untrusted && !(error instanceof EndedByWork) && (await wasEndedByWork(held.sql))
         ? new EndedByWork(error)
         : error;

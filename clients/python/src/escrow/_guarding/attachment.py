@@ -185,7 +185,7 @@ class Attachment:
                 log.error("transaction %s has committed without its messages: %r", entry.id, error)
                 return
             except (EscrowError, TimeoutError):
-                return  # The request is still on its way, or the check-back makes up for it.
+                pass  # The request is still on its way, or the check-back makes up for it.
         if self._settings.auto_prune and self.pruner.is_turn():
             # In SQLite another thread would take the one lock, and could fail the application.
             if self._table.dialect is Dialect.SQLITE:

@@ -64,13 +64,20 @@ class Durability:
         return _SQLITE_SETTINGS.format(self._schema or "main")
 
     def table_fault(self, dialect: Dialect) -> str:
-        """Slow in MySQL."""
+        """Slow, since it queries the catalog."""
         if not self._check or dialect is Dialect.SQLITE:
             return "NULL"
         if dialect is Dialect.POSTGRES:
             return _POSTGRES_TABLE.format(self._table)
         schema = f"'{self._schema}'" if self._schema else "DATABASE()"
         return _MYSQL_TABLE.format(self._table, schema, self._name)
+
+    def surely_logged(self) -> str:
+        """For PostgreSQL: 1 only if `table_fault` would find nothing.
+
+        Only a table that is written to the WAL can be published. This needs no plan.
+        """
+        return f"pg_relation_is_publishable('{self._table}')::int" if self._check else "1"
 
 
 def refuse(fault: str | None) -> None:

@@ -97,11 +97,9 @@ class KeyTable(Table):
         if db.dialect is Dialect.POSTGRES:
             # This only locks a taken key's row, which is a write to the WAL.
             insert += " ON CONFLICT (id) DO UPDATE SET at_ms = 0 WHERE false RETURNING "
-            found = await self.execute(
-                db, insert + self.durability.table_fault(db.dialect), *values
-            )
-            for (fault,) in found.rows:
-                durability.refuse(fault)
+            found = await self.execute(db, insert + self.durability.surely_logged(), *values)
+            if any(logged != 1 for (logged,) in found.rows):
+                await self.check_durability(db)
             return bool(found.rows)
         if db.dialect is Dialect.MYSQL:
             # An update counts as 2, and this one always changes its row. One that changed nothing
