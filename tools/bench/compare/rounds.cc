@@ -111,12 +111,17 @@ class Rounds {
   }
 
  private:
+  std::chrono::milliseconds TurnOf(const Contender& contender) const {
+    return contender.label().is_limit ? std::min(options_.duration, kLongestLimitTurn)
+                                      : options_.duration;
+  }
+
   absl::Status Turn(Contender& contender, const Workload& workload) {
     SettleDeletions(options_.directory);
     Cell& cell = comparison_.cells[{workload.name, contender.label().name}];
     if (cell.rounds.empty()) ESCROW_RETURN_IF_ERROR(ChooseVariant(contender, workload, cell));
     ESCROW_ASSIGN_OR_RETURN(const Report report,
-                            MeasureAndCheck(contender, workload, cell.variant, options_.duration));
+                            MeasureAndCheck(contender, workload, cell.variant, TurnOf(contender)));
     Show(contender, report, Remarks(report));
     cell.rounds.push_back(report);
     return absl::OkStatus();
@@ -129,7 +134,7 @@ class Rounds {
     double best = std::numeric_limits<double>::lowest();
     for (const Variant& variant : variants) {
       ESCROW_ASSIGN_OR_RETURN(const Report trial,
-                              MeasureAndCheck(contender, workload, variant, options_.duration / 3));
+                              MeasureAndCheck(contender, workload, variant, TurnOf(contender) / 3));
       Show(contender, trial, Remarks(trial) + ", in a trial with " + variant.text);
       cell.trials.emplace_back(variant.text, *trial.Find("per_second"));
       const double merit = contender.Merit(trial);

@@ -40,7 +40,9 @@ class GuardContender final : public Contender {
             "default settings."};
   }
 
-  bool Takes(const Workload& /*workload*/) const override { return true; }
+  bool Takes(const Workload& workload) const override {
+    return awaits_release_ || workload.rate == 0;
+  }
 
   absl::StatusOr<std::string> Start() override { return servers_->shop.Start(); }
 

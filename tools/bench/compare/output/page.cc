@@ -13,6 +13,7 @@
 #include "common/status_macros.h"
 #include "tools/bench/compare/output/chart.h"
 #include "tools/bench/compare/output/tables.h"
+#include "tools/bench/compare/rounds.h"
 
 namespace escrow::bench {
 namespace {
@@ -74,6 +75,9 @@ std::string MethodOf(const Comparison& comparison, const Contender::Label& conte
     rows_by_variant[cell->variant.text].push_back("`" + workload.name + "`");
   }
   std::string text = absl::StrCat("- **", contender.title, "** ", contender.method);
+  if (contender.is_limit) {
+    absl::StrAppend(&text, " Its turn lasts at most ", FormatDuration(kLongestLimitTurn), ".");
+  }
   const auto add = [](std::string* out, const auto& variant) {
     absl::StrAppend(out, variant.first, " for ", absl::StrJoin(variant.second, ", "));
   };
