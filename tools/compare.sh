@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Measures Escrow beside RocketMQ, RabbitMQ, a PostgreSQL outbox, and the bare disk and gRPC, after
 # installing what is missing. It starts and stops every server itself, on loopback.
-# The rounds take about nine minutes, and the soak ten. See docs/performance.md.
+# The rounds take about eleven minutes, and the soak ten. See docs/performance.md.
 #
 # Usage: tools/compare.sh [--no-install] [--write-docs] [OPTION...]
 #   --no-install            Install nothing: name the packages, and stop if any are missing
