@@ -87,6 +87,18 @@ TEST_F(FromOutboxTest, AStalledDrainerMakesNoDuplicateAfterTheDecisionIsForgotte
   EXPECT_THAT(Drained("00000000000000ab-2"), IsAccepted());
 }
 
+// Its rows are in the outbox, so its database has committed it.
+TEST_F(FromOutboxTest, ARollbackHoldsItUpOnlyUntilThatIsForgotten) {
+  EXPECT_THAT(Drained(kMadeUp), IsAccepted());
+  EXPECT_THAT(Call("force_decision { id: '$0' outcome: OUTCOME_ROLLBACK }", kMadeUp), IsAccepted());
+  EXPECT_THAT(Drained(kMadeUp), IsRefused(v1::Error::CONFLICT, "rolled back"));
+  OutliveTheLog();
+  Advance(2h);
+  EXPECT_EQ(Drained(kMadeUp).prepare().state(), v1::TRANSACTION_STATE_PENDING);
+  EXPECT_THAT(Commit(kMadeUp), IsAccepted());
+  EXPECT_THAT(Drain(), ElementsAre(kMadeUp));
+}
+
 TEST_F(FromOutboxTest, AnotherGroupsIdIsRefused) {
   Producer shop = Register("shop");
   EXPECT_THAT(Call(Request(shop.NextId(), 0, "", "rival")),

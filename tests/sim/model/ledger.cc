@@ -54,9 +54,21 @@ void Ledger::NoteWhetherItMayRepeat(Work& work) {
                       world_.clock_travel() - *work.decidable_since >= kRetryKeyWindow);
 }
 
+// For a reply that contradicts what is known.
+void Ledger::ExcuseIfBegunAnew(Work& work) {
+  if (!work.MayHaveBegunAnew(world_)) return;
+  world_.Count("forgotten rollback of what is in an outbox");
+  --work.drains;
+  work.outcome = v1::OUTCOME_UNSPECIFIED;
+  work.decision.reset();
+  work.had_first_decision = false;
+  work.decided = work.conflicted = work.overtaken = work.dismissed = kNotYet;
+}
+
 bool Ledger::OnPrepare(const v1::PrepareRequest& request) {
   Work& work = Named(request.id());
   work.unrefused = work.unrefused.value_or(0) + 1;
+  if (request.has_from_outbox()) ++work.drains;
   if (!work.messages.empty()) return false;
   work.messages.assign(request.messages().begin(), request.messages().end());
   work.first_executed = now_;
@@ -167,6 +179,7 @@ void Ledger::OnState(const std::string& id, v1::TransactionState state, Stamp as
   if (state == v1::TRANSACTION_STATE_PARKED) world_.Count("parked");
   Work& work = Named(id);
   world_.Require(work.transactional, "promise 5: ", id, " is pending, and was never prepared");
+  if (work.decided <= asked) ExcuseIfBegunAnew(work);
   world_.Require(work.decided > asked, "promises 1 and 3: ", id, " was decided, and is open again");
   work.was_pending = true;
   RequireUnrefused(work);
@@ -175,6 +188,7 @@ void Ledger::OnState(const std::string& id, v1::TransactionState state, Stamp as
 
 void Ledger::OnOutcome(const std::string& id, v1::Outcome outcome) {
   Work& work = Named(id);
+  if (work.outcome != outcome) ExcuseIfBegunAnew(work);
   // A repeat may have waited at a node while the clock jumped.
   if (world_.scenario.is_cluster()) NoteWhetherItMayRepeat(work);
   world_.Require(outcome == v1::OUTCOME_COMMIT ? work.commit_asked != kNotYet
@@ -197,6 +211,7 @@ void Ledger::OnDecided(const std::string& id, v1::Outcome outcome,
   if (response.repeated()) {
     world_.Count("repeated decision");
   } else {
+    if (work.had_first_decision || work.decided <= asked) ExcuseIfBegunAnew(work);
     world_.Require(!std::exchange(work.had_first_decision, true) && work.decided > asked,
                    "promises 1 and 3: ", id, " was decided for the first time twice");
     if (work.messages.empty()) world_.Count("rollback ahead of its prepare");
@@ -206,8 +221,10 @@ void Ledger::OnDecided(const std::string& id, v1::Outcome outcome,
 }
 
 void Ledger::OnDecision(const std::string& id, const v1::Decision& decision) {
-  OnOutcome(id, decision.outcome());
   Work& work = Named(id);
+  if (work.decision && work.decision->decided_at_ms() != decision.decided_at_ms())
+    ExcuseIfBegunAnew(work);
+  OnOutcome(id, decision.outcome());
   world_.Require(decision.decided_at_ms() > 0 && !decision.by().empty(), "promise 3: ", id,
                  " does not say who decided it and when");
   if (!work.decision) work.decision = decision;

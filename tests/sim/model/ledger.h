@@ -70,6 +70,7 @@ class Ledger {
   bool HasHadItsGrace(const Work& work) const;
   void RequireUnrefused(const Work& work);
   void NoteWhetherItMayRepeat(Work& work);
+  void ExcuseIfBegunAnew(Work& work);
   void OnInfo(const v1::TransactionInfo& info, Stamp asked);
 
   World& world_;

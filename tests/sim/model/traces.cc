@@ -50,7 +50,7 @@ void Groups::RequireTrueState(const Execution& execution, const Work& work, std:
     default:
       is_true = offset == work.offsets.end();
   }
-  world_.Require(is_true, "a trace is wrong about ", message);
+  world_.Require(is_true || work.MayHaveBegunAnew(world_), "a trace is wrong about ", message);
 }
 
 void Groups::RequireTrueFates(const Execution& execution, const Part& part,

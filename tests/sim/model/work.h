@@ -39,6 +39,8 @@ struct Work {
   bool may_repeat = false;
   // Of its sends by a retry key.
   int unanswered = 0;
+  // Its prepares from an outbox, less those that have been seen to begin it anew.
+  int drains = 0;
 
   // What the broker has revealed, and when it first did.
   Stamp arrived = kNotYet;
@@ -59,6 +61,12 @@ struct Work {
     const runtime::RetentionOptions& retention = world.scenario.broker.retention;
     return decidable_since && (retention.size > 0 || world.disk_was_tight ||
                                world.clock_travel() - *decidable_since >= retention.age);
+  }
+  // A transaction that was rolled back behind its guard's back stays in the outbox, and is new to
+  // the broker once retention has deleted that outcome.
+  bool MayHaveBegunAnew(const World& world) const {
+    return outcome == v1::OUTCOME_ROLLBACK && may_be_overruled && drains > 0 && world.trims > 0 &&
+           MayBeForgotten(world);
   }
 };
 
