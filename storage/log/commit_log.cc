@@ -323,21 +323,32 @@ absl::Status CommitLog::DropBefore(LogPosition position, bool may_recycle) {
     std::erase_if(recently_read_,
                   [&](const auto& open) { return open->segment.base == oldest->segment.base; });
     const bool is_pinned = oldest.use_count() > 1;
+    // A file that stays has to go before any later one, or the log would have a hole.
+    const auto keep = [&](const absl::Status& cause) {
+      segments_.emplace(oldest->segment.base, oldest);
+      return cause;
+    };
     if (is_pinned) {
       // Under the lock, since a reader may be about to open it.
       const absl::Status renamed = files_.Rename(path, spare);
-      if (!absl::IsNotFound(renamed)) ESCROW_RETURN_IF_ERROR(renamed);
+      if (!renamed.ok() && !absl::IsNotFound(renamed)) return keep(renamed);
       oldest->dropped_path = spare;
     }
     // A file that somebody still reads must not be overwritten.
-    const bool recycle =
+    bool recycle =
         may_recycle && !is_pinned && oldest->open.expired() && spares_.size() < kMaxSpares;
     lock.unlock();
 
     absl::Status dropped;
-    if (!is_pinned) dropped = recycle ? files_.Rename(path, spare) : files_.Remove(path);
+    if (recycle) dropped = files_.Rename(path, spare);
+    // A new name may take room in the directory.
+    recycle &= !absl::IsResourceExhausted(dropped);
+    if (!is_pinned && !recycle) dropped = files_.Remove(path);
     // Somebody else may have deleted it.
-    if (!absl::IsNotFound(dropped)) ESCROW_RETURN_IF_ERROR(dropped);
+    if (!dropped.ok() && !absl::IsNotFound(dropped)) {
+      lock.lock();
+      return keep(dropped);
+    }
     // One at a time, so that a power cut leaves no hole and brings no overwritten file back.
     ESCROW_RETURN_IF_ERROR(files_.SyncDirectory(options_.directory));
     lock.lock();

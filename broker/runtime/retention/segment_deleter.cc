@@ -1,5 +1,7 @@
 #include "broker/runtime/retention/segment_deleter.h"
 
+#include <glog/logging.h>
+
 #include <memory>
 
 namespace escrow::runtime {
@@ -20,7 +22,7 @@ void SegmentDeleter::Step(const GroupCommit& commits, LogPosition checkpoint, bo
   if (retry_at_ && now >= *retry_at_) retry_at_.reset();
   if (busy_) return;
   const LogPosition floor = TakeDueTrims(commits, checkpoint);
-  if (floor > dropped_) return Drop(floor, !disk_is_short);
+  if (floor > dropped_ || (owes_drop_ && !retry_at_)) return Drop(floor, !disk_is_short, now);
   if (retry_at_) return;
   if (!cursor_ && IsSweepDue(swept_, dropped_, std::max(dropped_, index_.stored().covered))) {
     swept_ = dropped_;
@@ -53,16 +55,23 @@ LogPosition SegmentDeleter::TakeDueTrims(const GroupCommit& commits, LogPosition
   return floor;
 }
 
-void SegmentDeleter::Drop(LogPosition floor, bool may_recycle) {
+void SegmentDeleter::Drop(LogPosition floor, bool may_recycle, core::Deadline now) {
   busy_ = true;
   dropped_ = floor;
   auto result = std::make_shared<absl::Status>();
   executor_.Submit({.lane = Lane::kIndex,
                     .work = [=, this] { *result = log_.DropBefore(floor, may_recycle); },
                     .then =
-                        [this, result] {
-                          log_failure_ = *result;
-                          busy_ = !result->ok();
+                        [=, this] {
+                          owes_drop_ = absl::IsResourceExhausted(*result);
+                          if (owes_drop_) {
+                            LOG_EVERY_T(WARNING, 60)
+                                << "Retention has to wait: " << result->message();
+                            retry_at_ = now + kRetryDelayWithoutRoom;
+                          } else {
+                            log_failure_ = *result;
+                          }
+                          busy_ = !log_failure_.ok();
                         }});
 }
 

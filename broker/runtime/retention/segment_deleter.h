@@ -47,7 +47,7 @@ class SegmentDeleter {
   };
 
   LogPosition TakeDueTrims(const GroupCommit& commits, LogPosition checkpoint);
-  void Drop(LogPosition floor, bool may_recycle);
+  void Drop(LogPosition floor, bool may_recycle, core::Deadline now);
   void Sweep(core::Deadline now);
   void Compact(core::Deadline now);
   // Whether a job that began then has changed the store.
@@ -63,6 +63,8 @@ class SegmentDeleter {
   core::Deadline held_until_;
   bool busy_ = false;
   LogPosition dropped_{};
+  // A full disk has kept some of the files before that.
+  bool owes_drop_ = false;
   // The floor of the last sweep, and where it has got to if it is under way.
   LogPosition swept_{};
   std::optional<std::string> cursor_;
