@@ -16,6 +16,7 @@ escrow_library(escrow_cluster
   node.cc
   replica.cc
   roster.cc
+  scrub/audit.cc
   scrub/mender.cc
   scrub/open_log.cc
   scrub/patrol.cc

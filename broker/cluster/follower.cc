@@ -33,6 +33,7 @@ void Follower::Disconnect(const std::string& reason) {
   context_.links.Close(std::exchange(link_, LinkId::kNone));
   forwarder_.reset();
   report_.reset();
+  unsaved_roster_.reset();
   resync_.reset();
   give_up_before_.reset();
   unwritten_.clear();
@@ -67,11 +68,27 @@ void Follower::OnMessage(peers::PeerMessage& message) {
     context_.last_outage = report_->outage();
     // Commands that went to a leader who never gets to serve would end in doubt, and not refused.
     if (report_->outage().empty()) context_.router.SetRoute(*forwarder_);
+    if (unsaved_roster_) Note(*std::exchange(unsaved_roster_, std::nullopt));
     SendAck();
     forwarder_->Flush(/*heartbeat=*/true);
   } else if (message.has_rewind() || message.has_reseed()) {
     resync_ = std::move(message);
   }
+}
+
+void Follower::Note(peers::Digest roster) {
+  const absl::Status saved = context_.identity.WriteUnder(roster);
+  if (absl::IsResourceExhausted(saved)) {
+    LOG_EVERY_T(WARNING, 60) << "This node falls behind the leader: " << saved.message();
+    unsaved_roster_ = std::move(roster);
+    return;
+  }
+  context_.failure.Update(saved);
+  if (!saved.ok()) return;
+  unsaved_roster_.reset();
+  peers::PeerMessage message;
+  message.set_noted(roster.lineage().serial());
+  context_.links.Send(link_, std::move(message));
 }
 
 void Follower::OnAppend(peers::Append& append) {

@@ -17,6 +17,8 @@ class Follower {
   // The greeting's epoch has been promised. It replaces any leader before it.
   void Follow(LinkId link, const peers::Greeting& greeting);
   void OnMessage(peers::PeerMessage& message);
+  // Saves the leader's roster, and then tells the leader so. On a full disk, that comes later.
+  void Note(peers::Digest roster);
   void Disconnect(const std::string& reason);
   // Has its present leader replace the log, which cannot be mended.
   void CopyAnew();
@@ -54,6 +56,7 @@ class Follower {
   std::optional<LeaderForwarder> forwarder_;
   std::optional<v1::GetClusterResponse> report_;
   core::Deadline heard_at_;
+  std::optional<peers::Digest> unsaved_roster_;
 
   // A greeting, rewind or reseed, which waits until the log is left alone.
   std::optional<peers::PeerMessage> resync_;

@@ -206,6 +206,8 @@ void FollowerReplicator::SendAppend(std::optional<storage::CopiedBatches> copy) 
 }
 
 void FollowerReplicator::TrackLag() {
+  // It holds up every commit, whatever it has synced.
+  if (progress_.leads && !knows_roster()) return;
   // Nobody is behind a leader that has not begun.
   const bool is_level = progress_.leads ? acked_ >= progress_.durable : is_connected();
   if (is_level) {

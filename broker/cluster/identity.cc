@@ -9,10 +9,20 @@
 #include "storage/data_directory.h"
 
 namespace escrow::cluster {
+namespace {
+
+// An empty file beside CLUSTER.
+constexpr const char* kLostEndFileName = "LOST-END";
+
+}  // namespace
 
 absl::StatusOr<Identity> Identity::Load(storage::FileSystem& files, const Options& options) {
   Identity identity(files, options.directory);
   identity.kept_.set_node(options.name);
+  const auto lost_end =
+      files.Open(options.directory + "/" + kLostEndFileName, storage::OpenMode::kRead);
+  if (!absl::IsNotFound(lost_end.status())) ESCROW_RETURN_IF_ERROR(lost_end.status());
+  identity.has_lost_end_file_ = lost_end.ok();
   const std::string path = options.directory + "/" + storage::kClusterFileName;
   const auto file = files.Open(path, storage::OpenMode::kRead);
   if (absl::IsNotFound(file.status())) return identity;
@@ -42,12 +52,13 @@ absl::Status Identity::Join(const peers::Roster& roster) {
   kept_.set_cluster_id(roster.cluster_id());
   kept_.clear_founding();
   ESCROW_RETURN_IF_ERROR(Promise(roster.epoch()));
-  return SaveRoster();
+  const absl::Status saved = SaveRoster();
+  return absl::IsResourceExhausted(saved) ? absl::OkStatus() : saved;
 }
 
 absl::Status Identity::WriteUnder(const peers::Digest& roster) {
   const std::uint64_t serial = roster.lineage().serial();
-  if (serial <= kept_.written_under()) return absl::OkStatus();
+  if (serial <= kept_.written_under()) return SaveRoster();
   if (serial > lineage().serial()) *kept_.mutable_roster() = roster;
   kept_.set_written_under(serial);
   is_roster_saved_ = false;
@@ -61,9 +72,20 @@ absl::Status Identity::Promise(std::uint64_t epoch) {
 }
 
 absl::Status Identity::SetIntact(bool intact) {
-  if (intact == is_intact() && is_saved_) return absl::OkStatus();
-  kept_.set_intact(intact);
-  return Save();
+  if (intact != is_intact() || !is_saved_) {
+    kept_.set_intact(intact);
+    ESCROW_RETURN_IF_ERROR(Save());
+  }
+  // If it stays, the mark overrules it.
+  if (intact && has_lost_end_file_)
+    has_lost_end_file_ = !files_->Remove(directory_ + "/" + kLostEndFileName).ok();
+  return absl::OkStatus();
+}
+
+absl::Status Identity::NoteLostEnd() {
+  ESCROW_RETURN_IF_ERROR(storage::ReplaceFile(*files_, directory_, kLostEndFileName, ""));
+  has_lost_end_file_ = true;
+  return SetIntact(false);
 }
 
 absl::Status Identity::Save() {
@@ -79,7 +101,7 @@ absl::Status Identity::SaveRoster() {
   const bool was_saved = is_saved_;
   absl::Status status = Save();
   is_saved_ |= was_saved;
-  return absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
+  return status;
 }
 
 }  // namespace escrow::cluster

@@ -15,9 +15,11 @@ class Identity {
   absl::Status Join(const peers::Roster& roster);
   absl::Status Promise(std::uint64_t epoch);
   absl::Status SetIntact(bool intact);
-  // The log is about to be written under this roster. A full disk is no failure here, and does not
-  // touch is_saved(): the node has to go on with what frees space.
+  // The log is about to be written under this roster. A failure does not touch is_saved(), since
+  // the node has to go on with what frees space.
   absl::Status WriteUnder(const peers::Digest& roster);
+  // The log is about to be opened without its end, and so is no longer intact.
+  absl::Status NoteLostEnd();
 
   const peers::Identity& kept() const { return kept_; }
   const peers::Lineage& lineage() const { return kept_.roster().lineage(); }
@@ -27,6 +29,8 @@ class Identity {
   // The log has been seen to hold all that was committed, and has not been emptied since. Unlike
   // trust, this outlasts a restart, and so an older copy of the disk has it too.
   bool is_intact() const { return kept_.intact(); }
+  // It has not caught up with a leader since NoteLostEnd().
+  bool has_lost_end() const { return has_lost_end_file_ && !is_intact(); }
   bool is_saved() const { return is_saved_; }
 
  private:
@@ -39,6 +43,7 @@ class Identity {
   storage::FileSystem* files_;
   std::string directory_;
   peers::Identity kept_;
+  bool has_lost_end_file_ = false;
   bool is_saved_ = true;
   bool is_roster_saved_ = true;
 };

@@ -138,7 +138,8 @@ void Leader::Compare() {
   for (const auto& [name, replicator] : replicators_) {
     if (const auto& position = replicator.first_position()) heard[name] = *position;
   }
-  const LogComparison comparison = CompareLogs(options().name, heard, recorded_);
+  const LogComparison comparison =
+      CompareLogs(options().name, heard, recorded_, context_.identity.has_lost_end());
   switch (comparison.verdict) {
     case LogComparison::Verdict::kTooFewHeard:
       return majority_since_.reset();
@@ -170,16 +171,19 @@ bool Leader::IsUncontradicted() const {
   return heard >= std::min(options().min_in_sync, recorded_.size());
 }
 
-void Leader::NoteRoster() {
-  context_.failure.Update(context_.identity.WriteUnder(context_.identity.kept().roster()));
+bool Leader::NoteRoster() {
+  const absl::Status saved = context_.identity.WriteUnder(context_.identity.kept().roster());
+  if (!absl::IsResourceExhausted(saved)) context_.failure.Update(saved);
+  if (!saved.ok()) StepDown(absl::StrCat("it cannot save the roster: ", saved.message()));
+  return saved.ok();
 }
 
 void Leader::BeginEpoch() {
   if (!IsUncontradicted()) return;
   context_.MeasureDisk();
   if (context_.room() == 0) return StepDown("its disk is full");
+  if (!NoteRoster()) return;
   phase_ = Phase::kEstablishing;
-  NoteRoster();
   context_.Trust();
   context_.jobs.Run(
       runtime::Lane::kLog, 0,
@@ -204,7 +208,7 @@ void Leader::AdvanceCommit() {
     round = std::min(round, replicator.acked_round());
   }
   // Only now: a deposed leader may take a restored roster, and must not count as a fork by itself.
-  NoteRoster();
+  if (!NoteRoster()) return;
   // A log that lacks this epoch could still lose a comparison, and be cut.
   if (position < established_at_) return;
   progress_.committed = std::max(progress_.committed, position);
@@ -385,6 +389,8 @@ Names Leader::Missing() const {
 std::string Leader::Outage() const {
   const Names missing = Missing();
   const std::string names = absl::StrJoin(missing, ", ");
+  if (phase_ == Phase::kComparing && context_.identity.has_lost_end())
+    return ExplainLostEnd(options().name);
   if (phase_ == Phase::kComparing && !context_.trusted) {
     return absl::StrCat("node ", options().name,
                         " has restarted, and cannot lead before it has compared logs with all "

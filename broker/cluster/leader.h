@@ -64,7 +64,8 @@ class Leader {
 
   void Compare();
   bool IsUncontradicted() const;
-  void NoteRoster();
+  // Steps down if that cannot be saved.
+  bool NoteRoster();
   void BeginEpoch();
   void Recover();
   void OnRecoveryFailed(const absl::Status& cause);

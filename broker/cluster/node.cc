@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "broker/cluster/candidacy/log_comparison.h"
 #include "broker/cluster/founding/lineage.h"
 #include "broker/cluster/scrub/open_log.h"
 #include "broker/core/commands.h"
@@ -102,10 +103,7 @@ void Node::OnDigest(const peers::Digest& roster) {
     election_.membership().OnContradicted(roster.lineage());
     return follower_.Disconnect("its leader's roster and etcd's do not follow from each other");
   }
-  context_.failure.Update(context_.identity.WriteUnder(roster));
-  peers::PeerMessage message;
-  message.set_noted(roster.lineage().serial());
-  context_.links.Send(follower_.link(), std::move(message));
+  follower_.Note(roster);
 }
 
 void Node::OnContradiction(LinkId link, const peers::Lineage& lineage) {
@@ -157,14 +155,13 @@ void Node::Step() {
 }
 
 void Node::Scrub() {
-  const Scrubber::Remedy remedy = scrubber_.TakeRemedy();
-  if (remedy.give_up_before) follower_.GiveUpBefore(*remedy.give_up_before);
-  if (remedy.copy_anew) follower_.CopyAnew();
   if (!scrubber_.IsDue()) return;
   if (const Leader* leader = ActiveLeader()) {
     scrubber_.Step(leader->copies());
   } else if (const std::optional<Copies> copies = follower_.copies()) {
-    scrubber_.Step(*copies);
+    const Scrubber::Remedy remedy = scrubber_.Step(*copies);
+    if (remedy.give_up_before) follower_.GiveUpBefore(*remedy.give_up_before);
+    if (remedy.copy_anew) follower_.CopyAnew();
   }
 }
 
@@ -281,6 +278,7 @@ std::string Node::Outage() const {
                         context_.last_outage.empty() ? "" : "; before that, ",
                         context_.last_outage);
   }
+  if (context_.identity.has_lost_end()) return ExplainLostEnd(context_.options.name);
   const peers::Roster& roster = election_.snapshot().roster;
   return absl::StrCat(
       "the cluster has no leader; it takes ", context_.options.min_in_sync,

@@ -1,8 +1,10 @@
 // Reading and changing the cluster's record in etcd.
 #pragma once
 
+#include <cstdint>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "broker/cluster/ports.h"
 #include "broker/core/base/refusal.h"
@@ -12,6 +14,11 @@ namespace escrow::cluster {
 using Names = std::set<std::string>;
 
 inline constexpr int kMaxMembers = 9;
+
+// Of two logs, the one whose last batch is higher goes further.
+inline std::pair<std::uint64_t, std::uint64_t> HeightOf(const peers::Mark& last) {
+  return {last.epoch(), last.end()};
+}
 
 Names InSyncOf(const peers::Roster& roster);
 void SetInSync(peers::Roster& roster, const Names& names);

@@ -80,6 +80,20 @@ absl::StatusOr<Excerpt> ReadForPeer(CommitLog& log, LogPosition from, std::uint6
   return excerpt;
 }
 
+LogPosition WholeUntil(const CopiedBatches& copy) {
+  std::vector<Item> items;
+  for (LogPosition at = copy.position;;) {
+    const absl::string_view rest = absl::string_view(copy.bytes).substr(at - copy.position);
+    const std::optional<BatchHeader> header = DecodeBatchHeader(rest, at, copy.salt);
+    if (!header || header->end() > copy.end() ||
+        !DecodeItems(*header, rest.substr(kBatchHeaderSize, header->length), items) ||
+        !std::ranges::all_of(items, &Item::intact)) {
+      return at;
+    }
+    at = header->end();
+  }
+}
+
 absl::StatusOr<Mending> Mend(CommitLog& log, const CopiedBatches& copy, LogPosition until) {
   const LogPosition from = copy.position;
   Mending done{.whole_until = from};
@@ -121,7 +135,6 @@ absl::StatusOr<Mending> Mend(CommitLog& log, const CopiedBatches& copy, LogPosit
   bytes.resize(to_write);
   ESCROW_RETURN_IF_ERROR(held.file->Write(segment.FileOffset(from), bytes));
   ESCROW_RETURN_IF_ERROR(held.file->Sync());
-  done.has_changed = true;
   return done;
 }
 

@@ -23,10 +23,12 @@ struct Excerpt {
 // batch is larger. They end with its segment.
 absl::StatusOr<Excerpt> ReadForPeer(CommitLog& log, LogPosition from, std::uint64_t bytes);
 
+// Where the first batch of `copy` begins that is damaged or cut short, or else where it ends.
+LogPosition WholeUntil(const CopiedBatches& copy);
+
 struct Mending {
   // The batches are whole up to here now.
   LogPosition whole_until{};
-  bool has_changed = false;
 };
 
 // Takes from `copy` the headers and items that are whole there and not here, up to `until`, and

@@ -146,6 +146,10 @@ bug founds-over-a-lost-roster clients broker/cluster/founding/roll_call.cc \
 bug recovers-without-all-nodes clients broker/cluster/founding/roll_call.cc \
   'if (!missing.empty()) {' 'if (false) {'
 bug recovers-on-any-log clients broker/cluster/founding/roll_call.cc \
-  '*std::ranges::max_element(participants, {}, HeightOf)' 'participants.front()'
+  '*std::ranges::max_element(participants, {}, height)' 'participants.front()'
+bug notes-an-unsaved-roster rule broker/cluster/follower.cc \
+  'const absl::Status saved = context_.identity.WriteUnder(roster);' \
+  'absl::Status saved = context_.identity.WriteUnder(roster);
+   if (absl::IsResourceExhausted(saved)) saved = absl::OkStatus();'
 bug believes-a-restored-etcd clients broker/cluster/membership.cc \
   ' || HasGoneBack(*snapshot)' ''

@@ -29,8 +29,12 @@ struct LogComparison {
   std::string furthest;
 };
 
-// `heard` includes the candidate. Nodes that are not in sync do not count.
+// `heard` includes the candidate. Nodes that are not in sync do not count. `has_lost_end` is of
+// the candidate.
 LogComparison CompareLogs(const std::string& candidate, const Positions& heard,
-                          const Names& in_sync);
+                          const Names& in_sync, bool has_lost_end);
+
+// Why such a node does not lead.
+std::string ExplainLostEnd(const std::string& node);
 
 }  // namespace escrow::cluster

@@ -63,7 +63,7 @@ bool PreVote::CouldServe(const peers::Roster& roster) const {
     if (peer.answer && FindMember(roster, name) != nullptr) heard[name] = *peer.answer;
   }
   return heard.size() >= context_.options.min_in_sync &&
-         CompareLogs(self, heard, InSyncOf(roster)).is_current();
+         CompareLogs(self, heard, InSyncOf(roster), context_.identity.has_lost_end()).is_current();
 }
 
 bool PreVote::has_passed() const {

@@ -24,9 +24,6 @@ const std::string& NameOf(const Entry& entry) { return entry.member().name(); }
 const peers::Lineage& LineageOf(const Entry& entry) { return entry.identity().roster().lineage(); }
 bool WasMember(const Entry& entry) { return HasBeenMember(entry.identity()); }
 bool HasSomethingToTell(const Entry& entry) { return entry.has_data() || WasMember(entry); }
-std::pair<std::uint64_t, std::uint64_t> HeightOf(const Entry* entry) {
-  return {entry->last().epoch(), entry->last().end()};
-}
 
 Entries Select(const peers::RollCall& call, const auto& is_wanted) {
   Entries selected;
@@ -243,12 +240,13 @@ Refusal FindObstacle(const peers::RollCall& call, std::size_t min_in_sync) {
 std::optional<peers::Roster> EndRecovery(const peers::RollCall& call, std::size_t min_in_sync) {
   if (call.recovery() == 0 || FindObstacle(call, min_in_sync)) return std::nullopt;
   const Entries participants = Participants(call);
-  const Entry* best = *std::ranges::max_element(participants, {}, HeightOf);
+  const auto height = [](const Entry* entry) { return HeightOf(entry->last()); };
+  const Entry* best = *std::ranges::max_element(participants, {}, height);
   peers::Roster roster = RosterOn(*best, best->identity().cluster_id());
   Names in_sync;
   for (const Entry* entry : participants) {
     PutMember(roster, entry->member());
-    if (HeightOf(entry) == HeightOf(best) && entry->log_id() == best->log_id())
+    if (height(entry) == height(best) && entry->log_id() == best->log_id())
       in_sync.insert(NameOf(*entry));
   }
   SetInSync(roster, in_sync);

@@ -184,7 +184,15 @@ void Mender::Skip() {
   visit_->has_left = true;
   visit_->spot.reset();
   Run([from = visit_->cursor](CommitLog& log) { return storage::SkipDamage(log, from); },
-      [this](LogPosition next) { visit_->cursor = next; });
+      [this](LogPosition next) {
+        // The search for a whole header passes over a batch whose own is damaged too. A reader who
+        // waits there knows where it begins.
+        for (const Extent place : visit_->reports) {
+          if (place.size == 0 && place.position > visit_->cursor)
+            next = std::min(next, place.position);
+        }
+        visit_->cursor = next;
+      });
 }
 
 void Mender::Abandon(const absl::Status& cause) {

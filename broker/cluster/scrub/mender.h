@@ -29,6 +29,7 @@ class Mender {
   void Step(const Copies& copies);
 
   bool is_busy() const { return is_busy_; }
+  bool is_asking() const { return visit_ && visit_->request; }
   std::uint64_t damaged_segments() const;
   std::uint64_t mended_segments() const { return mended_segments_; }
   // This follower's replay waits for bytes that the leader's retention has deleted.

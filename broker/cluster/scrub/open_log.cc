@@ -38,7 +38,7 @@ absl::StatusOr<std::shared_ptr<storage::CommitLog>> OpenNodeLog(storage::FileSys
 
   LOG(WARNING) << "The end of the log is lost (" << log.status().message()
                << "), so this node counts as empty until it has caught up with a leader";
-  ESCROW_RETURN_IF_ERROR(identity.SetIntact(false));
+  ESCROW_RETURN_IF_ERROR(identity.NoteLostEnd());
   ESCROW_RETURN_IF_ERROR(store.Clear());
   options.at_damage = storage::AtDamage::kCutOffTail;
   return open();

@@ -17,12 +17,14 @@ void Scrubber::OnMessage(LinkId link, peers::PeerMessage& message) {
   if (message.has_fetch()) {
     neighbours_[link].request = message.fetch();
   } else if (message.has_fetched()) {
-    mender_.OnFetched(link, *message.mutable_fetched());
+    std::optional<Audit>& audit = neighbours_[link].audit;
+    audit && audit->is_asking() ? audit->OnFetched(*message.mutable_fetched())
+                                : mender_.OnFetched(link, *message.mutable_fetched());
   } else if (message.has_health()) {
-    const peers::Health& health = neighbours_[link].health = message.health();
-    is_leader_damaged_ = health.damaged_segments() > 0;
+    Neighbour& neighbour = neighbours_[link];
+    const peers::Health& health = neighbour.health = message.health();
     // It deletes only below floors that the leader has stated before this one.
-    lacks_head_ |=
+    neighbour.has_longer_head =
         health.has_floor() && LogPosition{health.floor()} < context_.replica.log()->start();
   } else {
     return;
@@ -35,14 +37,17 @@ bool Scrubber::IsDue() const {
          (context_.now.steady >= next_step_ || context_.replica.log()->damage_reports().has_new());
 }
 
-void Scrubber::Step(const Copies& copies) {
+Scrubber::Remedy Scrubber::Step(const Copies& copies) {
   Tell(copies);
+  bool is_audit_asking = false;
   for (auto& [link, neighbour] : neighbours_) {
+    is_audit_asking |= neighbour.audit && neighbour.audit->is_asking();
     if (neighbour.request && !is_busy()) Serve(link, *std::exchange(neighbour.request, {}));
   }
-  if (!is_busy()) mender_.Step(copies);
+  if (!is_busy() && !is_audit_asking) mender_.Step(copies);
   if (!is_busy()) patrol_.Step(copies.term);
   next_step_ = is_busy() ? core::Deadline{} : context_.now.steady + kStepPeriod;
+  return FindRemedy(copies);
 }
 
 void Scrubber::Tell(const Copies& copies) {
@@ -95,19 +100,26 @@ void Scrubber::Serve(LinkId link, const peers::Fetch& request) {
       });
 }
 
-Scrubber::Remedy Scrubber::TakeRemedy() {
-  Remedy remedy{.copy_anew = std::exchange(lacks_head_, false)};
-  if (const std::optional<Mender::DeadEnd> dead_end = mender_.TakeDeadEnd()) {
+Scrubber::Remedy Scrubber::FindRemedy(const Copies& copies) {
+  const std::optional<Mender::DeadEnd> dead_end = mender_.TakeDeadEnd();
+  if (copies.leads()) return {};
+  const Copies::Peer& peer = copies.peers.front();
+  Neighbour& leader = neighbours_[peer.link];
+  Remedy remedy;
+  if (dead_end) {
     // Its segments need not end where the leader's do.
     const auto next = context_.replica.log()->SegmentAfter(dead_end->damage);
-    if (next && next->base <= dead_end->leaders_start) {
-      remedy.give_up_before = dead_end->leaders_start;
-    } else {
-      remedy.copy_anew = true;
-    }
+    leader.has_left_dead_end = !next || next->base > dead_end->leaders_start;
+    if (!leader.has_left_dead_end) remedy.give_up_before = dead_end->leaders_start;
   }
+  if (!leader.has_longer_head && !leader.has_left_dead_end) {
+    leader.audit.reset();
+    return remedy;
+  }
+  if (!leader.audit) leader.audit.emplace(context_, peer.link, peer.shares_until);
+  if (!mender_.is_asking()) leader.audit->Step();
   // This copy may have the only whole bytes of what the leader has yet to mend.
-  remedy.copy_anew &= !is_leader_damaged_;
+  remedy.copy_anew = leader.audit->has_passed() && leader.health.damaged_segments() == 0;
   return remedy;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "broker/cluster/scrub/audit.h"
 #include "broker/cluster/scrub/mender.h"
 #include "broker/cluster/scrub/patrol.h"
 
@@ -19,7 +20,6 @@ class Scrubber {
   void OnMessage(LinkId link, peers::PeerMessage& message);
   // Spares most of the node's steps the making of Copies.
   bool IsDue() const;
-  void Step(const Copies& copies);
 
   // What a follower has to do about a part of its log that cannot be fetched.
   struct Remedy {
@@ -27,7 +27,7 @@ class Scrubber {
     std::optional<LogPosition> give_up_before;
     bool copy_anew = false;
   };
-  Remedy TakeRemedy();
+  Remedy Step(const Copies& copies);
 
  private:
   struct Neighbour {
@@ -37,10 +37,18 @@ class Scrubber {
     std::optional<std::string> told;
     // A later request replaces one that still waits.
     std::optional<peers::Fetch> request;
+
+    // Of a leader. By its last word, it needs a part of the log that is before this node's start.
+    bool has_longer_head = false;
+    // It has deleted what this node's replay waits for, in a segment that this node has to keep.
+    bool has_left_dead_end = false;
+    // While either is so.
+    std::optional<Audit> audit;
   };
 
   void Tell(const Copies& copies);
   void Serve(LinkId link, const peers::Fetch& request);
+  Remedy FindRemedy(const Copies& copies);
   bool is_busy() const { return is_serving_ || mender_.is_busy() || patrol_.is_busy(); }
 
   NodeContext& context_;
@@ -49,9 +57,6 @@ class Scrubber {
   std::map<LinkId, Neighbour> neighbours_;
   core::Deadline next_step_;
   bool is_serving_ = false;
-  // By the last word from a leader.
-  bool lacks_head_ = false;
-  bool is_leader_damaged_ = false;
 };
 
 }  // namespace escrow::cluster

@@ -6,7 +6,7 @@ namespace escrow::cluster {
 
 using core::Millis;
 
-VirtualCluster::VirtualCluster() {
+VirtualCluster::VirtualCluster(runtime::RetentionOptions retention) : retention_(retention) {
   a.Start();
   Pass(std::chrono::seconds(1));
   v1::Command init;
@@ -70,6 +70,7 @@ void VirtualCluster::Machine::StartOn(storage::FileSystem& files) {
   Options options = {.directory = "node", .name = name_, .address = name_};
   options.runtime.log.directory = "log";
   options.runtime.log.segment_size = 64 * kKiB;
+  options.runtime.retention = cluster_.retention_;
   options.runtime.log.seed = process_;
   node_ = Node::Open({files, index_, *this, *this}, *this, *this, options, cluster_.now_).value();
 }
@@ -151,6 +152,14 @@ void VirtualCluster::Machine::Deliver(Effect&& effect) {
 std::string VirtualCluster::Machine::Recover() {
   v1::Command command;
   command.mutable_init_cluster()->set_recover(true);
+  const auto reply = Ask(std::move(command), cluster_.now_.steady + std::chrono::seconds(20));
+  return reply ? reply->error().message() : "no reply";
+}
+
+std::string VirtualCluster::Machine::RemoveByForce(const std::string& node) {
+  v1::Command command;
+  command.mutable_remove_node()->set_name(node);
+  command.mutable_remove_node()->set_force(true);
   const auto reply = Ask(std::move(command), cluster_.now_.steady + std::chrono::seconds(20));
   return reply ? reply->error().message() : "no reply";
 }

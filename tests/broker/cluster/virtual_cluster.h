@@ -48,6 +48,9 @@ class VirtualCluster {
 
     // As `escrowctl cluster recover`. Tells why it was refused, if it was.
     std::string Recover();
+    // As `escrowctl cluster remove --force`, and tells the same.
+    std::string RemoveByForce(const std::string& node);
+    std::string Outage() const { return node_->Status().outage(); }
 
     const std::string& name() const { return name_; }
     testing::SimulatedDisk& disk() { return disk_; }
@@ -86,7 +89,7 @@ class VirtualCluster {
   };
 
   // Returns with a leading, and all in sync.
-  VirtualCluster();
+  explicit VirtualCluster(runtime::RetentionOptions retention = {});
 
   void Pass(core::Millis time);
   [[nodiscard]] bool PassUntil(const std::function<bool()>& condition);
@@ -128,6 +131,7 @@ class VirtualCluster {
   Machine& MachineAt(const std::string& address) { return *machines().at(address.at(0) - 'a'); }
   void Carry(const Packet& packet);
 
+  const runtime::RetentionOptions retention_;
   core::Moment now_;
   std::uint64_t last_id_ = 0;
   Registry::RosterSnapshot etcd_;

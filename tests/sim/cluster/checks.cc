@@ -11,7 +11,7 @@ void Checks::OnServed(NodeHost& leader, bool is_first) {
   RequireCommitsOnAllInSync();
 }
 
-void Checks::OnSent(const NodeHost& node, const PeerMessage& message, std::uint64_t epoch) {
+void Checks::OnSent(NodeHost& node, const PeerMessage& message, std::uint64_t epoch) {
   if (message.has_ack() && epoch == last_epoch_ && Committed() &&
       LogPosition{message.ack().durable()} > last_leader_->runtime()->commits().durable()) {
     world_.Count("follower ahead of its leader's disk");
@@ -25,6 +25,10 @@ void Checks::OnSent(const NodeHost& node, const PeerMessage& message, std::uint6
     outrun_at_.erase(outrun);
   }
   if (message.has_position()) RequireIntactOnlyOnceCaughtUp(node, message.position(), epoch);
+  if (message.has_noted()) {
+    world_.RequireRule(node.KnownRoster() >= message.noted(), "node ", node.rank(),
+                       " has noted a roster that is not on its disk");
+  }
   // A probe is of no epoch.
   if (epoch == 0 || !(message.has_greeting() || message.has_position() || message.has_ack()))
     return;

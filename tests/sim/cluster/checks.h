@@ -16,7 +16,7 @@ class Checks {
 
   // After each step in which the node serves as leader.
   void OnServed(NodeHost& leader, bool is_first);
-  void OnSent(const NodeHost& node, const PeerMessage& message, std::uint64_t epoch);
+  void OnSent(NodeHost& node, const PeerMessage& message, std::uint64_t epoch);
   void RequireNoForks();
 
   // Since the founding, or since etcd last lost its data.
