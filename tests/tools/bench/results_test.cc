@@ -22,7 +22,7 @@ class Scripted final : public Contender {
   Scripted(std::string name, std::vector<std::string>& turns)
       : name_(std::move(name)), turns_(turns) {}
 
-  Label label() const override { return {name_, name_, "is scripted."}; }
+  Label label() const override { return {name_, name_, "is scripted.", is_limit}; }
   bool Takes(const Workload& /*workload*/) const override { return true; }
   absl::StatusOr<std::string> Start() override { return ""; }
   std::vector<Variant> VariantsFor(const Workload& /*workload*/) const override { return variants; }
@@ -31,7 +31,8 @@ class Scripted final : public Contender {
   }
 
   absl::StatusOr<Report> Measure(const Workload& workload, const Variant& variant,
-                                 std::chrono::milliseconds /*duration*/) override {
+                                 std::chrono::milliseconds duration) override {
+    last_duration = duration;
     turns_.push_back(name_ + " " + workload.name + variant.text);
     Report report{.figures = extra};
     report.AddRate(rates.at(taken_++ % rates.size()), std::chrono::seconds(1));
@@ -42,6 +43,8 @@ class Scripted final : public Contender {
   std::vector<Report::Figure> extra;
   std::vector<Variant> variants = {Variant()};
   double merit_of_rate = 1;
+  bool is_limit = false;
+  std::chrono::milliseconds last_duration{};
 
  private:
   const std::string name_;
@@ -82,6 +85,14 @@ TEST_F(CompareResults, APeerIsMeasuredInItsFastestVariantAndItsTrialsDoNotCount)
   const Comparison comparison = Play({"1"}, 1).value();
   EXPECT_EQ(turns_.back(), "rabbitmq 1b");
   EXPECT_EQ(comparison.RateOf(comparison.workloads.at(0), "rabbitmq")->most, 25);
+}
+
+TEST_F(CompareResults, OnlyABareLimitHasAShorterTurn) {
+  Scripted& disk = Add("disk");
+  disk.is_limit = true;
+  ASSERT_TRUE(Play({"1"}, 1).ok());
+  EXPECT_EQ(disk.last_duration, std::chrono::seconds(1));
+  EXPECT_EQ(rabbitmq_.last_duration, std::chrono::seconds(2));
 }
 
 TEST_F(CompareResults, ACountThatDiffersFailsTheRun) {

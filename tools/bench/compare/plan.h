@@ -40,6 +40,9 @@ struct Row {
 
 const std::vector<Row>& AllRows();
 
+// A bare limit has nothing to warm up or to fill, so a short turn measures it as well.
+inline constexpr std::chrono::milliseconds kLongestLimitTurn = std::chrono::seconds(1);
+
 // The long run has a table of its own.
 inline constexpr const char* kSoakRow = "soak";
 inline constexpr std::chrono::minutes kFullSoak{10};

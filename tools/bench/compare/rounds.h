@@ -1,7 +1,6 @@
 // The order of the measurements, and the check of their counts.
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <ostream>
 #include <span>
@@ -11,9 +10,6 @@
 #include "tools/bench/compare/results.h"
 
 namespace escrow::bench {
-
-// A bare limit has nothing to warm up or to fill, so a short turn measures it as well.
-inline constexpr std::chrono::milliseconds kLongestLimitTurn = std::chrono::seconds(1);
 
 // Whether any of the chosen contenders takes any of the table's chosen rows.
 bool HasTurns(const CompareOptions& options, Table table,

@@ -1,5 +1,6 @@
 #include "tools/bench/compare/orders/sql_link.h"
 
+#include <span>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -12,7 +13,7 @@ namespace {
 constexpr int kBinaryFormat = 1;
 
 struct BinaryValues {
-  explicit BinaryValues(SqlLink::Values values)
+  explicit BinaryValues(std::span<const std::string_view> values)
       : count(static_cast<int>(values.size())), formats(count, kBinaryFormat) {
     for (const std::string_view value : values) {
       starts.push_back(value.data());
@@ -93,7 +94,7 @@ absl::Status SqlLink::ExecuteAndCommit(const char* name, Values values) {
 }
 
 absl::Status SqlLink::Failure() const {
-  return absl::UnavailableError(absl::StrCat("PostgreSQL: ", PQerrorMessage(get())));
+  return absl::UnavailableError(absl::StrCat("PostgreSQL: ", PQerrorMessage(connection_.get())));
 }
 
 }  // namespace escrow::bench

@@ -38,7 +38,7 @@ class SqlLink {
 
   static absl::StatusOr<SqlLink> Open(const std::string& connection_string);
 
-  PGconn* get() const { return connection_.get(); }
+  PGconn* get() { return connection_.get(); }
 
   // Any number of statements, whose rows are dropped.
   absl::Status Script(const char* sql);

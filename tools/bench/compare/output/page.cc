@@ -13,7 +13,6 @@
 #include "common/status_macros.h"
 #include "tools/bench/compare/output/chart.h"
 #include "tools/bench/compare/output/tables.h"
-#include "tools/bench/compare/rounds.h"
 
 namespace escrow::bench {
 namespace {
