@@ -115,6 +115,10 @@ class GrpcTransport final : public Transport {
 
   void Wake() override { loop_->Wake(client_); }
 
+  void RunHereOrWake(absl::FunctionRef<void()> work) override {
+    loop_->RunHereOrWake(client_, work);
+  }
+
  private:
   using Cause = IoLoop::Cause;
 

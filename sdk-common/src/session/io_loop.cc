@@ -46,9 +46,11 @@ IoLoop::~IoLoop() {
   spare_wanted_.notify_all();
   Interrupt(lock);
   for (std::thread& thread : threads_) thread.join();
-  queue_.Shutdown();
   void* tag = nullptr;
   bool ok = false;
+  // A caller whose client was destroyed by its own callback may still be about to set the alarm.
+  if (alarm_is_set_) queue_.Next(&tag, &ok);
+  queue_.Shutdown();
   while (queue_.Next(&tag, &ok)) {
   }
 }
@@ -64,6 +66,24 @@ void IoLoop::Wake(Client& client) {
   Lock lock(mutex_);
   Post(client, Cause::kWoken, /*ok=*/true);
   Interrupt(lock);
+}
+
+void IoLoop::RunHereOrWake(Client& client, absl::FunctionRef<void()> work) {
+  Lock lock(mutex_);
+  if (client.done_ || client.scheduled_) {
+    Post(client, Cause::kWoken, /*ok=*/true);
+    return Interrupt(lock);
+  }
+  client.scheduled_ = true;
+  lock.unlock();
+  work();
+  lock.lock();
+  client.scheduled_ = !client.inbox_.empty();
+  if (client.scheduled_) ready_.push_back(&client);
+  // `PostDue` may have passed it over meanwhile.
+  const bool sooner = client.due_ < next_due_;
+  if (sooner) next_due_ = client.due_;
+  if (client.scheduled_ || sooner) Interrupt(lock);
 }
 
 void IoLoop::Join(const Client& client) {

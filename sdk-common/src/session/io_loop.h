@@ -22,6 +22,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
 
 namespace escrow::sdk {
 
@@ -77,6 +78,9 @@ class IoLoop {
   void Add(Client& client);
   // Gives it a turn for `kWoken`, unless it is done.
   void Wake(Client& client);
+  // Runs `work` on this thread as if it were a turn. If the client has one already, wakes it
+  // instead.
+  void RunHereOrWake(Client& client, absl::FunctionRef<void()> work);
   // Waits until it is done.
   void Join(const Client& client);
 

@@ -63,7 +63,20 @@ absl::StatusOr<RequestId> Session::Submit(Request request) {
     return Failure(ErrorKind::kClosed, "the client has been closed; connect a new one");
   }
   const RequestId id = requests_.Add(std::move(request), now);
-  WakeIfNeeded(std::move(lock));
+  if (requests_.size() > 1 || !asleep_ || !could_write_ || wake_pending_) {
+    WakeIfNeeded(std::move(lock));
+    return id;
+  }
+  // A lone request has none to share a frame with, so it need not wait for the I/O thread to wake.
+  // Nothing may follow this, since its callback may by then have destroyed the session.
+  wake_pending_ = true;
+  lock.unlock();
+  transport_->RunHereOrWake([&] {
+    WriteGathered();
+    lock.lock();
+    wake_pending_ = false;
+    WakeIfNeeded(std::move(lock));
+  });
   return id;
 }
 
@@ -300,6 +313,7 @@ void Session::WriteGathered() {
   if (!established_ || !transport_->writable()) return;
   std::unique_lock lock(mutex_);
   std::string frame = requests_.TakeFrame();
+  could_write_ = could_write_ && frame.empty();
   lock.unlock();
   if (!frame.empty()) transport_->Write(std::move(frame));
 }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "escrow/connection_options.h"
 
 namespace google::protobuf {
@@ -17,8 +18,8 @@ class MessageLite;
 
 namespace escrow::sdk {
 
-// It brings the I/O thread, on which its owner takes turns. `Start`, `Join` and `Wake` are for
-// other threads; everything else belongs to the turns.
+// It brings the I/O thread, on which its owner takes turns. `Start`, `Join` and the two ways to
+// wake are for other threads; everything else belongs to the turns.
 class Transport {
  public:
   enum class Event : std::uint8_t {
@@ -65,6 +66,8 @@ class Transport {
 
   // Brings a turn with `kWoken`. It may not be called again before that.
   virtual void Wake() = 0;
+  // Either runs `work` on this thread as if it were a turn, or wakes.
+  virtual void RunHereOrWake(absl::FunctionRef<void()> /*work*/) { Wake(); }
 };
 
 // Stands in for the network. See `ConnectionOptions`.
