@@ -149,8 +149,10 @@ void Host::SetCapacity(std::uint64_t bytes) {
   disk_.set_capacity(bytes);
 }
 
+// FillDisk() may have made a small disk larger, and shrinking it now would take from the reserve.
 void Host::GiveDiskBack() {
-  SetCapacity(std::max(world_.scenario.disk_capacity, disk_.used_bytes() + (32 * kKiB)));
+  SetCapacity(
+      std::max({capacity_, world_.scenario.disk_capacity, disk_.used_bytes() + (32 * kKiB)}));
 }
 
 void Host::FillDisk() {
