@@ -4,10 +4,12 @@ escrow_library(escrow_runtime
   index/index_writer.cc
   index/indexed_history.cc
   index/indexing.cc
+  index/retry_filter.cc
   index/timeline.cc
   index/trails.cc
   observe/counters.cc
   observe/event_log.cc
+  read/catch_up_pacer.cc
   read/filter_runner.cc
   read/loader.cc
   read/loading.cc
@@ -22,4 +24,4 @@ escrow_library(escrow_runtime
   runtime.cc)
 target_link_libraries(escrow_runtime
   PUBLIC escrow_core escrow_storage absl::any_invocable
-  PRIVATE PkgConfig::glog)
+  PRIVATE PkgConfig::glog PkgConfig::xxhash)

@@ -16,10 +16,22 @@ struct RetentionOptions {
   std::uint64_t disk_reserve = 0;
 };
 
+// How a backlog's pulls give way to producers; see CatchUpPacer.
+struct CatchUpOptions {
+  // A pull is of a backlog if it reaches further back than this from the end of the log.
+  std::uint64_t distance = 64 * kMiB;
+  // What each subscription may read while producers are busy.
+  std::uint64_t bytes_per_ms = 64 * kKiB;
+  // Producers count as busy for this long for each message that they write.
+  core::Millis busy_per_message{1};
+  core::Millis longest_wait{100};
+};
+
 struct Options {
   core::Config core;
   storage::LogOptions log;
   RetentionOptions retention;
+  CatchUpOptions catch_up;
   // The least log between two checkpoints. It bounds what a restart has to replay.
   std::uint64_t checkpoint_every = 32 * kMiB;
   core::Millis index_period = std::chrono::seconds(1);

@@ -62,7 +62,7 @@ Runtime::Runtime(Environment environment, const Options& options, Replayer::Resu
       timeline_(*log_, now),
       index_(std::move(*replayed.index)),
       commits_(*log_, environment.executor, replicated,
-               [this](Effect&& effect) { loader_.Release(std::move(effect)); }),
+               [this](Effect&& effect) { loader_.Release(std::move(effect), now_.steady); }),
       index_writer_(index_, environment.index_store, environment.executor, replayed.stored,
                     options.index_period),
       history_(index_, *log_, commits_, timeline_),
@@ -88,7 +88,7 @@ void Runtime::SetTime(core::Moment now) {
 void Runtime::Step() {
   core_.Tick();
   filter_runner_.Step();
-  loader_.Step();
+  loader_.Step(now_.steady);
   if (disk_room_ != core::DiskRoom::kNone) {
     if (!draining_) retention_.Step(now_, disk_);
     checkpointer_.Step(!draining_ && disk_.has_room_for_checkpoint(), disk_.is_short(),
@@ -105,7 +105,8 @@ void Runtime::Step() {
 }
 
 core::Deadline Runtime::NextDeadline() const {
-  core::Deadline next = std::min({core_.NextDeadline(), index_writer_.NextDeadline()});
+  core::Deadline next =
+      std::min({core_.NextDeadline(), index_writer_.NextDeadline(), loader_.NextDeadline()});
   if (disk_room_ != core::DiskRoom::kEnough) next = std::min(next, now_.steady + kRoomPollPeriod);
   if (!draining_) next = std::min(next, deleter_.NextDeadline());
   if (disk_room_ == core::DiskRoom::kNone) return next;
@@ -205,6 +206,7 @@ void Runtime::Describe(v1::GetStatusResponse& status) const {
 Extent Runtime::WriteBody(const v1::StoredMessage& message) {
   const Extent extent = commits_.Add(storage::ItemKind::kBody, message);
   IndexBody(message, extent, index_);
+  loader_.OnMessageWritten(extent, now_.steady);
   return extent;
 }
 
@@ -212,6 +214,7 @@ void Runtime::WriteRecord(const v1::records::Record& record) {
   const Extent extent = commits_.Add(storage::ItemKind::kRecord, record);
   IndexRecord(record, extent, index_);
   IndexTrails(record, extent, index_);
+  history_.OnWritten(record);
   for (const auto& moved : record.moved().bodies()) {
     const Extent body = core::BodyOf(moved.entry());
     IndexBody(commits_.FindUnsynced(body).value_or(""), body, index_);

@@ -129,7 +129,8 @@ class Runtime final : public Engine, private core::Journal, private core::Storag
   DiskGauge disk_;
   LogExport export_;
   FilterRunner filter_runner_{*log_, commits_, environment_.executor, core_};
-  Loader loader_{*log_, commits_, environment_.executor, environment_.sink, core_};
+  Loader loader_{*log_, commits_,         environment_.executor, environment_.sink,
+                 core_, options_.catch_up};
 
   v1::Counters counters_;
   core::Moment now_;

@@ -76,6 +76,8 @@ class InProcessTransport final : public sdk::Transport {
 
 InProcessNetwork::InProcessNetwork(const core::Config& config) {
   options.core = config;
+  // The clock stands still until the test moves it, so a pull must not wait for its turn.
+  options.catch_up.longest_wait = core::Millis(0);
   options.log.seed = std::random_device()();
   now.wall_ms =
       std::chrono::floor<core::Millis>(std::chrono::system_clock::now().time_since_epoch()).count();

@@ -19,6 +19,7 @@ class ModelStore final : public storage::KeyValueStore {
   }
 
   absl::StatusOr<std::optional<std::string>> Get(absl::string_view key) override {
+    ++gets;
     const auto row = rows.find(std::string(key));
     return row == rows.end() ? std::nullopt : std::optional(row->second);
   }
@@ -38,6 +39,7 @@ class ModelStore final : public storage::KeyValueStore {
   std::uint64_t RoomToWrite(std::uint64_t /*bytes*/) const override { return 0; }
 
   std::map<std::string, std::string> rows;
+  std::uint64_t gets = 0;
   bool is_full = false;
   bool writes_fail = false;
 };

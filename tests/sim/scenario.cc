@@ -14,6 +14,9 @@ runtime::Options DrawBrokerOptions(Random& random) {
   options.retention.disk_reserve = 64 * kKiB;
   options.checkpoint_every = random.OneOf({1, 8, 1024}) * kKiB;
   options.index_period = random.OneOf<Millis>({20ms, 1s, 10s});
+  // Scaled down as the log is, so that pulls wait for their turn.
+  options.catch_up = {
+      .distance = options.log.segment_size / 2, .bytes_per_ms = 16, .busy_per_message = 50ms};
 
   core::Config& config = options.core;
   config.check_after = random.OneOf<Millis>({20ms, 500ms, 6s});

@@ -157,7 +157,7 @@ void AddScaleSizes(CLI::App& scale, ScaleOptions& options) {
   add_size("--large-size", options.large_size, kMaxBodyBytes,
            "Of a body in `fast-producer` and `large-frames`");
   add_size("--backlog", options.backlog, 1024 * kGiB,
-           "Of the bodies in `backlog`; `stuck-consumer` is owed a tenth");
+           "Of the bodies in `backlog`; `catch-up` and `stuck-consumer` are owed a tenth");
   add_size("--retention-size", options.retention_size, 1024 * kGiB,
            "The broker's, in `fast-producer` and `soak`");
 }

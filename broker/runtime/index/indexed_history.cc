@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 
 #include "absl/strings/str_cat.h"
+#include "broker/core/base/config.h"
 #include "broker/core/base/records.h"
 #include "broker/runtime/index/indexing.h"
 #include "common/status_macros.h"
@@ -21,6 +22,19 @@ bool IsComplete(const std::vector<storage::Slot>& slots, std::uint64_t gapless_f
 }
 
 }  // namespace
+
+IndexedHistory::IndexedHistory(storage::Index& index, storage::CommitLog& log,
+                               const GroupCommit& unsynced, const Timeline& timeline)
+    : index_(index),
+      log_(log),
+      unsynced_(unsynced),
+      timeline_(timeline),
+      retry_keys_(core::limits::kRetryWindow, /*has_past=*/log.tail().end > LogPosition{}, {}) {}
+
+void IndexedHistory::OnWritten(const Record& record) {
+  const std::string& key = RetryKeyOf(record);
+  if (!key.empty()) retry_keys_.Add(key, timeline_.Uptime());
+}
 
 absl::StatusOr<std::vector<core::TopicEntry>> IndexedHistory::ReadTopic(const core::Topic& topic,
                                                                         std::uint64_t first,
@@ -57,6 +71,7 @@ absl::StatusOr<std::optional<IndexedHistory::Record>> IndexedHistory::FindOutcom
 
 absl::StatusOr<std::optional<IndexedHistory::Record>> IndexedHistory::FindRetryKey(
     const std::string& key, core::Millis window) {
+  if (!retry_keys_.MayContain(key, window, timeline_.Uptime())) return std::nullopt;
   const auto extent = index_.FindKey(RetryRow(key));
   if (!extent.ok()) return OnIndexFailure(extent.status());
   if (!*extent) return std::nullopt;

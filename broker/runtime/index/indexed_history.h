@@ -3,6 +3,7 @@
 
 #include "broker/core/ports.h"
 #include "broker/runtime/group_commit.h"
+#include "broker/runtime/index/retry_filter.h"
 #include "broker/runtime/index/timeline.h"
 #include "broker/runtime/index/trails.h"
 #include "storage/index/index.h"
@@ -14,8 +15,10 @@ class IndexedHistory final : public core::History {
   using Record = v1::records::Record;
 
   IndexedHistory(storage::Index& index, storage::CommitLog& log, const GroupCommit& unsynced,
-                 const Timeline& timeline)
-      : index_(index), log_(log), unsynced_(unsynced), timeline_(timeline) {}
+                 const Timeline& timeline);
+
+  // For each record that this run adds to the log.
+  void OnWritten(const Record& record);
 
   absl::StatusOr<std::vector<core::TopicEntry>> ReadTopic(const core::Topic& topic,
                                                           std::uint64_t first, std::uint64_t end,
@@ -53,6 +56,7 @@ class IndexedHistory final : public core::History {
   storage::CommitLog& log_;
   const GroupCommit& unsynced_;
   const Timeline& timeline_;
+  RetryFilter retry_keys_;
   absl::Status index_failure_;
   IndexedTrails trails_{index_,
                         [this](const absl::Status& failure) { return OnIndexFailure(failure); }};

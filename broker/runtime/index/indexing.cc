@@ -75,6 +75,10 @@ bool MayHaveKeys(absl::string_view stored_message) {
 
 }  // namespace
 
+const std::string& RetryKeyOf(const v1::records::Record& record) {
+  return record.has_sent() ? record.sent().retry_key() : record.staged().retry_key();
+}
+
 std::string RetryRow(const std::string& retry_key) { return "r" + retry_key; }
 
 std::string IdentityRow(core::EventIdentity identity) {
@@ -151,8 +155,7 @@ void IndexRecord(const v1::records::Record& record, Extent extent, storage::Inde
   if (record.has_trimmed()) index.HideBefore(LogPosition{record.trimmed().floor()});
   IndexIdentities(record.released().entries(), /*commit=*/true, extent, index);
   IndexIdentities(record.dead_lettered().entries(), /*commit=*/true, extent, index);
-  const std::string& retry_key =
-      record.has_sent() ? record.sent().retry_key() : record.staged().retry_key();
+  const std::string& retry_key = RetryKeyOf(record);
   if (!retry_key.empty()) index.PutKey(RetryRow(retry_key), extent);
 }
 

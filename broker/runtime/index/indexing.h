@@ -19,6 +19,8 @@ inline storage::Series SeriesOf(core::ProducerId producer) {
   return {kOutcomeSeries, core::Raw(producer)};
 }
 
+// Empty if it has none.
+const std::string& RetryKeyOf(const v1::records::Record& record);
 std::string RetryRow(const std::string& retry_key);
 std::string IdentityRow(core::EventIdentity identity);
 // Begins the keys of a transaction's ops, other than its decision.

@@ -26,6 +26,8 @@ class Timeline {
   std::int64_t TimeOf(LogPosition position, std::int64_t at_ms) const;
   // The present time, by the clock that `position` was written with.
   std::int64_t NowAt(LogPosition position) const;
+  // Since this run began, by the clock of AgeOf(). All that earlier runs wrote is at least as old.
+  core::Millis Uptime() const { return core::Millis(now_.wall_ms - started_at_ms_); }
 
  private:
   // A part of the log that this run wrote between two steps.

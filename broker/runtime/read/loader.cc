@@ -1,6 +1,7 @@
 #include "broker/runtime/read/loader.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "broker/core/base/refusal.h"
@@ -8,6 +9,16 @@
 #include "broker/runtime/read/read_lane.h"
 
 namespace escrow::runtime {
+namespace {
+
+// Nothing unless the effect hands out leases.
+std::optional<core::Receipt> FirstReceiptOf(const Effect& effect) {
+  const auto* reply = std::get_if<v1::Reply>(&effect.message);
+  if (reply == nullptr || reply->pull().deliveries().empty()) return std::nullopt;
+  return core::Receipt::Parse(reply->pull().deliveries(0).receipt());
+}
+
+}  // namespace
 
 struct Loader::Load {
   storage::PinnedItems items;
@@ -17,22 +28,31 @@ struct Loader::Load {
   std::uint64_t settlements = 0;
 };
 
-void Loader::Release(Effect&& effect) {
+void Loader::Release(Effect&& effect, core::Deadline now) {
   if (effect.to_load.empty()) return sink_.Deliver(std::move(effect));
-  Start(std::make_shared<Load>(Load{log_.Pin(effect.to_load), std::move(effect)}));
+  const std::optional<core::Receipt> of_backlog =
+      DistanceOf(effect) > backlog_distance_ ? FirstReceiptOf(effect) : std::nullopt;
+  const auto load = std::make_shared<Load>(Load{log_.Pin(effect.to_load), std::move(effect)});
+  if (!of_backlog) return Start(load);
+  pacer_.Add(of_backlog->subscription, load->effect.charged_bytes, now,
+             [this, load] { Start(load); });
 }
 
-void Loader::Step() {
+void Loader::Step(core::Deadline now) {
+  pacer_.Step(now);
   for (const std::shared_ptr<Load>& load : std::exchange(waiting_, {})) {
     const bool has_news = load->settlements != log_.damage_reports().settlements();
     has_news ? Start(load) : waiting_.push_back(load);
   }
 }
 
+std::uint64_t Loader::DistanceOf(const Effect& effect) const {
+  return commits_.durable() - std::ranges::min(effect.to_load, {}, &Extent::position).position;
+}
+
 void Loader::Start(const std::shared_ptr<Load>& load) {
   const Effect& effect = load->effect;
-  const LogPosition oldest = std::ranges::min(effect.to_load, {}, &Extent::position).position;
-  Lane lane = ReadLane(commits_.durable() - oldest);
+  Lane lane = ReadLane(DistanceOf(effect));
   if (effect.filter) lane = Lane::kColdRead;  // No filter may stall the core's thread.
   if (std::holds_alternative<v1::Check>(effect.message)) lane = Lane::kCheck;
   load->settlements = log_.damage_reports().settlements();

@@ -25,6 +25,7 @@ constexpr auto kScenarios = std::to_array<Scenario>({
     {"delayed", Delayed},
     {"topics", Topics},
     {"backlog", Backlog},
+    {"catch-up", CatchUp},
     {"fast-producer", FastProducer},
     {"stuck-consumer", StuckConsumer},
     {"connections", Connections},

@@ -15,6 +15,7 @@ absl::Status Delayed(Fixture& fixture);
 // volume.cc
 absl::Status Topics(Fixture& fixture);
 absl::Status Backlog(Fixture& fixture);
+absl::Status CatchUp(Fixture& fixture);
 absl::Status Soak(Fixture& fixture);
 
 // memory.cc

@@ -142,6 +142,47 @@ absl::Status Backlog(Fixture& fixture) {
   return DrainBesideAProducer(fixture, messages);
 }
 
+absl::Status CatchUp(Fixture& fixture) {
+  // What is in flight at both ends.
+  constexpr std::uint64_t kCloseEnough = 10'000;
+  const std::uint64_t most = fixture.options().backlog / fixture.options().size;
+  ESCROW_RETURN_IF_ERROR(fixture.Start());
+  ESCROW_RETURN_IF_ERROR(fixture.probe().CreateGroup("late", "orders"));
+  ESCROW_ASSIGN_OR_RETURN(Producer producer, fixture.NewProducer());
+  std::atomic<std::uint64_t> begun = 0;
+  Load load{.message =
+                [&begun, any = fixture.MessagesTo("orders")](std::uint64_t number) {
+                  ++begun;
+                  return any(number);
+                },
+            .count = (most / 10) + 1};
+  ESCROW_ASSIGN_OR_RETURN(const Outcome before, Apply(load, producer));
+  fixture.Note("behind", before.done);
+  fixture.NoteSpeed("txn_before", before);
+
+  std::atomic<std::uint64_t> delivered = 0;
+  std::atomic<bool> caught_up = false;
+  load.count = most + 1;
+  load.is_over = [&] {
+    if (begun <= delivered + kCloseEnough) caught_up = true;
+    return caught_up.load();
+  };
+  ESCROW_ASSIGN_OR_RETURN(Consumer consumer, fixture.NewConsumer("late"));
+  ESCROW_ASSIGN_OR_RETURN(Subscription reading, CountDeliveries(consumer, "orders", delivered));
+  ESCROW_ASSIGN_OR_RETURN(const Outcome during, Apply(load, producer));
+  fixture.NoteSpeed("txn_during", during);
+  fixture.NotePeakMemory();
+  if (!caught_up) {
+    return absl::DeadlineExceededError(absl::StrCat("the consumer is still ", begun - delivered,
+                                                    " messages behind after ", during.done,
+                                                    " more"));
+  }
+  fixture.Note("seconds", during.seconds);
+  ESCROW_RETURN_IF_ERROR(
+      AwaitCount("deliveries", [&] { return delivered.load(); }, before.done + during.done));
+  return reading.Close();
+}
+
 absl::Status Soak(Fixture& fixture) {
   const ScaleOptions& options = fixture.options();
   ESCROW_RETURN_IF_ERROR(
