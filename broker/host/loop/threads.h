@@ -1,6 +1,7 @@
 // Decides which thread does each of the runtime's jobs.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <optional>
 
@@ -34,9 +35,13 @@ class Threads final : public runtime::Executor {
   void ScheduleChecks(runtime::Engine& runtime);
 
  private:
+  void SubmitWrite(runtime::Job job);
+
   EventLoop& loop_;
   std::deque<runtime::Job> inline_jobs_;
   bool is_loop_busy_ = false;
+  // Kept by whichever thread syncs.
+  std::atomic<int> slow_syncs_in_a_row_ = 0;
   core::Deadline checker_wakes_ = core::kNever;
   Worker log_;
   Worker index_;

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <mutex>
 #include <set>
+#include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -179,6 +180,25 @@ TEST(ThreadsTest, SyncsChecksReadsIndexingAndRetentionRunBesideTheLoop) {
   ASSERT_EQ(restarted.deliveries.size(), 1U);
   EXPECT_EQ(restarted.deliveries.front().stored().message().tag(), "owed");
   restarted.Stop();
+}
+
+TEST(ThreadsTest, TheLoopLeavesSyncsToTheLogsThreadOnlyWhileTheDiskIsSlow) {
+  PlainEventLoop loop;
+  Threads threads(loop);
+  const auto syncs_inline = [&](core::Millis takes) {
+    bool done = false;
+    threads.Submit({.lane = Lane::kLog,
+                    .bytes = 1024,
+                    .work = [takes] { std::this_thread::sleep_for(takes); },
+                    .then = [&] { done = true; }});
+    if (threads.RunInlineJob()) return true;
+    for (EventLoop::Task& task : loop.Poll(Now().steady + testing::kPatience)) task();
+    EXPECT_TRUE(done);
+    return false;
+  };
+  for (int sync = 0; sync < 4; ++sync) EXPECT_TRUE(syncs_inline(core::Millis(1)));
+  EXPECT_FALSE(syncs_inline(core::Millis(1)));
+  EXPECT_TRUE(testing::WaitUntil([&] { return syncs_inline(core::Millis(0)); }));
 }
 
 }  // namespace
