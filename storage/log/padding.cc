@@ -9,13 +9,17 @@
 namespace escrow::storage {
 namespace {
 
-constexpr std::uint64_t kPageBytes = 4 << 10;
 constexpr std::uint64_t kLeastPadding = 16 << 10;
 // So that a small log stays small.
 constexpr std::uint64_t kFileBytesPerZero = 8;
 // What is padded is written twice, which pays only if several syncs gain by it.
 constexpr std::uint64_t kLeastFramesPerPadding = 4;
 constexpr std::uint64_t kFramesAveraged = 8;
+
+absl::string_view Zeros(std::uint64_t count) {
+  static const auto& zeros = *new std::string(Padding::kMostBytes, '\0');
+  return absl::string_view(zeros).substr(0, count);
+}
 
 }  // namespace
 
@@ -37,7 +41,7 @@ absl::Status Padding::Write(File& file, std::uint64_t offset, absl::string_view 
 absl::Status Padding::ClearLastPage(File& file, std::uint64_t offset, std::uint64_t end) const {
   const std::uint64_t page = (end - 1) / kPageBytes * kPageBytes;
   if (page < offset + kBatchHeaderSize || page + kPageBytes > size_found_) return absl::OkStatus();
-  return file.Write(page, std::string(kPageBytes, '\0'));
+  return file.Write(page, Zeros(kPageBytes));
 }
 
 // A sync that grows a file has to find blocks and write the inode, so small frames share one
@@ -50,7 +54,7 @@ absl::Status Padding::GrowAhead(File& file, std::uint64_t end) {
     return absl::OkStatus();
   }
   size_ += zeros;
-  const absl::Status padded = file.Write(end, std::string(zeros, '\0'));
+  const absl::Status padded = file.Write(end, Zeros(zeros));
   // The frame itself has found room.
   return absl::IsResourceExhausted(padded) ? absl::OkStatus() : padded;
 }

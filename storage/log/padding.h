@@ -9,6 +9,9 @@
 
 namespace escrow::storage {
 
+// The unit in which the kernel reads and writes a file.
+inline constexpr std::uint64_t kPageBytes = 4 << 10;
+
 class Padding {
  public:
   static constexpr std::uint64_t kMostBytes = 256 << 10;

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "common/status_macros.h"
+#include "storage/log/padding.h"
 
 namespace escrow::storage {
 namespace {
-
-constexpr std::uint64_t kDiskPageBytes = 4 << 10;
 
 absl::StatusOr<bool> HasHeader(File& file, const Segment& segment) {
   const absl::StatusOr<Segment> found = ReadSegmentHeader(file, segment.path);
@@ -32,8 +31,7 @@ absl::StatusOr<std::string> ReadWhatIsLeft(File& file, std::uint64_t offset, std
   if (IsDamage(bytes.status())) {
     bytes = std::string(size, '\0');
     for (std::size_t done = 0; done < size;) {
-      const std::size_t part =
-          std::min(size - done, kDiskPageBytes - ((offset + done) % kDiskPageBytes));
+      const std::size_t part = std::min(size - done, kPageBytes - ((offset + done) % kPageBytes));
       const absl::StatusOr<std::string> page = file.Read(offset + done, part);
       if (page.ok()) page->copy(&(*bytes)[done], part);
       done += part;
