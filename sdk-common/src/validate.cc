@@ -28,7 +28,7 @@ absl::Status ValidateExpiry(const Message& message) {
                    "time_to_live must be above 0; leave it unset for a message that never expires");
   }
   // A refusal by the broker would come too late for a message that waits in an outbox.
-  constexpr std::chrono::sys_days kEarliest = std::chrono::year(1974) / 1 / 1;
+  constexpr std::chrono::system_clock::time_point kEarliest(std::chrono::seconds(100'000'000));
   if (!message.expires_at || *message.expires_at >= kEarliest) return absl::OkStatus();
   return Failure(ErrorKind::kInvalidArgument,
                  "expires_at is before 1974; for a duration, set time_to_live");

@@ -85,9 +85,11 @@ TEST_F(MessageFeaturesTest, AMessageExpiresAtTheEarlierOfItsTwoTimes) {
   const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
   EXPECT_THAT(producer.Send({.topic = "orders", .time_to_live = hours(0)}),
               FailsAs(ErrorKind::kInvalidArgument, "time_to_live"));
+  const std::chrono::system_clock::time_point earliest(std::chrono::milliseconds(100'000'000'000));
   EXPECT_THAT(
-      producer.Send({.topic = "orders", .expires_at = std::chrono::system_clock::time_point()}),
+      producer.Send({.topic = "orders", .expires_at = earliest - std::chrono::milliseconds(1)}),
       FailsAs(ErrorKind::kInvalidArgument, "expires_at"));
+  EXPECT_THAT(producer.Send({.topic = "old", .expires_at = earliest}), Succeeds());
   const std::vector<Message> batch = {
       {.topic = "orders", .expires_at = now - hours(1), .time_to_live = hours(1)},
       {.topic = "orders", .expires_at = now + hours(9), .time_to_live = hours(1)},
