@@ -36,8 +36,8 @@ Examples:
 absl::Status AskBeforeDeciding(const v1::TransactionInfo& transaction, bool commit) {
   Report background = TransactionSummary(ToJson(transaction));
   if (Confirm(background.Line().Line(kGuardWarning),
-              commit ? "Commit it, and deliver its messages?"
-                     : "Roll it back, and never deliver its messages?")) {
+              commit ? "Commit it, and deliver its messages, except those meant for a rollback?"
+                     : "Roll it back, and drop its messages, except those meant for a rollback?")) {
     return absl::OkStatus();
   }
   return Refused("nothing was decided. Answer y, or pass --yes.");

@@ -19,8 +19,8 @@ are listed too, but are decided with 'escrowctl xa'.
 States:
   pending       Undecided. The broker waits for the producer, or checks back.
   parked        Still undecided after the last regular check. It can still be decided.
-  committed     Its messages were released to consumers.
-  rolled_back   Its messages will never be delivered.
+  committed     Its messages were released to consumers, except those meant for a rollback.
+  rolled_back   Its messages will never be delivered, except those meant for a rollback.
 
 Columns:
   GROUP    The producer group, which is asked about the outcome

@@ -198,9 +198,10 @@ bool ConfirmForce(const v1::BranchInfo& branch, Force::Action action) {
   background.Line(prepared ? kHeuristicWarning
                            : "It is not prepared yet. If its manager prepares it before you "
                              "answer, this is a heuristic outcome, which can break atomicity.");
-  return Confirm(background, action == Force::COMMIT
-                                 ? "Commit it, and deliver its messages?"
-                                 : "Roll it back, and never deliver its messages?");
+  return Confirm(background,
+                 action == Force::COMMIT
+                     ? "Commit it, and deliver its messages, except those meant for a rollback?"
+                     : "Roll it back, and drop its messages, except those meant for a rollback?");
 }
 
 Report DescribeForced(const v1::ForceBranchResponse& forced, Force::Action action) {

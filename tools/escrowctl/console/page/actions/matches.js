@@ -4,7 +4,7 @@ import { Failure, LARGEST_PAGE, call, pages } from '../client/api.js';
 import { WAIT_REASONS, count, duration, plural, words } from '../format.js';
 import { h } from '../ui/dom.js';
 import { NAMED, filterFact, firstOf, inBatches } from './batches.js';
-import { SAFE_WAY, guardWarning } from './transaction.js';
+import { SAFE_WAY, fateOfMessages, guardWarning } from './transaction.js';
 
 /** @import { Action, Question, Watcher } from '../ui/dialog.js' */
 /** @import { Reply } from '../protocol' */
@@ -114,7 +114,7 @@ async function ask(filter, verb, watcher) {
         kinds.size > NAMED && h('li.muted', {}, `And ${plural(kinds.size - NAMED, 'more kind')}.`))],
       ['Left alone, as open or XA', leftAlone > 0 && count(leftAlone)],
     ],
-    effect: `${verb.outcome ? `Their messages will ${commit ? '' : 'never '}reach consumers. The first decision is final.` : checking
+    effect: `${verb.outcome ? `Their messages ${fateOfMessages(commit)}. The first decision is final.` : checking
     } Any that come to match from now on are left alone.`,
     warning: verb.outcome ? guardWarning(commit) : undefined,
     run: settle(ids, verb),

@@ -10,6 +10,9 @@ import { h } from '../ui/dom.js';
 
 export const SAFE_WAY = 'This is the safe way: a producer of the group looks in the database, and its answer decides.';
 
+/** @param {boolean} commit */
+export const fateOfMessages = commit => `will ${commit ? '' : 'never '}reach consumers, except those meant for a rollback`;
+
 /**
  * @param {boolean} commit
  * @returns {[string, string]}
@@ -59,7 +62,7 @@ export const force = (transaction, commit) => ({
   target: transaction.id,
   question: commit ? 'Commit this transaction?' : 'Roll this transaction back?',
   subject: describe(transaction),
-  effect: `Its messages will ${commit ? '' : 'never '}reach consumers. The first decision is final.`,
+  effect: `Its messages ${fateOfMessages(commit)}. The first decision is final.`,
   warning: guardWarning(commit),
   async run(reason) {
     const outcome = commit ? 'OUTCOME_COMMIT' : 'OUTCOME_ROLLBACK';
@@ -121,7 +124,7 @@ export function branchActions({ name, group, state, transaction_id }) {
     return [make('Forget', 'FORGET', 'forgotten', 'Its outcome stays as it is.',
       ['Its manager will not hear of the outcome', 'This is for a manager that will not come back.'])];
   }
-  const rollBack = make('Roll back', 'ROLLBACK', 'rolled back', 'Its messages will never reach consumers.', HEURISTIC);
+  const rollBack = make('Roll back', 'ROLLBACK', 'rolled back', `Its messages ${fateOfMessages(false)}.`, HEURISTIC);
   if (state !== 'BRANCH_STATE_PREPARED') return [rollBack];
-  return [make('Commit', 'COMMIT', 'committed', 'Its messages will reach consumers.', HEURISTIC), rollBack];
+  return [make('Commit', 'COMMIT', 'committed', `Its messages ${fateOfMessages(true)}.`, HEURISTIC), rollBack];
 }
