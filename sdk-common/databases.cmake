@@ -35,6 +35,6 @@ function(escrow_database name package)
   target_compile_definitions(escrow_databases PUBLIC ESCROW_HAS_${upper})
 endfunction()
 
-escrow_database(postgres libpq-dev src/drivers/postgres.cc)
+escrow_database(postgres libpq-dev src/drivers/postgres.cc src/drivers/postgres_statements.cc)
 escrow_database(mysql libmariadb-dev src/drivers/mysql.cc src/drivers/mysql_url.cc)
 escrow_database(sqlite libsqlite3-dev src/drivers/sqlite.cc)

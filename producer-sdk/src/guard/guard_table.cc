@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
+#include "sdk-common/src/drivers/statement.h"
 #include "sdk-common/src/failure.h"
 #include "sdk-common/src/sql/sql_transaction.h"
 #include "sdk-common/src/uuid.h"
@@ -92,7 +93,9 @@ absl::StatusOr<GuardTable::Mark> GuardTable::Begin(Database& db, Isolation isola
     ESCROW_RETURN_IF_ERROR(db.Begin(isolation));
     return Mark();
   }
-  ESCROW_ASSIGN_OR_RETURN(const SqlResult begun, db.BeginWith(isolation, "SELECT txid_current()"));
+  ESCROW_ASSIGN_OR_RETURN(
+      const SqlResult begun,
+      db.BeginWith(isolation, absl::StrCat(kRunsOften, "SELECT txid_current()")));
   return Mark{.xid = begun.rows.at(0).at(0).value_or("")};
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/status_macros.h"
 #include "sdk-common/src/drivers/keepalive.h"
+#include "sdk-common/src/drivers/postgres_statements.h"
 #include "sdk-common/src/drivers/statement.h"
 
 namespace escrow {
@@ -110,9 +111,19 @@ absl::Status PostgresDatabase::Begin(Isolation isolation) {
 }
 
 absl::StatusOr<SqlResult> PostgresDatabase::BeginWith(Isolation isolation, const std::string& sql) {
-  const std::string script =
-      absl::StrCat("BEGIN ", sdk::IsolationClause(isolation), "; ", set_lock_timeout_, "; ", sql);
-  const PostgresResult result(PQexec(connection_, script.c_str()), PQclear);
+  const auto begin_with = [&](const std::string& statement) {
+    const std::string script = absl::StrCat("BEGIN ", sdk::IsolationClause(isolation), "; ",
+                                            set_lock_timeout_, "; ", statement);
+    return PostgresResult(PQexec(connection_, script.c_str()), PQclear);
+  };
+  ESCROW_ASSIGN_OR_RETURN(const std::string name,
+                          sdk::PostgresStatements::NameOf(connection_, sql));
+  PostgresResult result = begin_with(name.empty() ? sql : "EXECUTE " + name);
+  // So a DISCARD ALL between transactions is found while there is no work to lose.
+  if (!name.empty() && sdk::PostgresStatements::NoticeLoss(connection_, result.get())) {
+    ESCROW_RETURN_IF_ERROR(Rollback());
+    result = begin_with(sql);
+  }
   ESCROW_RETURN_IF_ERROR(StatusOf(result.get()));
   return CopyOf(result.get());
 }
@@ -180,10 +191,19 @@ absl::StatusOr<SqlResult> PostgresDatabase::Send(const std::string& sql,
     }
     values.push_back(parameter.c_str());
   }
+  ESCROW_ASSIGN_OR_RETURN(const std::string name,
+                          sdk::PostgresStatements::NameOf(connection_, numbered));
+  const int count = static_cast<int>(values.size());
   const PostgresResult result(
-      PQexecParams(connection_, numbered.c_str(), static_cast<int>(values.size()), nullptr,
-                   values.data(), nullptr, nullptr, 0),
+      name.empty()
+          ? PQexecParams(connection_, numbered.c_str(), count, nullptr, values.data(), nullptr,
+                         nullptr, 0)
+          : PQexecPrepared(connection_, name.c_str(), count, values.data(), nullptr, nullptr, 0),
       PQclear);
+  if (!name.empty() && sdk::PostgresStatements::NoticeLoss(connection_, result.get())) {
+    return PostgresError(absl::StatusCode::kAborted,
+                         "a prepared statement of the guard was deallocated; try again");
+  }
   ESCROW_RETURN_IF_ERROR(StatusOf(result.get()));
   return CopyOf(result.get());
 }

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "common/status_macros.h"
+#include "sdk-common/src/drivers/statement.h"
 #include "sdk-common/src/failure.h"
 #include "sdk-common/src/validate.h"
 
@@ -152,6 +153,7 @@ absl::StatusOr<KeyTable::Insertion> KeyTable::InsertAndLookUp(Database& db, cons
   Keys parameters = {key, absl::StrCat(UnixMillis(std::chrono::system_clock::now())), other};
   parameters.insert(parameters.end(), rider.parameters.begin(), rider.parameters.end());
   const std::string sql = absl::StrCat(
+      rider.sql.empty() ? kRunsOften : "",
       "INSERT INTO $0 (id, at_ms) VALUES (?, ?), (?, 0) ON CONFLICT (id) DO NOTHING "
       "RETURNING id, txid_current(), ",
       durability_.IsSurelyLogged(), ", ", durability_.SettingsFault(Dialect::kPostgres),

@@ -14,6 +14,7 @@ escrow_test(guard_test LABEL e2e ONE_PROCESS
     databases/durability_test.cc
     databases/mysql_test.cc
     databases/pgbouncer_test.cc
+    databases/postgres_test.cc
     databases/server_test.cc
     fixture.cc
     inbox/inbox_pruning_test.cc

@@ -132,7 +132,7 @@ TEST_P(OutboxTest, TheNormalPathMakesTwoStatementsOnTheWorksConnection) {
   EXPECT_FALSE(outcome.in_outbox);
   const auto inserts = HasSubstr("INSERT INTO escrow_guard ");
   if (GetParam() == Dialect::kPostgres) {
-    EXPECT_THAT(statements, ElementsAre("SELECT txid_current()", inserts));
+    EXPECT_THAT(statements, ElementsAre(HasSubstr("SELECT txid_current()"), inserts));
   } else {
     EXPECT_THAT(statements, ElementsAre(inserts, HasSubstr("UNION")));
   }

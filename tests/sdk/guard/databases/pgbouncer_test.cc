@@ -44,6 +44,17 @@ TEST_P(PgBouncerTest, TheGuardAndTheInboxLeaveNoSettingBehind) {
   EXPECT_EQ(ValueOf(*db, "SHOW synchronous_commit"), "off");
 }
 
+TEST_P(PgBouncerTest, TheGuardPreparesNoStatement) {
+  const PgBouncer pooler(database);
+  db = Through(pooler);
+  Producer producer = NewProducer();
+  Guard guard = NewGuard(producer);
+  for (int i = 0; i < 8; ++i) {
+    EXPECT_THAT(guard.Run(*db, Place(*db, std::to_string(i)), {.max_attempts = 1}), IsCommitted());
+  }
+  EXPECT_EQ(ValueOf(*Through(pooler), "SELECT count(*) FROM pg_prepared_statements"), "0");
+}
+
 TEST_P(PgBouncerTest, ACheckKeepsItsLockTimeoutWhenOthersResetTheSession) {
   const PgBouncer pooler(database);
   Producer producer = NewProducer();

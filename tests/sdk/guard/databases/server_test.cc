@@ -1,13 +1,9 @@
 // What only a database server can do to a transaction.
-#include <cstdio>
 #include <thread>
 
-#include "absl/strings/str_split.h"
 #include "common/status_macros.h"
-#include "escrow/postgres.h"
 #include "tests/sdk/guard/fixture.h"
 #include "tests/sdk/guard/intercepted.h"
-#include "tests/support/temp_dir.h"
 
 namespace escrow::testing {
 namespace {
@@ -144,66 +140,6 @@ TEST_P(ServerTest, AReadReplicaAnswersUnknown) {
 ESCROW_TEST_ON(ServerTest, Dialect::kPostgres, Dialect::kMySql);
 
 using PostgresTest = GuardedTest;
-
-TEST_P(PostgresTest, RunMakesThreeRoundTripsWithBeginAndCommit) {
-  const std::shared_ptr<PGconn> connection(PQconnectdb(database.url().c_str()), PQfinish);
-  const TempDir dir;
-  const auto round_trips = [&](const Message& message) {
-    const std::string path = dir.path() / "trace";
-    {
-      const std::shared_ptr<FILE> trace(std::fopen(path.c_str(), "we"), std::fclose);
-      PQtrace(connection.get(), trace.get());
-      EXPECT_THAT(guard.Run(connection.get(), [&](Transaction& txn) { return txn.Send(message); }),
-                  IsCommitted());
-      PQuntrace(connection.get());
-    }
-    const std::vector<std::string> turns = absl::StrSplit(ReadFile(path), "ReadyForQuery");
-    return turns.size() - 1;
-  };
-  EXPECT_EQ(round_trips(Order("a")), 3);
-  EXPECT_EQ(round_trips({.topic = "orders", .body = "b", .ordering_key = "k"}), 3);
-  EXPECT_THAT(Bodies(), ElementsAre("a", "b"));
-}
-
-TEST_P(PostgresTest, WorkThatGoesOnInAnotherTransactionSendsNothing) {
-  for (const std::string end : {"ROLLBACK", "COMMIT"}) {
-    const Outcome outcome = guard.Run(*db, [&](Transaction& transaction) {
-      ESCROW_RETURN_IF_ERROR(Place(*db, "before " + end)(transaction));
-      ESCROW_RETURN_IF_ERROR(db->Execute(end + " AND CHAIN").status());
-      return Place(*db, "after " + end)(transaction);
-    });
-    EXPECT_THAT(outcome, IsUnknown("must not commit"));
-  }
-  EXPECT_THAT(Orders(), ElementsAre("before COMMIT"));
-  EXPECT_THAT(Bodies(), IsEmpty());
-  EXPECT_THAT(GuardedIds(), IsEmpty());
-}
-
-TEST_P(PostgresTest, WorkMayUseSavepointsAndResetItsSettings) {
-  const auto work = [&](Transaction& transaction) {
-    for (const char* sql : {"SAVEPOINT a", "INSERT INTO orders VALUES ('undone')", "ROLLBACK TO a",
-                            "RESET ALL", "SAVEPOINT left_open"}) {
-      ESCROW_RETURN_IF_ERROR(db->Execute(sql).status());
-    }
-    return Place(*db, "a")(transaction);
-  };
-  const Outcome outcome = guard.Run(*db, work);
-  EXPECT_THAT(outcome, IsCommitted());
-  EXPECT_THAT(Orders(), ElementsAre("a"));
-  EXPECT_THAT(GuardedIds(), ElementsAre(outcome.id));
-}
-
-TEST_P(PostgresTest, AnIdThatIsTakenIsRetriedUnderANewOne) {
-  std::vector<std::string> ids;
-  const Outcome outcome = guard.Run(*db, [&](Transaction& transaction) {
-    if (ids.empty()) database.Query("INSERT INTO escrow_guard VALUES (?, 0)", {transaction.id()});
-    ids.push_back(transaction.id());
-    return Place(*db, "a")(transaction);
-  });
-  EXPECT_THAT(outcome, IsCommitted());
-  EXPECT_THAT(ids, ElementsAre(Not(outcome.id), outcome.id));
-  EXPECT_THAT(Bodies(), ElementsAre("a"));
-}
 
 TEST_P(PostgresTest, ACommitWithTheTagRollbackIsNotDone) {
   Intercepted watched(*db, [&] {
