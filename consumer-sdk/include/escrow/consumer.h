@@ -75,7 +75,7 @@ struct Page {
   std::uint64_t end_offset = 0;
 };
 
-// One connection and one I/O thread. Thread-safe. Calls block until the broker has answered, and
+// One connection. Thread-safe. Calls block until the broker has answered, and
 // are repeated after a reconnect.
 class Consumer {
  public:

@@ -8,7 +8,7 @@
 //
 // Blocking calls wait for room in the send buffer and then for the broker's reply, which comes once
 // the request is on disk. A call whose name ends in `Async` never waits. If it returns OK, its
-// callback runs exactly once, on the producer's I/O thread; otherwise the callback never runs.
+// callback runs exactly once, on the SDK's I/O thread; otherwise the callback never runs.
 // Callbacks must be quick and must not throw. They may make `Async` calls; a blocking call there
 // fails as `kWouldDeadlock`.
 //
@@ -179,7 +179,7 @@ class StagedTransaction final : public Transaction {
   std::unique_ptr<sdk::Stager> stager_;
 };
 
-// One connection and one I/O thread. Thread-safe: share one across the process.
+// One connection. Thread-safe: share one across the process.
 class Producer {
  public:
   // Does the work that the message announces, and says how it ended.
