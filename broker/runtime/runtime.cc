@@ -16,6 +16,12 @@ constexpr std::size_t kMaxUnwrittenIndexEntries = 2'000'000;
 // Nothing else tells that another program has freed some of the disk.
 constexpr core::Millis kRoomPollPeriod(250);
 
+// A leader that hands over would drop the pulls that wait for their turn, and leave their messages
+// leased. So during a drain, the loader is given a time by which every turn has come.
+core::Deadline LoadersTime(core::Moment now, bool draining, const Options& options) {
+  return draining ? now.steady + options.catch_up.longest_wait : now.steady;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Recover(Environment environment,
@@ -62,7 +68,9 @@ Runtime::Runtime(Environment environment, const Options& options, Replayer::Resu
       timeline_(*log_, now),
       index_(std::move(*replayed.index)),
       commits_(*log_, environment.executor, replicated,
-               [this](Effect&& effect) { loader_.Release(std::move(effect), now_.steady); }),
+               [this](Effect&& effect) {
+                 loader_.Release(std::move(effect), LoadersTime(now_, draining_, options_));
+               }),
       index_writer_(index_, environment.index_store, environment.executor, replayed.stored,
                     options.index_period),
       history_(index_, *log_, commits_, timeline_),
@@ -88,7 +96,7 @@ void Runtime::SetTime(core::Moment now) {
 void Runtime::Step() {
   core_.Tick();
   filter_runner_.Step();
-  loader_.Step(now_.steady);
+  loader_.Step(LoadersTime(now_, draining_, options_));
   if (disk_room_ != core::DiskRoom::kNone) {
     if (!draining_) retention_.Step(now_, disk_);
     checkpointer_.Step(!draining_ && disk_.has_room_for_checkpoint(), disk_.is_short(),

@@ -95,7 +95,7 @@ void AddTxnCommand(CLI::App& app, TxnOptions& options) {
       ->check(CLI::IsMember({"escrow", "rocketmq", "remoting"}))
       ->capture_default_str();
   txn.add_flag("--unawaited", options.unawaited,
-               "As the guard does, start the next transaction without awaiting the commit's reply");
+               "Start the next transaction without awaiting the commit's reply");
   txn.add_flag("--consume", options.consume,
                "Consume meanwhile, and fail unless each committed message comes exactly once");
   AddCredentialFlags(txn, options.connection);

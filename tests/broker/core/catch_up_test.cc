@@ -14,9 +14,10 @@ class CatchUpTest : public BrokerTest {
     Advance(1s);
   }
 
-  std::uint64_t PullOne(const std::string& group = "g") {
+  std::uint64_t PullOne(const std::string& group = "g", core::Millis lease = 1s) {
     const std::uint64_t request =
-        Post(admin, absl::Substitute("pull { group: '$0' topic: 't' max_messages: 1 }", group));
+        Post(admin, absl::Substitute("pull { group: '$0' topic: 't' max_messages: 1 lease_ms: $1 }",
+                                     group, lease.count()));
     Settle();
     return request;
   }
@@ -69,6 +70,22 @@ TEST_F(CatchUpTest, NoPullWaitsLongerThanTheLimit) {
   KeepBusy();
   EXPECT_FALSE(replies.contains(last));
   Advance(1ms);
+  EXPECT_TRUE(IsServed(last));
+}
+
+TEST_F(CatchUpTest, APullWithAShortLeaseNeverWaits) {
+  KeepBusy();
+  for (int i = 0; i < 10; ++i) EXPECT_TRUE(IsServed(PullOne("g", 999ms)));
+}
+
+// A leader that hands over waits for reads that are under way, and not for any deadline.
+TEST_F(CatchUpTest, ADrainEndsEveryWait) {
+  KeepBusy();
+  std::uint64_t last = 0;
+  for (int i = 0; i < 10; ++i) last = PullOne();
+  EXPECT_FALSE(replies.contains(last));
+  broker->Drain();
+  Settle();
   EXPECT_TRUE(IsServed(last));
 }
 
