@@ -21,7 +21,7 @@ struct CatchUpOptions {
   // A pull is of a backlog if it reaches further back than this from the end of the log.
   std::uint64_t distance = 64 * kMiB;
   // What each subscription may read while producers are busy.
-  std::uint64_t bytes_per_ms = 64 * kKiB;
+  std::uint64_t bytes_per_ms = 40 * kKiB;
   // Producers count as busy for this long for each message that they write.
   core::Millis busy_per_message{1};
   core::Millis longest_wait{100};

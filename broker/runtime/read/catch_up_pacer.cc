@@ -7,7 +7,7 @@ namespace escrow::runtime {
 namespace {
 
 // A subscription may always read this many times as fast as all producers write.
-constexpr std::uint64_t kGainOnProducers = 4;
+constexpr std::uint64_t kGainOnProducers = 2;
 
 }  // namespace
 

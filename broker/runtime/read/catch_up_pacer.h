@@ -16,7 +16,7 @@ namespace escrow::runtime {
 // After one read, the subscription's next waits for the first of these:
 // - producers are no longer busy, so an idle broker serves a backlog at full speed;
 // - the first read has had its time at `bytes_per_ms`;
-// - producers have written a quarter of its size, so pacing never keeps a group from catching up;
+// - producers have written half of its size, so pacing never keeps a group from catching up;
 // - it has waited for `longest_wait`, since its leases are running.
 class CatchUpPacer {
  public:

@@ -55,9 +55,9 @@ TEST_F(CatchUpTest, ALightLoadHoldsAPullUpOnlyBriefly) {
   EXPECT_TRUE(IsServed(second));
 }
 
-TEST_F(CatchUpTest, EveryGroupMayReadFourTimesAsFastAsProducersWrite) {
+TEST_F(CatchUpTest, EveryGroupMayReadTwiceAsFastAsProducersWrite) {
   for (int i = 0; i < 20; ++i) {
-    Send(std::string(10'100, 'x'));
+    Send(std::string(20'100, 'x'));
     for (const char* group : {"g", "h"}) EXPECT_TRUE(IsServed(PullOne(group)));
   }
 }
