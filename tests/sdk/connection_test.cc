@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "tests/sdk/fixture.h"
@@ -85,6 +86,27 @@ TEST_F(ConnectionTest, ClientsThatAreStuckInCallbacksHoldUpNoOther) {
     ASSERT_TRUE(later.WaitFor(kStuck));
     EXPECT_THAT(later.values(), Each(Succeeds()));
   }
+}
+
+int IoThreads() {
+  int count = 0;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    if (std::ifstream(task.path() / "comm") >> name && name == "escrow-io") ++count;
+  }
+  return count;
+}
+
+TEST_F(ConnectionTest, TheIoThreadEndsWhenTheLastClientIsClosed) {
+  Producer first = NewProducer();
+  Producer last = NewProducer();
+  ASSERT_THAT(first.Close(), Succeeds());
+  EXPECT_THAT(last.Send(Order("a")), Succeeds());
+  EXPECT_TRUE(WaitUntil([] { return IoThreads() > 0; }));
+  ASSERT_THAT(last.Close(), Succeeds());
+  EXPECT_TRUE(WaitUntil([] { return IoThreads() == 0; }));
+  EXPECT_THAT(last.Send(Order("b")), FailsAs(ErrorKind::kClosed, "closed"));
+  EXPECT_THAT(Bodies(), ElementsAre("a"));
 }
 
 TEST_F(ConnectionTest, LostRepliesMakeNoDuplicates) {

@@ -3,6 +3,7 @@
 #include <grpcpp/support/channel_arguments.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -72,7 +73,11 @@ class GrpcTransport final : public Transport {
     loop_->Add(client_);
   }
 
-  void Join() override { loop_->Join(client_); }
+  void Join() override {
+    loop_->Join(client_);
+    // A closed client keeps no thread, so that the process may fork.
+    loop_.reset();
+  }
 
   void Open(const std::string& address) override {
     // While a file is being replaced, what was read before serves.
@@ -113,10 +118,14 @@ class GrpcTransport final : public Transport {
     return reader.status().ok() && frame.ParseFromZeroCopyStream(&reader);
   }
 
-  void Wake() override { loop_->Wake(client_); }
+  void Wake() override {
+    if (const std::shared_ptr<IoLoop> loop = loop_to_wake_.lock()) loop->Wake(client_);
+  }
 
   void RunHereOrWake(absl::FunctionRef<void()> work) override {
-    loop_->RunHereOrWake(client_, work);
+    if (const std::shared_ptr<IoLoop> loop = loop_to_wake_.lock()) {
+      loop->RunHereOrWake(client_, work);
+    }
   }
 
  private:
@@ -180,7 +189,9 @@ class GrpcTransport final : public Transport {
   const ConnectionOptions options_;
   const Pings pings_;
   Credentials credentials_;
-  const std::shared_ptr<IoLoop> loop_ = IoLoop::Shared();
+  std::shared_ptr<IoLoop> loop_ = IoLoop::Shared();
+  // A wake may race with `Join`.
+  const std::weak_ptr<IoLoop> loop_to_wake_ = loop_;
   Turn turn_;
   IoLoop::Client client_{[this](Cause cause, bool ok) { return TakeTurn(cause, ok); }};
   IoLoop::Tag started_{&client_, Cause::kStarted};

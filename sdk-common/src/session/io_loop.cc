@@ -1,5 +1,8 @@
 #include "sdk-common/src/session/io_loop.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <system_error>
 
@@ -16,16 +19,21 @@ gpr_timespec ToTimespec(IoLoop::Time until) {
 // A deadline of "now" would be rounded up to a millisecond.
 gpr_timespec AtOnce() { return gpr_inf_past(GPR_CLOCK_MONOTONIC); }
 
+void NameThisThread() { pthread_setname_np(pthread_self(), "escrow-io"); }
+
 }  // namespace
 
 std::shared_ptr<IoLoop> IoLoop::Shared() {
   struct Slot {
     std::mutex mutex;
     std::weak_ptr<IoLoop> loop;
+    pid_t process = 0;
   };
   // Never destroyed, because clients with static lifetime may still need it.
   static auto* const kSlot = new Slot;
   const std::lock_guard lock(kSlot->mutex);
+  // A fork copies the loop without its threads.
+  if (const pid_t self = getpid(); std::exchange(kSlot->process, self) != self) kSlot->loop.reset();
   std::shared_ptr<IoLoop> loop = kSlot->loop.lock();
   if (loop == nullptr) kSlot->loop = loop = std::make_shared<IoLoop>();
   return loop;
@@ -34,6 +42,7 @@ std::shared_ptr<IoLoop> IoLoop::Shared() {
 IoLoop::IoLoop() {
   const std::lock_guard starting(mutex_);
   threads_.emplace_back([this] {
+    NameThisThread();
     Lock lock(mutex_);
     for (; !stopping_; StandBy(lock)) Lead(lock);
   });
@@ -48,8 +57,6 @@ IoLoop::~IoLoop() {
   for (std::thread& thread : threads_) thread.join();
   void* tag = nullptr;
   bool ok = false;
-  // A caller whose client was destroyed by its own callback may still be about to set the alarm.
-  if (alarm_is_set_) queue_.Next(&tag, &ok);
   queue_.Shutdown();
   while (queue_.Next(&tag, &ok)) {
   }
@@ -123,6 +130,7 @@ void IoLoop::RecruitStandby() {
   if (spares_ > 0) return spare_wanted_.notify_one();
   try {
     threads_.emplace_back([this] {
+      NameThisThread();
       Lock lock(mutex_);
       for (StandBy(lock); !stopping_; StandBy(lock)) Lead(lock);
     });

@@ -63,7 +63,7 @@ class IoLoop {
     Cause cause;
   };
 
-  // It lasts as long as anyone holds it.
+  // It lasts as long as anyone holds it, which every caller of its methods does.
   static std::shared_ptr<IoLoop> Shared();
 
   IoLoop();
