@@ -13,6 +13,7 @@ import escrow
 from escrow._base.runtime import BLOCKING
 from escrow.testing import Broker
 from support import (
+    PATIENCE,
     PATIENT,
     UNHURRIED,
     OutOfStockError,
@@ -72,8 +73,10 @@ def test_sends_follow_blocks_and_savepoints(
 
 
 def test_a_guard_that_does_not_wait_for_its_releases_prunes_too(
-    producer: escrow.Producer, shop: Shop, topic: str
+    producer: escrow.Producer, shop: Shop, topic: str, monkeypatch: pytest.MonkeyPatch
 ) -> None:
+    # There is only one step, and its question waits behind the release's sync.
+    monkeypatch.setattr("escrow._guarding.pruner._STEP_PATIENCE", PATIENCE)
     options: dict[str, Any] = {**UNHURRIED, "release_wait": 0, "table": "hasty"}
     guard = escrow.Guard(producer, shop.connect, **options)
     shop.query("INSERT INTO hasty VALUES ('0000000000000001-1', 0)")
