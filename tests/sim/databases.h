@@ -21,6 +21,8 @@ struct Databases {
   std::set<std::string> unreachable;
   // The prepares that wait in the guards' outboxes, oldest first.
   std::vector<v1::PrepareRequest> outbox;
+  // The ids of those that a drainer has marked as rolled back.
+  std::set<std::string> marked;
 };
 
 }  // namespace escrow::sim

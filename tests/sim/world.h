@@ -98,6 +98,10 @@ class World {
   bool reserve_was_taken = false;
   // When a broker last had too little disk for decisions and acks.
   std::optional<Millis> out_of_reserve_at;
+  // The highest `op_offset` with which a drainer has read an outbox.
+  std::uint64_t outbox_read_at = 0;
+  // By transaction id: what that was when a drainer first heard of the rollback.
+  std::map<std::string, std::uint64_t> rollbacks_heard;
   // The scenario's until an operator raises it. A broker reads it when it starts.
   std::uint64_t retention_size = scenario.broker.retention.size;
 

@@ -119,7 +119,9 @@ absl::Status OutboxRound::Commit(const Batch& taken) {
 
 // A note that fails is written in the next round.
 void OutboxRound::NoteRefusal(const Waiting& transaction, const absl::Status& refusal) {
-  const std::string text(refusal.message());
+  const bool is_rolled_back = KindOf(refusal) == ErrorKind::kConflict;
+  const std::string text =
+      absl::StrCat(is_rolled_back ? OutboxTable::kRolledBack : "", refusal.message());
   const auto note = [&](Database& db) {
     return table_.outbox().NoteRefusal(db, transaction.id, text);
   };
@@ -132,6 +134,7 @@ void OutboxRound::NoteRefusal(const Waiting& transaction, const absl::Status& re
 bool OutboxRound::PassOver(const Waiting& transaction) {
   const auto is_blocked = [&](const std::string& key) { return blocked_keys_.contains(key); };
   if (transaction.group == producer_.group() &&
+      !transaction.refusal.starts_with(OutboxTable::kRolledBack) &&
       std::ranges::none_of(transaction.order_keys, is_blocked)) {
     return false;
   }

@@ -223,7 +223,10 @@ absl::Status OutboxTable::Decode(const std::vector<std::string>& payloads,
 
 absl::Status OutboxTable::NoteRefusal(Database& db, const std::string& id,
                                       const std::string& refusal) const {
-  return table_.Execute(db, "UPDATE $0 SET refusal = ? WHERE id = ?", {refusal, id}).status();
+  return table_
+      .Execute(db, "UPDATE $0 SET refusal = ? WHERE id = ? AND COALESCE(refusal, '') NOT LIKE ?",
+               {refusal, id, absl::StrCat(kRolledBack, "%")})
+      .status();
 }
 
 }  // namespace escrow::sdk

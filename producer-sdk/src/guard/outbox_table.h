@@ -18,6 +18,10 @@ class OutboxTable {
  public:
   using Ids = std::vector<std::string>;
 
+  // Begins the `refusal` of a transaction that must not be sent again: the broker would take it for
+  // a new one once it has forgotten the rollback. No later refusal replaces it.
+  static constexpr const char* kRolledBack = "rolled back: ";
+
   struct Count {
     OutboxBacklog backlog;
     std::int64_t last_seq = 0;

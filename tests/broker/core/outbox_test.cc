@@ -87,8 +87,17 @@ TEST_F(FromOutboxTest, AStalledDrainerMakesNoDuplicateAfterTheDecisionIsForgotte
   EXPECT_THAT(Drained("00000000000000ab-2"), IsAccepted());
 }
 
-// Its rows are in the outbox, so its database has committed it.
-TEST_F(FromOutboxTest, ARollbackHoldsItUpOnlyUntilThatIsForgotten) {
+TEST_F(FromOutboxTest, OneThatWasRolledBackIsRefusedAndCanBeResent) {
+  EXPECT_THAT(Drained(kMadeUp), IsAccepted());
+  EXPECT_THAT(Call("force_decision { id: '$0' outcome: OUTCOME_ROLLBACK }", kMadeUp), IsAccepted());
+  EXPECT_THAT(Drained(kMadeUp), IsRefused(v1::Error::CONFLICT, "rolled back"));
+  EXPECT_THAT(Call("resend { id: '$0' }", kMadeUp), IsAccepted());
+  EXPECT_THAT(Drained(kMadeUp), IsRefused(v1::Error::CONFLICT, "rolled back"));
+  EXPECT_THAT(Drain(), ElementsAre(kMadeUp));
+}
+
+// A drainer that has heard of the rollback sends it again only if an operator clears its mark.
+TEST_F(FromOutboxTest, OneWhoseRollbackIsForgottenCannotBeToldFromANewOne) {
   EXPECT_THAT(Drained(kMadeUp), IsAccepted());
   EXPECT_THAT(Call("force_decision { id: '$0' outcome: OUTCOME_ROLLBACK }", kMadeUp), IsAccepted());
   EXPECT_THAT(Drained(kMadeUp), IsRefused(v1::Error::CONFLICT, "rolled back"));

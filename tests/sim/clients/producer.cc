@@ -1,5 +1,6 @@
 #include "tests/sim/clients/producer.h"
 
+#include <algorithm>
 #include <array>
 
 namespace escrow::sim {
@@ -150,27 +151,40 @@ void Producer::DrainOutbox() {
 }
 
 void Producer::SendFromOutbox(std::uint64_t op_offset) {
+  world().outbox_read_at = std::max(world().outbox_read_at, op_offset);
   std::string previous;
   for (const v1::PrepareRequest& waiting : databases_.outbox) {
     if (waiting.group() != group_ || waiting.guard() != database_) continue;
+    // It blocks the rest, as if they shared a key, until an operator deletes its rows.
+    if (databases_.marked.contains(waiting.id())) {
+      world().Count("rollback that is marked in an outbox");
+      if (!world().stormy || random().Percent(2)) TakeFromOutbox(std::string(waiting.id()));
+      return;
+    }
     v1::Command command;
     auto& from_outbox = *(*command.mutable_prepare() = waiting).mutable_from_outbox();
     from_outbox.set_op_offset(op_offset);
     if (!previous.empty()) from_outbox.add_follows(previous);
     previous = waiting.id();
-    Call(std::move(command), [this, id = waiting.id()](const v1::Reply& reply) {
-      // An operator deletes the rows if the broker has decided by itself, as it may be set to, or
-      // if its log is too small for what it owes even after the storm.
-      const v1::Error::Code code = reply.error().code();
-      if (code == v1::Error::CONFLICT || code == v1::Error::STALE_ID ||
-          (code == v1::Error::STORAGE_FULL && !world().stormy)) {
-        TakeFromOutbox(id);
-      }
-      if (reply.has_error() || Lapses()) return;
-      TakeFromOutbox(id);
-      if (!Lapses()) Decide(id, v1::OUTCOME_COMMIT);
-    });
+    Call(std::move(command),
+         [this, id = waiting.id()](const v1::Reply& reply) { OnDrained(id, reply); });
   }
+}
+
+void Producer::OnDrained(const std::string& id, const v1::Reply& reply) {
+  const v1::Error::Code code = reply.error().code();
+  if (code == v1::Error::CONFLICT) {
+    world().rollbacks_heard.emplace(id, world().outbox_read_at);
+    databases_.marked.insert(id);
+  }
+  // An operator deletes the rows if the broker says so, or if its log is too small for what it
+  // owes even after the storm.
+  if (code == v1::Error::STALE_ID || (code == v1::Error::STORAGE_FULL && !world().stormy)) {
+    TakeFromOutbox(id);
+  }
+  if (reply.has_error() || Lapses()) return;
+  TakeFromOutbox(id);
+  if (!Lapses()) Decide(id, v1::OUTCOME_COMMIT);
 }
 
 void Producer::TakeFromOutbox(const std::string& id) {

@@ -41,6 +41,7 @@ class Producer final : public Client {
   void CommitToOutbox();
   void DrainOutbox();
   void SendFromOutbox(std::uint64_t op_offset);
+  void OnDrained(const std::string& id, const v1::Reply& reply);
   void TakeFromOutbox(const std::string& id);
   void Finish(const std::string& id, v1::Outcome outcome);
   void Decide(const std::string& id, v1::Outcome outcome, bool answers_check = false);

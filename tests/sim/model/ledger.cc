@@ -16,6 +16,12 @@ const std::string& NameOf(const v1::SendRequest& request) {
   return request.id().empty() ? request.retry_key() : request.id();
 }
 
+bool IsUnawareDrain(const World& world, const v1::PrepareRequest& request) {
+  const auto heard = world.rollbacks_heard.find(request.id());
+  return request.has_from_outbox() && (heard == world.rollbacks_heard.end() ||
+                                       request.from_outbox().op_offset() <= heard->second);
+}
+
 }  // namespace
 
 Work& Ledger::Named(const std::string& name) {
@@ -57,7 +63,7 @@ void Ledger::NoteWhetherItMayRepeat(Work& work) {
 // For a reply that contradicts what is known.
 void Ledger::ExcuseIfBegunAnew(Work& work) {
   if (!work.MayHaveBegunAnew(world_)) return;
-  world_.Count("forgotten rollback of what is in an outbox");
+  world_.Count("rollback that no drainer heard of in time");
   --work.drains;
   work.outcome = v1::OUTCOME_UNSPECIFIED;
   work.decision.reset();
@@ -69,6 +75,7 @@ bool Ledger::OnPrepare(const v1::PrepareRequest& request) {
   Work& work = Named(request.id());
   work.unrefused = work.unrefused.value_or(0) + 1;
   if (request.has_from_outbox()) ++work.drains;
+  if (IsUnawareDrain(world_, request)) ++work.unaware_drains;
   if (!work.messages.empty()) return false;
   work.messages.assign(request.messages().begin(), request.messages().end());
   work.first_executed = now_;
@@ -81,6 +88,12 @@ bool Ledger::OnPrepare(const v1::PrepareRequest& request) {
     AllowDecision(work, v1::OUTCOME_ROLLBACK);
   }
   return true;
+}
+
+void Ledger::OnDrainAnswered(const v1::PrepareRequest& request, bool is_refused) {
+  if (!IsUnawareDrain(world_, request)) return;
+  Work& work = Named(request.id());
+  if (is_refused || work.outcome != v1::OUTCOME_ROLLBACK) --work.unaware_drains;
 }
 
 const Work* Ledger::OnStage(const v1::StageRequest& request) {

@@ -30,6 +30,8 @@ class Ledger {
 
   // `asked` is when the command was executed.
   void OnSent(const v1::SendRequest& request, const v1::SendResponse& response);
+  // Comes after all else that a reply shows. It ignores all but prepares from an outbox.
+  void OnDrainAnswered(const v1::PrepareRequest& request, bool is_refused);
   // Of a send or a prepare.
   void OnRefused(const std::string& name, const v1::Error& error);
   void OnState(const std::string& id, v1::TransactionState state, Stamp asked);

@@ -199,6 +199,7 @@ void Model::On(SessionId session, const v1::Reply& reply) {
   if (Owners::Judges(execution.mapped().command)) return;
   reply.has_error() ? OnRefused(execution.mapped(), reply.error())
                     : OnAccepted(session, execution.mapped(), reply);
+  ledger_.OnDrainAnswered(execution.mapped().command.prepare(), reply.has_error());
 }
 
 void Model::On(SessionId session, const v1::Check& check) {

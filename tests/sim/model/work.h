@@ -41,6 +41,9 @@ struct Work {
   int unanswered = 0;
   // Its prepares from an outbox, less those that have been seen to begin it anew.
   int drains = 0;
+  // Those that were read before any drainer had heard of a rollback, less those whose reply shows
+  // that they did not follow a forgotten one.
+  int unaware_drains = 0;
 
   // What the broker has revealed, and when it first did.
   Stamp arrived = kNotYet;
@@ -62,11 +65,11 @@ struct Work {
     return decidable_since && (retention.size > 0 || world.disk_was_tight ||
                                world.clock_travel() - *decidable_since >= retention.age);
   }
-  // A transaction that was rolled back behind its guard's back stays in the outbox, and is new to
-  // the broker once retention has deleted that outcome.
+  // The limit that docs/guarantees.md states: a transaction in an outbox is new to the broker if
+  // retention has deleted its rollback before any drainer has heard of that.
   bool MayHaveBegunAnew(const World& world) const {
-    return outcome == v1::OUTCOME_ROLLBACK && may_be_overruled && drains > 0 && world.trims > 0 &&
-           MayBeForgotten(world);
+    return outcome == v1::OUTCOME_ROLLBACK && may_be_overruled && drains > 0 &&
+           unaware_drains > 0 && world.trims > 0 && MayBeForgotten(world);
   }
 };
 

@@ -192,6 +192,46 @@ TEST_P(DrainerOnEachTest, ARefusedMessageStaysVisibleAndBlocksOnlyItsKey) {
   AwaitBacklog(shop);
 }
 
+TEST_P(DrainerTest, ARollbackStandsAfterTheBrokerHasForgottenIt) {
+  const std::string id = LoseReplyToPrepare("rolled back", Peer()).Wait().OrThrow().id();
+  inspector->ForceRollback(id);
+  Query("UPDATE escrow_guard_outbox SET order_key = ?, refusal = 'an earlier reason'",
+        {topic + ":k"});
+  Instance& shop = Open();
+  shop.Commit(Place("behind", "k"));
+  Await("the mark", [&] {
+    return Query("SELECT id FROM escrow_guard_outbox WHERE refusal LIKE 'rolled back: %'") ==
+           Texts{id};
+  });
+
+  // The round that sends this one has come past the other two.
+  WipeBroker();
+  PlantOrder(*db, "no key");
+  AwaitBodies(1);
+  ASSERT_THAT(Bodies(), ElementsAre("no key"));
+  EXPECT_EQ(inspector->StateOf(id), v1::TRANSACTION_STATE_UNSPECIFIED);
+  EXPECT_EQ(OutboxRows(), 2);
+  AwaitBacklog(shop);
+
+  Query("UPDATE escrow_guard_outbox SET refusal = NULL");
+  EXPECT_THAT(Delivered(), ElementsAre("no key", "rolled back", "behind"));
+}
+
+TEST_P(DrainerTest, NoRefusalReplacesTheMarkThatAnotherInstanceHasJustWritten) {
+  Instance& shop = OpenAway();
+  Plant(*db, "////", 3);
+  const std::unique_ptr<Database> other = database->Connect();
+  ASSERT_TRUE(other->Begin(Isolation::kReadCommitted).ok());
+  other->Execute("UPDATE escrow_guard_outbox SET refusal = 'rolled back: by hand'", {}).value();
+  shop.broker_link.Heal();
+  AwaitLockWait();
+  ASSERT_TRUE(other->Commit().ok());
+  PlantOrder(*db, "a");
+  AwaitBodies(1);
+  EXPECT_THAT(Query("SELECT refusal FROM escrow_guard_outbox"),
+              ElementsAre("rolled back: by hand"));
+}
+
 TEST_P(DrainerOnServerTest, IsNotHeldUpByAnOpenTransaction) {
   Open();
   const std::unique_ptr<Database> slow = database->Connect();

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"escrow.example/escrow/internal/errs"
 	"escrow.example/escrow/internal/limits"
@@ -66,7 +67,8 @@ func (r *round) sendPage(ctx context.Context, page []*waiting) error {
 }
 
 func (r *round) passOver(w *waiting) bool {
-	if w.group == r.Producer.Group() && !slices.ContainsFunc(w.keys, func(key string) bool { return r.blocked[key] }) {
+	if w.group == r.Producer.Group() && !strings.HasPrefix(w.refusal, rolledBack) &&
+		!slices.ContainsFunc(w.keys, func(key string) bool { return r.blocked[key] }) {
 		return false
 	}
 	r.block(w)
@@ -176,6 +178,9 @@ func (r *round) refuse(ctx context.Context, w *waiting, why error) {
 	text := why.Error()
 	if refusal := new(errs.Refusal); errors.As(why, refusal) {
 		text = refusal.Reason.GetMessage() // As instances in other languages write it.
+	}
+	if errors.Is(why, errs.ErrConflict) {
+		text = rolledBack + text
 	}
 	if errors.Is(why, errs.ErrIncomplete) || text == w.refusal {
 		return

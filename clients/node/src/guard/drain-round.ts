@@ -6,7 +6,7 @@ import type { Int64 } from '../protocol/generated';
 import { databaseError } from '../sql/faults';
 import type { GuardTable } from './guard-table';
 import { type Outbox, isBrokerAway } from './outbox';
-import type { Waiting } from './outbox-table';
+import { ROLLED_BACK, type Waiting } from './outbox-table';
 
 const MAX_KEYS_IN_QUERY = 100;
 
@@ -97,7 +97,7 @@ export class DrainRound {
       if (result.status === 'fulfilled') continue;
       if (endsRound(result.reason)) throw result.reason;
       this.#block(present[index]!);
-      if (!hasCode(result.reason, 'INCOMPLETE')) await this.#noteRefusal(present[index]!, textOf(result.reason));
+      if (!hasCode(result.reason, 'INCOMPLETE')) await this.#noteRefusal(present[index]!, result.reason);
     }
   }
 
@@ -124,7 +124,8 @@ export class DrainRound {
   }
 
   /** A note that fails is written in the next round. */
-  async #noteRefusal({ id, refusal }: Waiting, text: string): Promise<void> {
+  async #noteRefusal({ id, refusal }: Waiting, error: unknown): Promise<void> {
+    const text = (hasCode(error, 'CONFLICT') ? ROLLED_BACK : '') + textOf(error);
     if (text === refusal) return;
     const noted = await this.table.own
       .write((sql) => this.table.outbox.noteRefusal(sql, id, text))
@@ -138,8 +139,9 @@ export class DrainRound {
   }
 
   #passesOver(transaction: Waiting): boolean {
-    if (transaction.group === this.sender.group && ![...transaction.orderKeys].some((key) => this.#blocked.has(key)))
-      return false;
+    const isBlocked = [...transaction.orderKeys].some((key) => this.#blocked.has(key));
+    const isRolledBack = transaction.refusal?.startsWith(ROLLED_BACK) ?? false;
+    if (transaction.group === this.sender.group && !isBlocked && !isRolledBack) return false;
     this.#block(transaction);
     return true;
   }

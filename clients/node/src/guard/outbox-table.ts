@@ -8,6 +8,12 @@ const PAGE_ROWS = 256;
 const STATEMENT_BYTES = MIB;
 const MAX_IDENTIFIER_LENGTH = 63;
 
+/**
+ * @internal Begins the refusal of a transaction that must not be sent again: the broker would take it for a new one
+ * once it has forgotten the rollback. No later refusal replaces it.
+ */
+export const ROLLED_BACK = 'rolled back: ';
+
 /** What waits in the outbox, from all instances. */
 export interface Backlog {
   messages: number;
@@ -166,6 +172,7 @@ export class OutboxTable extends Table {
   }
 
   async noteRefusal(sql: Sql, id: string, refusal: string): Promise<void> {
-    await this.query(sql, `UPDATE ${this.name} SET refusal = ? WHERE id = ?`, [refusal, id]);
+    const note = `UPDATE ${this.name} SET refusal = ? WHERE id = ? AND COALESCE(refusal, '') NOT LIKE ?`;
+    await this.query(sql, note, [refusal, id, `${ROLLED_BACK}%`]);
   }
 }

@@ -13,11 +13,11 @@ from escrow._base import limits
 from escrow._base.process import log
 from escrow._base.runtime import BLOCKING, run_blocking
 from escrow._guarding.outbox import SILENCE, Outbox
-from escrow._guarding.outbox_table import Waiting
+from escrow._guarding.outbox_table import ROLLED_BACK, Waiting
 from escrow._guarding.table import GuardTable
 from escrow._producing.link import Link
 from escrow._session.requests import AtClose
-from escrow.errors import ClosedError, NotDoneError
+from escrow.errors import ClosedError, ConflictError, NotDoneError
 from escrow.v1.broker_pb2 import Command, Reply
 
 _WAIT_FOR_ROOM = 1.0
@@ -86,6 +86,8 @@ class DrainRound:
                     raise error
                 elif isinstance(error, NotDoneError) and error.code == "INCOMPLETE":
                     self._block(waiting)
+                elif isinstance(error, ConflictError):
+                    self._refuse(waiting, f"{ROLLED_BACK}{error}")
                 else:
                     self._refuse(waiting, str(error))
         finally:
@@ -156,7 +158,8 @@ class DrainRound:
 
     def _pass_over(self, waiting: Waiting) -> bool:
         is_blocked = any(key in self._blocked_keys for key in waiting.order_keys)
-        if waiting.group == self._link.group and not is_blocked:
+        is_rolled_back = (waiting.refusal or "").startswith(ROLLED_BACK)
+        if waiting.group == self._link.group and not is_blocked and not is_rolled_back:
             return False
         self._block(waiting)
         return True

@@ -12,6 +12,10 @@ from escrow._sql.database import Database, Dialect, placeholders
 from escrow._sql.key_table import KeyTable, Rider, Table
 from escrow.v1.types_pb2 import Message
 
+# Begins the refusal of a transaction that must not be sent again: the broker would take it for a
+# new one once it has forgotten the rollback. No later refusal replaces it.
+ROLLED_BACK = "rolled back: "
+
 _PAGE_ROWS = 256
 _SKIPPED_KEYS = 100
 _LONGEST_IDENTIFIER = 63
@@ -165,4 +169,7 @@ class OutboxTable(Table):
         return found
 
     async def note_refusal(self, db: Database, id: str, refusal: str) -> None:
-        await self.execute(db, f"UPDATE {self.name} SET refusal = ? WHERE id = ?", refusal, id)
+        sql = (
+            f"UPDATE {self.name} SET refusal = ? WHERE id = ? AND COALESCE(refusal, '') NOT LIKE ?"
+        )
+        await self.execute(db, sql, refusal, id, f"{ROLLED_BACK}%")

@@ -177,7 +177,8 @@ final class DrainRound {
 
   private void refuse(Waiting transaction, EscrowException refusal) {
     blocked.addAll(transaction.keys());
-    String reason = refusal.getMessage();
+    String mark = refusal.kind() == ErrorKind.CONFLICT ? OutboxTable.ROLLED_BACK : "";
+    String reason = mark + refusal.getMessage();
     if (refusal.kind() == ErrorKind.INCOMPLETE || reason.equals(transaction.refusal())) {
       return;
     }
@@ -194,7 +195,7 @@ final class DrainRound {
   }
 
   private boolean passOver(Waiting transaction) {
-    if (transaction.group().equals(producer.group())
+    if (transaction.group().equals(producer.group()) && !transaction.isRolledBack()
         && Collections.disjoint(blocked, transaction.keys())) {
       return false;
     }

@@ -34,9 +34,19 @@ public final class OutboxTable {
   }
 
   /** A transaction, without its messages. {@code refusal} may be null. */
-  record Waiting(String id, String group, List<String> keys, int bytes, String refusal) {}
+  record Waiting(String id, String group, List<String> keys, int bytes, String refusal) {
+    boolean isRolledBack() {
+      return refusal != null && refusal.startsWith(ROLLED_BACK);
+    }
+  }
 
   record Page(List<Waiting> transactions, long lastSeq) {}
+
+  /**
+   * Begins the refusal of a transaction that must not be sent again: the broker would take it for a
+   * new one once it has forgotten the rollback. No later refusal replaces it.
+   */
+  static final String ROLLED_BACK = "rolled back: ";
 
   private static final int PAGE_ROWS = 256;
   private static final int MOST_KEYS_LEFT_OUT = 100;
@@ -175,7 +185,8 @@ public final class OutboxTable {
   }
 
   int noteRefusal(Db db, String id, String refusal) throws SQLException {
-    return db.update("UPDATE " + name + " SET refusal = ? WHERE id = ?", refusal, id);
+    return db.update("UPDATE " + name + " SET refusal = ? WHERE id = ?"
+        + " AND COALESCE(refusal, '') NOT LIKE ?", refusal, id, ROLLED_BACK + "%");
   }
 
   /** Counts the rows. */
