@@ -60,8 +60,8 @@ absl::Status LoadEach(const storage::PinnedItems& items, RepeatedPtrField<Entry>
 
 void ListDamage(RepeatedPtrField<v1::DamagedMessage>& damaged, std::uint64_t offset,
                 const absl::Status& cause, const std::string& receipt = "") {
-  // Retention may have taken what nobody was owed.
-  if (absl::IsNotFound(cause) && receipt.empty()) return;
+  // Retention may have taken what nobody was owed, or what expired while it waited to be mended.
+  if (absl::IsNotFound(cause)) return;
   v1::DamagedMessage& listed = *damaged.Add();
   listed.set_offset(offset);
   listed.set_detail(absl::CHexEscape(cause.message()));

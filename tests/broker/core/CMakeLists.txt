@@ -35,6 +35,6 @@ escrow_test(selection_test LABEL unit
 # The machine around the broker, and what the broker reports of what is stuck.
 escrow_test(machine_test LABEL unit
   SOURCES
-    catch_up_test.cc clock_test.cc findings_test.cc full_disk_test.cc leading_test.cc
+    catch_up_test.cc clock_test.cc findings_test.cc full_disk_test.cc leading_test.cc loading_test.cc
     retry_filter_test.cc standby_test.cc test_broker.cc trace_test.cc
   LINKS escrow_cluster escrow_inline_host)
