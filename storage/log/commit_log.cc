@@ -127,6 +127,7 @@ absl::Status CommitLog::Recover(const std::vector<Segment>& segments, LogPositio
     Report({position, 0}, DamageAt(position, "a batch is damaged")).IgnoreError();
 
   // After a failed sync the kernel serves pages that it will never write, so write them again.
+  // A sealed log has none, and so is never without its seal.
   ESCROW_ASSIGN_OR_RETURN(const std::string frame, file->Read(last.FileOffset(tail_.last_frame),
                                                               tail_.end - tail_.last_frame));
   ESCROW_RETURN_IF_ERROR(file->Truncate(last.FileOffset(tail_.end) + kBatchHeaderSize));
@@ -359,10 +360,14 @@ absl::Status CommitLog::DropBefore(LogPosition position, bool may_recycle) {
 
 absl::Status CommitLog::RemoveSpares() {
   std::unique_lock lock(mutex_);
-  const std::vector<std::string> spares = std::exchange(spares_, {});
+  std::vector<std::string> spares = std::exchange(spares_, {});
   lock.unlock();
-  for (const std::string& spare : spares) ESCROW_RETURN_IF_ERROR(files_.Remove(spare));
-  return absl::OkStatus();
+  absl::Status removed;
+  while (!spares.empty() && (removed = RemoveIfThere(spares.back())).ok()) spares.pop_back();
+  // What stays is for the next try.
+  lock.lock();
+  spares_.insert(spares_.end(), spares.begin(), spares.end());
+  return removed;
 }
 
 absl::Status CommitLog::DamageAt(LogPosition position, absl::string_view what) const {

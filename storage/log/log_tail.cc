@@ -80,12 +80,11 @@ absl::StatusOr<LogTail> FindTail(SegmentReader& reader, LogPosition known_durabl
     if (!stop.ok()) return stop;
     return segment.DamageAt(tail.end, "the log ends here, but is known to have gone further");
   }
-  for (LogTail earlier : tails_before_bad_bodies) {
-    if (earlier.end < durable) continue;
-    earlier.torn = true;
-    return earlier;
-  }
-  tail.torn = !stop.ok();
+  const auto tear = std::ranges::lower_bound(tails_before_bad_bodies, durable, {}, &LogTail::end);
+  const bool has_torn_body = tear != tails_before_bad_bodies.end();
+  if (has_torn_body) tail = *tear;
+  tail.torn = has_torn_body || !stop.ok();
+  if (tail.end <= durable) tail.last_frame = tail.end;
   return tail;
 }
 

@@ -16,6 +16,7 @@ struct LogTail {
   // After the last whole batch.
   LogPosition end{};
   // The start of the frame that `end` closes, which may have been read from the page cache only.
+  // FindTail() gives `end` if that frame is known to be durable, like the empty frame of a seal.
   LogPosition last_frame{};
   // The last batch's epoch and the next batch's index; 0 if the segment does not tell.
   std::uint64_t epoch = 0;

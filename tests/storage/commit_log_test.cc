@@ -168,6 +168,23 @@ TEST_F(CommitLogTest, NoFlippedByteOfASealedLogGoesUnnoticed) {
   }
 }
 
+TEST_F(CommitLogTest, APowerCutDuringAStartNeverUnsealsTheLog) {
+  for (std::uint64_t seed = 0; seed < 80; ++seed) {
+    SCOPED_TRACE(seed);
+    log.reset();
+    disk = std::make_unique<testing::SimulatedDisk>(seed);
+    ASSERT_EQ(Open(), absl::OkStatus());
+    const Extent body = Append("a").body;
+    ASSERT_EQ(log->Seal(), absl::OkStatus());
+    Damage(body);
+    disk->FailAfter(seed % 8);
+    Open().IgnoreError();
+    disk->CutPower(0.5);
+    ASSERT_EQ(Open(), absl::OkStatus());
+    ASSERT_THAT(Records(), ElementsAre("a"));
+  }
+}
+
 TEST_F(CommitLogTest, DamageToTheLastFrameIsCorruptionIfTheIndexCoversIt) {
   Damage(Append("a").record);
   EXPECT_TRUE(absl::IsDataLoss(Open(log->tail().end)));
@@ -199,6 +216,17 @@ TEST_F(CommitLogTest, ARecycledFileRevealsNothingOfItsPast) {
   ASSERT_EQ(Open(), absl::OkStatus());
   EXPECT_THAT(Records(), ElementsAre("old", "old", "old", "old", "new"));
   EXPECT_FALSE(log->tail().torn);
+}
+
+TEST_F(CommitLogTest, ASpareThatCouldNotBeDeletedGoesAtTheNextTry) {
+  for (int i = 0; i < 12; ++i) Append("r");
+  ASSERT_EQ(log->DropBefore(log->tail().end), absl::OkStatus());
+  disk->FailAfter(0);
+  ASSERT_FALSE(log->DropBefore({}, /*may_recycle=*/false).ok());
+  ASSERT_THAT(*disk->List("log"), Contains(EndsWith(".spare")));
+  disk->Heal();
+  ASSERT_EQ(log->DropBefore({}, /*may_recycle=*/false), absl::OkStatus());
+  EXPECT_THAT(*disk->List("log"), Not(Contains(EndsWith(".spare"))));
 }
 
 TEST_F(CommitLogTest, APinnedItemOutlivesItsSegment) {
