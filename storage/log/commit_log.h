@@ -48,6 +48,8 @@ class PinnedItems {
 
   // Visits each item's verified content in order. Neighbours share a read from the file.
   void Read(Visitor visit) const;
+  // Whether the item was still in the log when it was pinned.
+  bool Holds(std::size_t rank) const { return pins_[rank].file != nullptr; }
 
  private:
   friend class CommitLog;

@@ -60,8 +60,8 @@ absl::Status LoadEach(const storage::PinnedItems& items, RepeatedPtrField<Entry>
 
 void ListDamage(RepeatedPtrField<v1::DamagedMessage>& damaged, std::uint64_t offset,
                 const absl::Status& cause, const std::string& receipt = "") {
-  // Retention may have taken what nobody was owed, or what expired while it waited to be mended.
-  if (absl::IsNotFound(cause)) return;
+  // Retention may have taken what nobody was owed.
+  if (absl::IsNotFound(cause) && receipt.empty()) return;
   v1::DamagedMessage& listed = *damaged.Add();
   listed.set_offset(offset);
   listed.set_detail(absl::CHexEscape(cause.message()));
@@ -75,7 +75,9 @@ absl::Status LoadDeliveries(const storage::PinnedItems& items, auto& response,
       [](v1::Delivery& delivery, const Content& content) {
         return ParseInto(content, *delivery.mutable_stored());
       },
-      [&](const v1::Delivery& delivery, int /*rank*/, const absl::Status& cause) {
+      [&](const v1::Delivery& delivery, int rank, const absl::Status& cause) {
+        // It has expired and left the log while it waited to be mended.
+        if (absl::IsNotFound(cause) && items.Holds(rank)) return;
         ListDamage(*response.mutable_damaged(), delivery.offset(), cause, delivery.receipt());
       },
       absent);

@@ -34,6 +34,12 @@ TEST(LoadingTest, APullLeavesOutWhatRetentionTookWhileItWaitedToBeMended) {
   EXPECT_EQ(pull.damaged_size(), 0);
   ASSERT_EQ(pull.deliveries_size(), 1);
   EXPECT_EQ(pull.deliveries(0).receipt(), "whole");
+
+  // What was gone before it was handed out is a loss, and is reported.
+  effect.to_load = {rotten};
+  ASSERT_EQ(runtime::LoadMessages(log->Pin(effect.to_load), effect), absl::OkStatus());
+  EXPECT_EQ(pull.deliveries_size(), 0);
+  EXPECT_EQ(pull.damaged_size(), 1);
 }
 
 }  // namespace
