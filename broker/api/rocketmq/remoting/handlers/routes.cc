@@ -52,8 +52,8 @@ core::Refusal GetRoute(Request& request) {
   if (const core::Refusal refusal = core::ValidateTopicToRead(topic)) {
     return core::Refuse(v1::Error::TOPIC_NOT_FOUND, refusal->message());
   }
-  // A consumer that finds no route waits long before it asks again.
-  const bool comes_later = session.door().routes.auto_create && topic.front() != '%';
+  // A consumer that finds no route waits long before it asks again, or in Go does not start.
+  const bool comes_later = session.door().routes.auto_create && !core::IsTemporaryName(topic);
   v1::Command command;
   command.mutable_get_topic()->set_name(std::string(topic));
   session.Execute(command,

@@ -117,6 +117,8 @@ func filters() {
 }
 
 func deadLetters() {
+	// It starts before the first dead letter has made the topic.
+	morgue := collect("morgue", "%DLQ%poisoned", everything)
 	shop.Value(startProducer().SendSync(ctx, primitive.NewMessage("poison", []byte("bad"))))
 	attempts := make(inbox, 100)
 	subscribe("poisoned", "poison", everything,
@@ -125,7 +127,7 @@ func deadLetters() {
 			return consumer.ConsumeRetryLater
 		}, consumer.WithMaxReconsumeTimes(1))
 	expect(attempts.take(2), "poison 0", "poison 1")
-	collect("morgue", "%DLQ%poisoned", everything).expectInAnyOrder("bad")
+	morgue.expectInAnyOrder("bad")
 }
 
 func runFlows() {
