@@ -7,6 +7,7 @@
 
 #include "broker/runtime/index/indexed_history.h"
 #include "broker/runtime/index/indexing.h"
+#include "broker/runtime/index/timeline.h"
 #include "broker/runtime/index/trails.h"
 #include "broker/runtime/recovery.h"
 #include "common/status_macros.h"
@@ -23,8 +24,6 @@ constexpr std::uint64_t kWorkPerPiece = 512 * kKiB;
 constexpr std::uint64_t kBodyBytesPerWork = 16;
 constexpr std::size_t kEntriesPerWrite = 256 << 10;
 constexpr std::size_t kMostEntriesInMemory = 4'000'000;
-// As in timeline.cc.
-constexpr Millis kClockTolerance = std::chrono::minutes(1);
 constexpr Millis kRestAfterDamage = std::chrono::seconds(10);
 
 absl::Status MissingSegments(const storage::CommitLog& log) {

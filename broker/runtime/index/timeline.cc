@@ -12,8 +12,7 @@
 namespace escrow::runtime {
 namespace {
 
-// A smaller error does no lasting harm, and the clocks of a cluster's nodes may differ by it.
-constexpr std::int64_t kToleranceMs = 60'000;
+constexpr std::int64_t kToleranceMs = kClockTolerance.count();
 constexpr std::size_t kMostPeriods = 1024;
 
 // The part that holds `position`, or else the first.

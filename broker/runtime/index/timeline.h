@@ -9,6 +9,9 @@
 
 namespace escrow::runtime {
 
+// A smaller error does no lasting harm, and the clocks of a cluster's nodes may differ by it.
+inline constexpr core::Millis kClockTolerance = std::chrono::minutes(1);
+
 // While the broker runs, it sees each step of the wall clock against the steady one, and corrects
 // for it. Of earlier runs it knows only that the log is in the order of time: a time that is out of
 // that order, or in the future, counts as the latest that it can have been.
