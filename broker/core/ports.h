@@ -19,6 +19,12 @@
 
 namespace escrow::core {
 
+// What the leases of one pull have in common.
+struct LeaseTerms {
+  SubscriptionId subscription{};
+  Millis length{};
+};
+
 // Something to send to a client, once everything written before it is committed.
 struct Effect {
   SessionId session{};
@@ -30,6 +36,8 @@ struct Effect {
   std::size_t charged_bytes = 0;
   // For a read: the messages that do not match this are left out once they are loaded.
   std::shared_ptr<const Filter> filter;
+  // For a pull that has handed out messages.
+  std::optional<LeaseTerms> leases;
 };
 
 enum class WantedBy : std::uint8_t { kPull, kOtherFilter, kNobody };

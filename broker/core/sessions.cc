@@ -32,7 +32,8 @@ void Sessions::Answer(Call&& call, Refusal refusal) {
   Emit({.session = call.session,
         .message = std::move(call.reply),
         .to_load = std::move(call.to_load),
-        .filter = std::move(call.filter)});
+        .filter = std::move(call.filter),
+        .leases = call.leases});
 }
 
 void Sessions::Emit(Effect&& effect) {

@@ -50,6 +50,7 @@ struct Call {
   bool deferred = false;
   // See Effect.
   std::shared_ptr<const Filter> filter;
+  std::optional<LeaseTerms> leases;
 };
 
 class Sessions {

@@ -318,6 +318,8 @@ Refusal Dispatcher::Dispatch(const Subscription& subscription, const v1::PullReq
   Batch batch(*this, subscription, pull, allowance, selection, call);
   ESCROW_RETURN_IF_REFUSED(batch.Run());
   ChargeDeliveries(now_, pressure_, timers_, subscription, call.to_load.size());
+  if (!call.to_load.empty())
+    call.leases = {subscription.id, Millis(LeaseOrDefault(pull.lease_ms()))};
   has_more = batch.has_more();
   return kAccepted;
 }

@@ -14,24 +14,6 @@ namespace {
 // A shorter one could run out while its pull waits for a turn, and use up the message's attempts.
 constexpr core::Millis kShortestPacedLease = std::chrono::seconds(1);
 
-// Nothing unless the effect hands out leases that can afford to wait.
-std::optional<core::SubscriptionId> FindPacedSubscription(const Effect& effect,
-                                                          const core::State& state) {
-  const auto* reply = std::get_if<v1::Reply>(&effect.message);
-  if (reply == nullptr || reply->pull().deliveries().empty()) return std::nullopt;
-  const auto receipt = core::Receipt::Parse(reply->pull().deliveries(0).receipt());
-  if (!receipt) return std::nullopt;
-  const core::Subscription* subscription = state.subscriptions.Find(receipt->subscription);
-  if (subscription == nullptr) return std::nullopt;
-  // All leases of a pull have one length.
-  const auto lease = subscription->leases.find(receipt->offset);
-  if (lease == subscription->leases.end() ||
-      core::Millis(lease->second.held_ms) < kShortestPacedLease) {
-    return std::nullopt;
-  }
-  return subscription->id;
-}
-
 }  // namespace
 
 struct Loader::Load {
@@ -44,12 +26,11 @@ struct Loader::Load {
 
 void Loader::Release(Effect&& effect, core::Deadline now) {
   if (effect.to_load.empty()) return sink_.Deliver(std::move(effect));
-  const bool is_of_backlog = DistanceOf(effect) > backlog_distance_;
-  const std::optional<core::SubscriptionId> paced =
-      is_of_backlog ? FindPacedSubscription(effect, core_.state()) : std::nullopt;
   const auto load = std::make_shared<Load>(Load{log_.Pin(effect.to_load), std::move(effect)});
-  if (!paced) return Start(load);
-  pacer_.Add(*paced, load->effect.charged_bytes, now, [this, load] { Start(load); });
+  const std::optional<core::LeaseTerms>& leases = load->effect.leases;
+  const bool is_of_backlog = DistanceOf(load->effect) > backlog_distance_;
+  if (!is_of_backlog || !leases || leases->length < kShortestPacedLease) return Start(load);
+  pacer_.Add(leases->subscription, load->effect.charged_bytes, now, [this, load] { Start(load); });
 }
 
 void Loader::Step(core::Deadline now) {
