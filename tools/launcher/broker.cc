@@ -25,15 +25,22 @@ void Broker::Start(std::vector<std::string> flags, std::chrono::milliseconds tim
   start_timeout_ = timeout;
   Command command = program_;
   if (!HasFlag("--data-dir=")) command.insert(command.end(), {"--data-dir", data_dir()});
-  if (!HasFlag("--listen=")) command.insert(command.end(), {"--listen", address_});
+  if (HasFlag("--listen=")) {
+    reservation_.reset();
+  } else {
+    // Kept while it runs too, or the port would be anybody's before it binds and after it ends.
+    if (!reservation_) reservation_.emplace(address_);
+    command.insert(command.end(), {"--listen", reservation_->address()});
+  }
   command.insert(command.end(), flags_.begin(), flags_.end());
-  reservation_.reset();
   process_.emplace(std::move(command), ProcessOptions{.own_process_group = true});
 
   std::string address;
   const auto has_announced_or_ended = [&] {
+    // First, since it may announce itself and end between the two looks.
+    const bool has_ended = !running();
     address = AnnouncedAddress(process_->out());
-    return !address.empty() || !running();
+    return !address.empty() || has_ended;
   };
   // The benchmarks time a restart, so the pauses stay short.
   std::ignore = WaitUntil(has_announced_or_ended, timeout, std::chrono::milliseconds(2));
@@ -58,12 +65,6 @@ int Broker::Wait(std::chrono::milliseconds timeout) {
   const int exit_code = process_->Wait(timeout);
   earlier_log_ += process_->err();
   process_.reset();
-  try {
-    if (!HasFlag("--listen=")) reservation_.emplace(address_);
-  } catch (const std::system_error& error) {
-    // That matters only to a restart, which will fail in its own words.
-    earlier_log_.append("The port could not be kept: ").append(error.what()).append("\n");
-  }
   return exit_code;
 }
 
