@@ -45,7 +45,7 @@ TEST(Etcd, ALeaderWhoseLeaseHasEndedTakesANewOne) {
 }
 
 TEST(Etcd, NodesGoOnWithTheOtherMembersWhenTheirsHangs) {
-  Cluster cluster(Calm({.nodes = 2, .etcd = {.members = 3}}));
+  Cluster cluster(Calm({.nodes = 2, .flags = {kUsualLease}, .etcd = {.members = 3}}));
   NodeProcess& leader = cluster.AwaitLeader(2);
   const NodeProcess& follower = cluster.Besides(leader);
   cluster.etcd().Signal(SIGSTOP, /*member=*/0);

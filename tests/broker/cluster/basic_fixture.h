@@ -9,9 +9,13 @@ namespace escrow::testing {
 
 using Bodies = std::vector<std::string>;
 
-// A busy machine must not pass for a failed node. One that is killed is still missed at once.
+// For a test that has to wait until a lease has run out.
+inline constexpr const char* kUsualLease = "--leader-lease=3s";
+
+// A busy machine must not pass for a failed node, nor for a failed etcd, which gets half the lease
+// to answer. A node that is killed is still missed at once.
 inline ClusterOptions Calm(ClusterOptions options = {}) {
-  options.flags.insert(options.flags.begin(), "--replica-timeout=1m");
+  options.flags.insert(options.flags.begin(), {"--replica-timeout=1m", "--leader-lease=10s"});
   return options;
 }
 

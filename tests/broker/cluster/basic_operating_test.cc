@@ -69,6 +69,7 @@ TEST(EscrowctlInACluster, TakesTheFirstOfItsAddressesThatCanServe) {
   const ReservedPort nobody;
   NodeProcess& cut_off = cluster.Add({"--etcd=" + nobody.address()});
   cut_off.Start();
+  ASSERT_TRUE(cut_off.Logs("etcd cannot be reached"));
   const std::string all =
       nobody.address() + "," + cut_off.address() + "," + cluster.node(0).address();
   const ProcessResult status =
@@ -87,9 +88,12 @@ TEST(EscrowctlInACluster, AChangeThatAFailoverCutsOffIsUnknownAndNotRefused) {
   Cluster cluster(Calm());
   NodeProcess& leader = cluster.AwaitLeader(3);
   NodeProcess& slow = cluster.Besides(leader);
+  // Its answer waits for what the new leader has written, so the next write is the change.
+  JsonAt(leader, {"topic", "list"});
+  std::uint64_t before = 0;
+  ASSERT_TRUE(WaitUntil([&] { return (before = PositionOf(leader, leader)) > 0; }));
   slow.Pause();
   NodeProcess& follower = cluster.Besides(leader);
-  const std::uint64_t before = PositionOf(leader, leader);
   const Process change(
       CtlCommand(follower.address(), {"--timeout", "60s", "topic", "create", "refunds"}));
   ASSERT_TRUE(WaitUntil([&] { return PositionOf(follower, leader) > before; }));

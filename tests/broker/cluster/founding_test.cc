@@ -1,4 +1,5 @@
 // Founding a cluster, and going on with it after etcd was lost or restored.
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "tests/broker/cluster/basic_fixture.h"
 
@@ -156,7 +157,7 @@ TEST(Recovery, ItWaitsForEveryNodeThatIsNotNamedAndLeavesTheDiskOfOneThatIs) {
 
 // The snapshot is of the same epoch, and has a node in sync that has seen nothing newer.
 TEST(Recovery, AStaleNodeThatBidsOnARestoredEtcdCutsNothingOffTheOthers) {
-  Cluster cluster(Calm());
+  Cluster cluster(Calm({.flags = {kUsualLease}}));
   NodeProcess& leader = cluster.AwaitLeader(3);
   NodeProcess& stale = cluster.Besides(leader);
   SendOrder(leader.address(), "on all");
@@ -182,7 +183,7 @@ TEST(Recovery, AStaleNodeThatBidsOnARestoredEtcdCutsNothingOffTheOthers) {
 
 // The stale node has not restarted, so it would lead without comparing logs.
 TEST(Recovery, ANodeThatCannotReachTheRestoredEtcdTellsAStaleCandidateItself) {
-  Cluster cluster(Calm());
+  Cluster cluster(Calm({.flags = {kUsualLease}}));
   NodeProcess& leader = cluster.AwaitLeader(3);
   NodeProcess& stale = cluster.Besides(leader);
   SendOrder(stale.address(), "on all");
@@ -244,6 +245,10 @@ TEST(Recovery, AClusterThatIsFoundedInThePlaceOfALostOneDoesNotStopIt) {
 
   usurper.Kill();
   ASSERT_EQ(cluster.etcd().Ctl({"del", "--prefix", "/escrow/"}).exit_code, 0);
+  // A poll that has found the other roster would fail the request that arrives behind it.
+  ASSERT_TRUE(WaitUntil([&] {
+    return absl::StrContains(old.Status().value_or(Status()).etcd_error(), "etcd has lost");
+  }));
   Recover(cluster, old);
   EXPECT_THAT(OrdersAt(old.address()), ElementsAre("kept"));
 }

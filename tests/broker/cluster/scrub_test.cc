@@ -18,7 +18,7 @@ constexpr std::size_t kBytesPerOrder = 2000;
 class ScrubTest : public ::testing::Test {
  protected:
   explicit ScrubTest(const std::string& period = "200ms")
-      : cluster(Calm({.flags = {"--segment-size=8KiB", "--scrub-period=" + period}})) {
+      : cluster(Calm({.flags = {"--segment-size=8KiB", "--scrub-period=" + period, kUsualLease}})) {
     Producer producer = ProducerAt({leader.address()});
     for (int number = 0; number < kOrders; ++number)
       EXPECT_THAT(producer.Send(Order(number)), Succeeds());

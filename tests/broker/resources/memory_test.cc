@@ -170,7 +170,8 @@ TEST(RequestMemory, RocketMqCallsThatLingerKeepOutLargeSendsButNotAcks) {
 }
 
 TEST(RequestMemory, TheLimitsHoldThroughAFollower) {
-  Cluster cluster({.nodes = 2, .flags = {"--request-memory=64MiB"}});
+  // A node that is busy with such a request must not pass for a failed one.
+  Cluster cluster({.nodes = 2, .flags = {"--request-memory=64MiB", "--replica-timeout=1m"}});
   const auto channel = ChannelTo(cluster.Besides(cluster.AwaitLeader(2)).address());
   EXPECT_THAT(RawCall(channel, "/escrow.v1.Broker/Send", EmptyFields(2)).Finish().error_message(),
               HasSubstr("over 64MiB of memory"));

@@ -140,7 +140,8 @@ void Saboteur::RestoreEtcd(std::size_t /*unused*/) {
   const fs::path snapshot = files_.path() / "snapshot";
   if (snapshot_epoch_ == 0) {
     testbed_.etcd().Snapshot(snapshot);
-    snapshot_epoch_ = StatusOf(AwaitWhole(testbed_.cluster())).epoch();
+    const NodeProcess& leader = AwaitWhole(testbed_.cluster());
+    EXPECT_TRUE(WaitUntil([&] { return (snapshot_epoch_ = StatusOf(leader).epoch()) > 0; }));
   }
   // A snapshot of the present roster would need no recovery.
   if (snapshot_epoch_ >= epoch_) {
