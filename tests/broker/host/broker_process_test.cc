@@ -244,6 +244,8 @@ TEST_P(DamagedIndexTest, IsRebuiltAndNothingIsLost) {
     return answered.status.ok();
   }));
   EXPECT_EQ(read.deliveries_size(), 3);
+  // A thread of its own writes the log output, and only an end waits for that.
+  EXPECT_EQ(broker.Stop(), 0);
   EXPECT_THAT(broker.log(), HasSubstr("Building the index"));
 }
 
