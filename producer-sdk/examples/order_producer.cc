@@ -1,6 +1,7 @@
 // A service that saves an order and announces it, so that both happen or neither does.
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <iostream>
 #include <string>
@@ -96,9 +97,13 @@ absl::Status Run(const std::vector<std::string>& args, bool hang) {
   ESCROW_ASSIGN_OR_RETURN(
       escrow::Producer producer,
       escrow::Producer::Connect({.brokers = {args[2]}, .group = "order-service"}));
-  ESCROW_ASSIGN_OR_RETURN(
-      escrow::Guard guard,
-      escrow::Guard::Attach(producer, {.connect = connect, .create_table = true}));
+  // `place` ends at once, and would leave what is late to the next run. A service that stays can
+  // keep the short default waits.
+  const escrow::GuardOptions options = {.connect = connect,
+                                        .create_table = true,
+                                        .release_wait = std::chrono::seconds(20),
+                                        .prepare_timeout = std::chrono::seconds(20)};
+  ESCROW_ASSIGN_OR_RETURN(escrow::Guard guard, escrow::Guard::Attach(producer, options));
   if (args[0] == "place") {
     const Order order = {.number = args[3], .item = args[4], .quantity = args[5]};
     return hang ? PlaceAndHang(guard, *db, order) : Place(guard, *db, order);
