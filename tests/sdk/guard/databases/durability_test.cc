@@ -229,8 +229,10 @@ TEST_P(SqliteDurabilityTest, SettleSyncsAJoinedCommitWithAWriteOfItsOwn) {
     return own->Commit();
   };
   Producer other = NewProducer();
+  // The outbox's thread must take turns with this one at `own`.
   Guard watched =
       NewGuard(other, {.connect = [&] { return std::make_unique<Intercepted>(*own, commit); },
+                       .max_connections = 1,
                        .auto_prune = false});
   ASSERT_THAT(db->Begin(Isolation::kDefault), Succeeds());
   const Joined joined = watched.Join(*db, Place(*db, "a")).value();

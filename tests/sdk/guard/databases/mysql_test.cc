@@ -1,4 +1,5 @@
 // TLS, replicas and the binary log.
+#include <atomic>
 #include <filesystem>
 
 #include "absl/strings/str_replace.h"
@@ -123,14 +124,15 @@ using MySqlReplicaTest = DatabaseTest;
 
 // Debian 12 has no MariaDB 12, so its values are written into the statements.
 TEST_P(MySqlReplicaTest, IsRecognizedWhereReadOnlyIsText) {
-  std::string value = "'OFF'";
+  std::atomic<const char*> value = "'OFF'";
   const std::unique_ptr<Database> own = database.Connect();
   const auto as_version_12 = [&](const std::string& sql) {
-    return absl::StrReplaceAll(sql, {{"@@read_only", value}});
+    return absl::StrReplaceAll(sql, {{"@@read_only", value.load()}});
   };
   const auto connect = [&] { return std::make_unique<Intercepted>(*own, nullptr, as_version_12); };
   Producer producer = NewProducer();
-  Guard guard = NewGuard(producer, {.connect = connect, .auto_prune = false});
+  // The outbox's thread must take turns with this one at `own`.
+  Guard guard = NewGuard(producer, {.connect = connect, .max_connections = 1, .auto_prune = false});
   ASSERT_THAT(db->Begin(Isolation::kDefault), Succeeds());
   const Joined joined = guard.Join(*db, Place(*db, "a")).value();
   ASSERT_THAT(db->Commit(), Succeeds());

@@ -17,6 +17,8 @@ class ServerTest : public GuardedTest {
       arrives ? wire.DiscardReplies() : wire.HoldRequests();
       const std::jthread cutter([&] {
         EXPECT_TRUE(WaitUntil([&] { return wire.discarded_bytes() + wire.held_bytes() > 0; }));
+        // What was discarded may be the reply to a guard's look at its outbox.
+        EXPECT_TRUE(WaitUntil([&] { return !arrives || !Orders().empty(); }));
         wire.RefuseConnections();
         wire.Cut();
       });
