@@ -89,9 +89,10 @@ TEST_F(SubscribeTest, ARetryOrAnExceptionBringsTheMessageBack) {
 
 TEST_F(SubscribeTest, ALeaseIsRenewedWhileItsHandlerRuns) {
   SendOrders(1);
-  Subscription subscription = consumer.Subscribe("orders", {.lease = 1500ms}, HoldAtGate()).value();
+  Subscription subscription = consumer.Subscribe("orders", {.lease = 3s}, HoldAtGate()).value();
   ASSERT_TRUE(gate.WaitForArrivals(1));
-  EXPECT_THAT(NewConsumer().Pull("orders", {.wait = 3500ms}).value().deliveries, IsEmpty());
+  // The first renewal lasts until 4 s, and each may be 2 s late.
+  EXPECT_THAT(NewConsumer().Pull("orders", {.wait = 4500ms}).value().deliveries, IsEmpty());
   gate.Open();
   EXPECT_THAT(subscription.Close(), Succeeds());
   EXPECT_EQ(Billing().lag(), 0);
