@@ -23,9 +23,11 @@ class Quickstart : public ::testing::Test {
     }
   }
 
-  void Replace(const std::string& program, const std::string& script) const {
-    std::filesystem::remove(bin_ / program);
-    WriteScript(bin_ / program, script);
+  // With one that prints `output` and stays. It forks no child, which could outlive it.
+  void ReplaceConsumer(const std::string& output) const {
+    const std::filesystem::path program = bin_ / "order-consumer";
+    std::filesystem::remove(program);
+    WriteScript(program, "printf '" + output + R"('; exec tail -n 0 -f "$0")");
   }
 
   Process Launch() const {
@@ -59,7 +61,7 @@ TEST_F(Quickstart, TellsTheStoryOfThreeOrdersAndCleansUp) {
 }
 
 TEST_F(Quickstart, CleansUpWhenInterrupted) {
-  Replace("order-consumer", "echo waiting; while sleep 0.1; do :; done");
+  ReplaceConsumer("waiting\n");
   const Process story = Launch();
   ASSERT_TRUE(story.WaitForOutput("released the message")) << story.err();
   story.Signal(SIGINT);
@@ -68,9 +70,7 @@ TEST_F(Quickstart, CleansUpWhenInterrupted) {
 }
 
 TEST_F(Quickstart, FailsAndCleansUpWhenAClaimDoesNotHold) {
-  Replace("order-consumer",
-          "printf 'waiting\\nreceived order 1001\\nreceived order 1001\\n'; while sleep 0.1; do :; "
-          "done");
+  ReplaceConsumer("waiting\nreceived order 1001\nreceived order 1001\n");
   const Process story = Launch();
   EXPECT_EQ(story.Wait(), 1);
   EXPECT_THAT(story.err(), HasSubstr("does not: the consumer got it"));

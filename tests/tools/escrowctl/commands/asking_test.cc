@@ -1,4 +1,5 @@
 // Every verb that changes something asks first, and takes --yes.
+#include <optional>
 #include <set>
 #include <sstream>
 
@@ -162,7 +163,11 @@ class Asking : public DataTest {
     Cluster cluster({.nodes = 0, .flags = {"--replica-timeout=1m", "--min-in-sync=1"}});
     for (int i = 0; i < 2; ++i) cluster.Add().Start();
     const NodeProcess& asked = cluster.node(0);
-    const auto needs = [&] { return asked.Status().value_or(v1::GetClusterResponse()).needs(); };
+    const auto needs = [&] {
+      std::optional<v1::GetClusterResponse> answer;
+      EXPECT_TRUE(WaitUntil([&] { return (answer = asked.Status()).has_value(); }));
+      return answer.value_or(v1::GetClusterResponse()).needs();
+    };
     ASSERT_TRUE(WaitUntil([&] { return needs() == v1::GetClusterResponse::INIT; }));
     ExpectAsks(asked.address(), {"cluster", "init"}, {"--timeout", "60s"}, Script::kGoesAhead,
                needs);

@@ -8,10 +8,12 @@ const net = require('node:net');
 const path = require('node:path');
 const { BINARIES, Clients, eventually } = require('./stage');
 
-async function freePort() {
-  const server = net.createServer();
+// A connection leaves it in TIME_WAIT. For a minute, only a server that names the port then gets it.
+async function reservePort() {
+  const server = net.createServer(peer => peer.end());
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = server.address();
+  await once(net.connect(port, '127.0.0.1').resume(), 'close');
   await once(server.close(), 'close');
   return port;
 }
@@ -24,7 +26,7 @@ class Cluster {
 
   async start() {
     this.#script = spawn(path.join(__dirname, '../../../../tools/cluster.sh'),
-      ['--no-install', '--bin-dir', BINARIES, '--port', '0', '--etcd-port', String(await freePort())]);
+      ['--no-install', '--bin-dir', BINARIES, '--port', '0', '--etcd-port', String(await reservePort())]);
     process.on('exit', () => this.#script.kill('SIGTERM'));
     this.#exited = once(this.#script, 'close');
     let output = '';

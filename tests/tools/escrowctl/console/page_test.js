@@ -301,6 +301,7 @@ test('the focus stays with its dead letter, and then passes to the next one but 
   await page.keyboard.press('Enter');
   await page.keyboard.type('a test\n');
   await card('note 1').waitFor({ state: 'detached' });
+  await page.locator('dialog').waitFor({ state: 'detached' });
   await eventually(async () => String(await page.locator('article:focus pre').allTextContents()) === 'note 2');
   await page.keyboard.press('Enter');
   assert.equal(await page.locator('dialog').count(), 0);
