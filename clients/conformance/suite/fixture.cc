@@ -246,12 +246,7 @@ Stalled Conformance::Stall(Instance& instance, Step step, const std::string& lab
 
   link.HoldReplies();
   link.PassRequests();
-  Await("the prepare", [&] {
-    for (const std::string& id : inspector->Undecided(topic)) {
-      if (std::ranges::count(others, id) == 0) stalled.id = id;
-    }
-    return !stalled.id.empty();
-  });
+  stalled.id = AwaitPrepare(others);
   EXPECT_FALSE(HasOrder(label)) << "It committed before the broker had confirmed the prepare.";
   if (step == Step::kPrepared) return stalled;
 
@@ -276,13 +271,25 @@ Stalled Conformance::Stall(Instance& instance, Step step, const std::string& lab
 Call Conformance::LoseReplyToPrepare(const std::string& label, Adapter& adapter) {
   Instance& instance = Open(GuardWith({{"prepare_timeout_ms", 1500}}), adapter);
   WarmUp(instance);
-  const std::size_t halves = inspector->Undecided(topic).size();
+  const Texts others = inspector->Undecided(topic);
   instance.broker_link.DiscardReplies();
   // Or its drainer would come back on a new stream, once a ping has failed.
   instance.broker_link.RefuseConnections();
   const Call placing = instance.Begin(Place(label));
-  Await("the prepare", [&] { return inspector->Undecided(topic).size() > halves; });
+  AwaitPrepare(others);
   return placing;
+}
+
+// A count would not do, since the others may be decided meanwhile.
+std::string Conformance::AwaitPrepare(const Texts& others) {
+  std::string prepared;
+  Await("the prepare", [&] {
+    for (const std::string& id : inspector->Undecided(topic)) {
+      if (std::ranges::count(others, id) == 0) prepared = id;
+    }
+    return !prepared.empty();
+  });
+  return prepared;
 }
 
 std::string Conformance::LeaveHalf(const std::string& label, bool committed) {

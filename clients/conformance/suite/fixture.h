@@ -150,6 +150,9 @@ class Conformance : public ::testing::Test {
   std::string group;
 
  private:
+  // Gives the id of an undecided transaction that is none of these.
+  std::string AwaitPrepare(const Texts& others);
+
   std::list<Instance> instances_;
 };
 

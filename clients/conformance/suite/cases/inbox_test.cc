@@ -92,8 +92,9 @@ TEST_P(InboxOnEachTest, DoesNotTakeAPrunedMessageForANewOne) {
   Hold handled = billing.NextHold();
   Hold failed = billing.NextHold();
   if (handled.event.at("id") != id) std::swap(handled, failed);
-  Handle(handled, {Record("handled")}, brief).Wait().OrThrow();
-  EXPECT_THAT(Handle(failed, {FailStep()}, brief).Wait(), IsNotDone());
+  // Not with the brief horizon yet, since these may prune too.
+  Handle(handled, {Record("handled")}).Wait().OrThrow();
+  EXPECT_THAT(Handle(failed, {FailStep()}).Wait(), IsNotDone());
   const std::string time_of = "SELECT at_ms FROM escrow_inbox WHERE id = ?";
   const std::string failure_note = "#failed " + KeyOf(id + ".1");
   EXPECT_THAT(Query(time_of, {failure_note}), Not(IsEmpty()));

@@ -224,7 +224,11 @@ TEST_P(OutboxOnEachTest, NoMessageOvertakesOneThatWaitsWithItsKey) {
   EXPECT_EQ(OutboxRows(), 5);
   EXPECT_THAT(Bodies(), ElementsAre("other key"));
 
+  // Between the delete of "first" and its commit, messages without its key may pass it.
+  shop.broker_link.HoldRequests();
   away.broker_link.Heal();
+  AwaitBodies(2);
+  shop.broker_link.Heal();
   EXPECT_THAT(Delivered(),
               ElementsAre("other key", "first", "with second", "free", "second", "behind free"));
 }
@@ -247,8 +251,9 @@ TEST_P(OutboxOnServerTest, NoMessageOvertakesOneThatItsSnapshotLacks) {
 }
 
 TEST_F(OutboxTest, RefusesWhatWouldPassItsLimits) {
+  // Before the guard starts, or a slow count of the empty table could replace a later one.
+  OpenAway().Commit(Steps(4, SendStep(Order("a"))));
   Instance& shop = OpenAway(GuardWith({{"max_outbox_messages", 10}, {"max_outbox_bytes", 5000}}));
-  shop.Commit(Steps(4, SendStep(Order("a"))));
   AwaitBacklog(shop);
   EXPECT_THAT(shop.Transact(Steps(7, SendStep(Order("many"))) + Record("many")),
               IsNotDoneFor("outbox"));
