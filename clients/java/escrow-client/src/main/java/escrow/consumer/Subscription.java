@@ -272,7 +272,12 @@ public final class Subscription implements AutoCloseable {
         Pulled pulled = Pulled.of(consumer.session.call(first.requestAs(group())).getPull());
         return new Subscription(this, handler, attachment).start(pulled);
       } catch (EscrowException e) {
-        Optional.ofNullable(attachment).ifPresent(Attachment::detach);
+        if (attachment != null) {
+          CompletableFuture<Void> detached = attachment.detach();
+          if (e instanceof NotDoneException && consumer.isConnected()) {
+            detached.join(); // Or the next try, on another stream, could find the group taken.
+          }
+        }
         throw e;
       }
     }
