@@ -186,22 +186,26 @@ class Adapter:
         consumer = escrow.Consumer(
             command["brokers"], command["group"], **connection_options(command)
         )
-        self._consumers[command["client"]] = consumer
         topic = command.get("topic") or escrow.temporary_topic()
-        subscription = consumer.subscribe(
-            topic,
-            handle,
-            concurrency=command["concurrency"],
-            lease=command["lease_ms"] / 1000,
-            tags=command.get("tags", ""),
-            sql=command.get("sql", ""),
-            jms=command.get("jms", ""),
-            leave_unmatched=command.get("leave_unmatched", False),
-            return_on_disconnect=command.get("return_on_disconnect", False),
-            exclusive=command.get("exclusive", False),
-            temporary=command.get("temporary", False),
-            linger=command["linger_ms"] / 1000,
-        )
+        try:
+            subscription = consumer.subscribe(
+                topic,
+                handle,
+                concurrency=command["concurrency"],
+                lease=command["lease_ms"] / 1000,
+                tags=command.get("tags", ""),
+                sql=command.get("sql", ""),
+                jms=command.get("jms", ""),
+                leave_unmatched=command.get("leave_unmatched", False),
+                return_on_disconnect=command.get("return_on_disconnect", False),
+                exclusive=command.get("exclusive", False),
+                temporary=command.get("temporary", False),
+                linger=command["linger_ms"] / 1000,
+            )
+        except Exception:
+            consumer.close()
+            raise
+        self._consumers[command["client"]] = consumer
         self._subscriptions[command["client"]] = subscription
         return {"topic": topic}
 

@@ -121,7 +121,6 @@ final class Operations {
     Consumer consumer = isAway
         ? Consumer.start(connectionOf(command), command.text("group"))
         : Consumer.connect(connectionOf(command), command.text("group"));
-    consumers.put(command.text("client"), consumer);
     String topic = command.has("topic") ? command.text("topic") : Consumer.temporaryTopic();
     Subscription.Builder subscription = consumer.subscription(topic)
         .concurrency((int) command.number("concurrency"))
@@ -140,8 +139,14 @@ final class Operations {
       subscription.temporary();
     }
     Handler handler = delivery -> handle(command, delivery);
-    subscriptions.put(command.text("client"),
-        isAway ? subscription.subscribeInBackground(handler) : subscription.subscribe(handler));
+    try {
+      subscriptions.put(command.text("client"),
+          isAway ? subscription.subscribeInBackground(handler) : subscription.subscribe(handler));
+    } catch (RuntimeException e) {
+      consumer.close();
+      throw e;
+    }
+    consumers.put(command.text("client"), consumer);
     return Map.of("topic", topic);
   }
 
