@@ -2,7 +2,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import type { Socket } from 'node:net';
+import { type AddressInfo, type Socket, connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { textOf } from './base/errors';
@@ -21,16 +21,32 @@ export interface TestBrokerOptions {
 }
 
 /**
+ * While the two ends of this connection are open, the system gives the port to nobody else, and yet a broker can listen
+ * on it. Node has no way to bind a socket and leave it at that.
+ */
+async function reservePort(): Promise<{ port: number; ends: Socket[] }> {
+  const server = createServer();
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const { port } = server.address() as AddressInfo;
+  const near = connect(port, '127.0.0.1');
+  const accepted = once(server, 'connection') as Promise<[Socket]>;
+  const [[far]] = await Promise.all([accepted, once(near, 'connect')]).finally(() => server.close());
+  return { port, ends: [near, far].map((end) => end.on('error', () => {}).unref()) };
+}
+
+/**
  * A real broker on a free port of loopback, with its data in a temporary folder. Both are gone when the process exits.
  */
 export class TestBroker implements AsyncDisposable {
   readonly #folder = mkdtempSync(join(tmpdir(), 'escrow-'));
   readonly #cleanUp = () => {
     this.#process?.kill('SIGKILL');
+    this.#reservation?.ends.forEach((end) => end.destroy());
     rmSync(this.#folder, { recursive: true, force: true, maxRetries: 3 });
   };
   #process: ChildProcess | undefined;
-  #address = '127.0.0.1:0';
+  #reservation: { port: number; ends: Socket[] } | undefined;
+  #address = '';
 
   /** @internal */
   constructor(private readonly options: TestBrokerOptions) {
@@ -67,7 +83,8 @@ export class TestBroker implements AsyncDisposable {
   async restart(): Promise<void> {
     await this.kill();
     const { program = 'escrow-broker', args = [] } = this.options;
-    const child = spawn(program, ['--data-dir', this.#folder, '--listen', this.#address, ...args], {
+    const { port } = (this.#reservation ??= await reservePort());
+    const child = spawn(program, ['--data-dir', this.#folder, '--listen', `127.0.0.1:${port}`, ...args], {
       stdio: ['ignore', 'pipe', 'pipe'],
     });
     this.#process = child;

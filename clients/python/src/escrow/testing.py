@@ -1,7 +1,6 @@
 """A throw-away broker for your tests."""
 
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -25,20 +24,22 @@ class _Sandbox:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="escrow-"))
         self.process: subprocess.Popen[bytes] | None = None
-        self.reservation: socket.socket | None = None
+        # It never listens. The broker can share its port, and the system gives that to nobody else.
+        self.reservation = socket.socket()
+        self.reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.reservation.bind(("127.0.0.1", 0))
         self._owner = os.getpid()
 
     def vacate(self) -> None:
         if self.process:
             self.process.kill()
             self.process.wait()
-        if self.reservation:
-            self.reservation.close()
-        self.process = self.reservation = None
+        self.process = None
 
     def remove(self) -> None:
         if os.getpid() == self._owner:
             self.vacate()
+            self.reservation.close()
             shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -53,7 +54,7 @@ class Broker:
         self._sandbox = _Sandbox()
         self._remove = weakref.finalize(self, self._sandbox.remove)
         self.data_dir = self._sandbox.folder / "data"
-        self.address = "127.0.0.1:0"
+        self.address = f"127.0.0.1:{self._sandbox.reservation.getsockname()[1]}"
         self._command = [found, f"--data-dir={self.data_dir}", *flags]
         self.start()
 
@@ -72,22 +73,17 @@ class Broker:
                 env=env,
             )
         deadline = time.monotonic() + _START_TIMEOUT
-        while not (ready := re.search(rb"ready on ([\d.]+:\d+)\s", output.read_bytes())):
+        while b"ready on " not in output.read_bytes():
             if process.poll() is not None or time.monotonic() > deadline:
                 self._sandbox.vacate()
                 raise RuntimeError(
                     f"the broker did not start:\n{output.read_text(errors='replace')}"
                 )
             time.sleep(_POLL_PERIOD)
-        self.address = ready[1].decode()
 
     def stop(self) -> None:
         """Kills it, to test an outage. Its port stays reserved."""
         self._sandbox.vacate()
-        host, port = self.address.split(":")
-        reservation = self._sandbox.reservation = socket.socket()
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reservation.bind((host, int(port)))
 
     def messages(self, topic: str, *, at_least: int = 0, timeout: float = 60) -> list[Delivery]:
         """All that has been released on a topic, once that is `at_least` so many messages."""

@@ -8,6 +8,8 @@ import escrow.consumer.Delivery;
 import escrow.consumer.Start;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -19,16 +21,21 @@ import org.springframework.util.FileSystemUtils;
 public final class Broker implements AutoCloseable {
   private final Path data;
   private final List<String> flags;
-  private String address = "127.0.0.1:0";
+  /** It never connects. The broker can share its port, which the system gives to nobody else. */
+  private final Socket reservation = new Socket();
+  private final String address;
   private Program process;
   private Consumer reader;
 
   public Broker(String... flags) {
     try {
       data = Files.createTempDirectory("escrow-broker");
+      reservation.setReuseAddress(true);
+      reservation.bind(new InetSocketAddress("127.0.0.1", 0));
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
+    address = "127.0.0.1:" + reservation.getLocalPort();
     this.flags = List.of(flags);
     start();
     Runtime.getRuntime().addShutdownHook(new Thread(this::close));
@@ -39,16 +46,8 @@ public final class Broker implements AutoCloseable {
     List<String> command = new ArrayList<>(
         List.of("escrow-broker", "--data-dir", data.toString(), "--listen", address));
     command.addAll(flags);
-    // A connection of some other program may have the port for a while.
-    Await.await("the broker's port", () -> {
-      process = new Program(command.toArray(String[]::new));
-      if (!process.prints("ready on ") && process.output().contains("in use")) {
-        return false;
-      }
-      process.awaitOutput("ready on ");
-      return true;
-    });
-    address = process.output().replaceFirst("(?s).*ready on (\\S+).*", "$1");
+    process = new Program(command.toArray(String[]::new));
+    process.awaitOutput("ready on ");
   }
 
   public synchronized void stop() {
@@ -107,5 +106,10 @@ public final class Broker implements AutoCloseable {
   public void close() {
     stop();
     FileSystemUtils.deleteRecursively(data.toFile());
+    try {
+      reservation.close();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 }

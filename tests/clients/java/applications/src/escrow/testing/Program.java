@@ -68,15 +68,9 @@ public final class Program implements AutoCloseable {
     }
   }
 
-  /** Waits until it has printed the text, or has ended without. */
-  boolean prints(String text) {
-    Await.await(text, () -> !process.isAlive() || output().contains(text));
-    return output().contains(text);
-  }
-
   public void awaitOutput(String text) {
-    boolean printed = prints(text);
-    assertTrue(output(), printed);
+    Await.await(text, () -> !process.isAlive() || output().contains(text));
+    assertTrue(output(), output().contains(text));
   }
 
   /** Asks it to end, and gives its output. It must have been running. */
