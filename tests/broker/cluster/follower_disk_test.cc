@@ -1,13 +1,14 @@
 // Real nodes with their default reserve, of which one follower has a small volume.
 #include <fstream>
 
-#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "common/units.h"
 #include "escrow/v1/admin.grpc.pb.h"
 #include "tests/broker/host/sdk_client.h"
 #include "tests/broker/host/volume.h"
 #include "tests/broker/host/wire_client.h"
 #include "tests/support/cluster.h"
+#include "tests/support/fault_proxy.h"
 
 namespace escrow::testing {
 namespace {
@@ -99,11 +100,14 @@ TEST_F(FilledFollowerDiskTest, ItStaysUpStartsAgainAndCatchesUpOnceThereIsRoom) 
   leader.Start();
   const NodeProcess& next = cluster.AwaitLeader(2);
   volume.TakeAll();
-  small.Start();
-  EXPECT_TRUE(WaitUntil([&] {
-    volume.TakeAll();
-    return absl::StrContains(next.log(), "cannot write its promise");
-  }));
+  // Its start frees the index's room, which has to be gone again before it hears of the new epoch.
+  FaultProxy to_etcd(std::string(absl::StripPrefix(cluster.etcd().endpoints(), "http://")));
+  to_etcd.RefuseConnections();
+  small.Start({"--etcd=" + to_etcd.address()});
+  ASSERT_TRUE(small.Logs("etcd cannot be reached"));
+  volume.TakeAll();
+  to_etcd.Heal();
+  EXPECT_TRUE(next.Logs("cannot write its promise"));
 
   volume.GiveBack();
   cluster.AwaitLeader(3);
