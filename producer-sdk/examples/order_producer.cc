@@ -5,6 +5,7 @@
 #include <csignal>
 #include <iostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -59,17 +60,20 @@ absl::Status Place(escrow::Guard& guard, escrow::Database& db, const Order& orde
   return absl::OkStatus();
 }
 
-// The same in steps, as for a transaction that other code begins and ends.
-absl::Status PlaceAndHang(escrow::Guard& guard, escrow::Database& db, const Order& order) {
+// The same in steps, as for a transaction that other code begins and ends, but without the last
+// step, `guard.Settle`.
+absl::Status PlaceAndHang(escrow::Guard guard, escrow::Database& db, const Order& order) {
   ESCROW_RETURN_IF_ERROR(db.Begin(escrow::Isolation::kDefault));
-  ESCROW_ASSIGN_OR_RETURN(const escrow::Joined joined,
-                          guard.Join(db, [&](auto& txn) { return Save(db, order, txn); }));
+  ESCROW_RETURN_IF_ERROR(guard.Join(db, [&](auto& txn) { return Save(db, order, txn); }).status());
   Say("the broker holds its message");
   ESCROW_RETURN_IF_ERROR(db.Commit());
   Say("the database committed it");
+  {
+    // A guard that ran on would answer the check-back, and so finish the job.
+    const escrow::Guard ended = std::move(guard);
+  }
   Say("hanging before the broker is told");
-  ::pause();
-  return guard.Settle(joined).status;
+  while (true) ::pause();
 }
 
 absl::Status List(escrow::Database& db) {
@@ -106,7 +110,7 @@ absl::Status Run(const std::vector<std::string>& args, bool hang) {
   ESCROW_ASSIGN_OR_RETURN(escrow::Guard guard, escrow::Guard::Attach(producer, options));
   if (args[0] == "place") {
     const Order order = {.number = args[3], .item = args[4], .quantity = args[5]};
-    return hang ? PlaceAndHang(guard, *db, order) : Place(guard, *db, order);
+    return hang ? PlaceAndHang(std::move(guard), *db, order) : Place(guard, *db, order);
   }
   Say("the guard is answering check-backs");
   int received = 0;

@@ -43,11 +43,14 @@ function newNormalizer() {
     .replace(/[0-9a-f]{16}-\d+/g, numberOf).replace(/ +/g, ' ');
 }
 
-async function freeAddress() {
+// An open connection keeps the port from other tests, and lets the broker listen there.
+async function reserveAddress() {
   const server = net.createServer().listen(0, '127.0.0.1');
   await once(server, 'listening');
   const { port } = server.address();
-  await once(server.close(), 'close');
+  net.connect(port, '127.0.0.1');
+  await once(server, 'connection');
+  server.close();
   return `127.0.0.1:${port}`;
 }
 
@@ -92,7 +95,7 @@ async function run(shell, lines, command, count) {
 }
 
 async function main() {
-  const address = await freeAddress();
+  const address = await reserveAddress();
   const steps = stepsOf(fs.readFileSync(PAGE, 'utf8').replaceAll('127.0.0.1:8081', address));
   assert.ok(steps.some(({ command }) => command.startsWith('kill -9')), 'the page shows no crash');
 
