@@ -11,6 +11,7 @@ import java.util.concurrent.Callable;
 import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.client.impl.factory.MQClientInstance;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.remoting.exception.RemotingSendRequestException;
 
 /** What the flows of the classic client and of Spring share. */
 abstract class Steps {
@@ -21,7 +22,14 @@ abstract class Steps {
   static void fetchRoute(DefaultMQProducer producer, String of) throws Exception {
     MQClientInstance client = MQClientManager.getInstance().getOrCreateMQClientInstance(producer);
     await("a route", () -> {
-      client.updateTopicRouteInfoFromNameServer(of);
+      try {
+        client.updateTopicRouteInfoFromNameServer(of);
+      } catch (IllegalStateException lost) {
+        // The broker hangs up on a client that takes 10 seconds over its first handshake.
+        if (!(lost.getCause() instanceof RemotingSendRequestException)) {
+          throw lost;
+        }
+      }
       return !producer.getDefaultMQProducerImpl().isPublishTopicNeedUpdate(of);
     });
   }

@@ -31,7 +31,7 @@ void ExpectShopStaysWithTheBalancer(std::vector<std::string> command, bool needs
   const FaultProxy balancer(
       absl::StrCat(nodes[2].address(), ",", nodes[1].address(), ",", nodes[0].address()));
   const std::string port = PortNumberOf(balancer.address());
-  std::vector<std::string> flags = ShopFlags();
+  std::vector<std::string> flags = ShopNodeFlags();
   if (needs_client_address) flags.push_back("--client-address=localhost:" + port);
   Cluster cluster({.flags = flags, .place = [&](std::size_t i) {
                      const std::string& own = nodes.at(i).address();

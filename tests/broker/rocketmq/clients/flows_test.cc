@@ -29,7 +29,10 @@ void ExpectJavaFlowsPass(const std::string& client, std::vector<std::string> arg
   flags.insert(flags.end(), {"--require-tls", "--access-file", dir.path() / "access.toml"});
   const BrokerProcess secure_broker(flags);
 
-  args.insert(args.begin(), {"-Descrowctl=" + BinaryPath("escrowctl"),
+  // A lock has a fixed second. A client that hung up over that would be out of its group until its
+  // next heartbeat.
+  args.insert(args.begin(), {"-Dcom.rocketmq.remoting.client.closeSocketIfTimeout=false",
+                             "-Descrowctl=" + BinaryPath("escrowctl"),
                              "-DsecureBroker=" + secure_broker.address()});
   const ClientProcess flows(Java(client, args), broker.address());
   EXPECT_EQ(flows.Wait(), 0);

@@ -51,7 +51,7 @@ TEST(GrpcClientKills, Python) {
 }
 
 void ExpectShopStaysWithItsFollower(std::vector<std::string> command) {
-  Cluster cluster({.flags = ShopFlags()});
+  Cluster cluster({.flags = ShopNodeFlags()});
   NodeProcess& leader = cluster.AwaitLeader(3);
   const std::string follower = cluster.Besides(leader).address();
   ShopStory story(std::move(command));
@@ -70,7 +70,7 @@ TEST(ClassicClientFailover, SpringBootStaysWithItsFollower) {
 }
 
 TEST(ClassicClientFailover, Java5LeavesTheDeadLeaderForItsOtherNameServer) {
-  Cluster cluster({.flags = ShopFlags()});
+  Cluster cluster({.flags = ShopNodeFlags()});
   NodeProcess& leader = cluster.AwaitLeader(3);
   // ClassicShop begins with the first.
   const std::string name_servers = leader.address() + ";" + cluster.Besides(leader).address();

@@ -44,6 +44,12 @@ std::vector<std::string> ShopFlags() {
   return flags;
 }
 
+std::vector<std::string> ShopNodeFlags() {
+  std::vector<std::string> flags = ShopFlags();
+  flags.insert(flags.end(), {"--leader-lease=10s", "--replica-timeout=5s"});
+  return flags;
+}
+
 void ShopStory::KillTheVictim(const std::string& address) {
   ASSERT_NO_FATAL_FAILURE(Start(address, "victim"));
   ASSERT_NO_FATAL_FAILURE(AwaitDeliveries({"held"}));

@@ -21,8 +21,10 @@
 
 namespace escrow::testing {
 
-// For the broker, or for each node.
 std::vector<std::string> ShopFlags();
+// For each node of a cluster. The programs do not repeat their first sends, so no stall may bring
+// an election.
+std::vector<std::string> ShopNodeFlags();
 
 // The steps use ASSERT, so call them within ASSERT_NO_FATAL_FAILURE.
 class ShopStory {

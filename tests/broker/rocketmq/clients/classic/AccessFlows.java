@@ -20,6 +20,11 @@ public final class AccessFlows extends Flows {
   private static final RPCHook SHOP = signedBy("shop", "the-secret-of-the-shop");
   private static final RPCHook BILLING = signedBy("billing", "the-secret-of-billing");
 
+  /** For before the flows begin. Among them, this can outlast the time for a handshake. */
+  static void loadTls() throws Exception {
+    fetchRoute(startUnrouted(secure(new DefaultMQProducer("warm-up", SHOP))), "orders");
+  }
+
   @Test
   public void signedClientsSendCheckConsumeAndRetryOverTls() throws Exception {
     topic = "orders";

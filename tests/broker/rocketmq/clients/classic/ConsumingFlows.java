@@ -1,10 +1,13 @@
+import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertThrows;
+import static org.junit.Assert.assertTrue;
 
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.IntStream;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
@@ -20,9 +23,33 @@ import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 import org.junit.Test;
 
 public final class ConsumingFlows extends Flows {
+  /** The lite consumer loses a seek that comes just as it begins a pull. */
+  private static final class Pulls implements RPCHook {
+    private static final Set<Integer> CODES = Set.of(11, 361);
+
+    private final Semaphore begun = new Semaphore(0);
+
+    @Override
+    public void doBeforeRequest(String address, RemotingCommand request) {
+      if (CODES.contains(request.getCode())) {
+        begun.release();
+      }
+    }
+
+    @Override
+    public void doAfterResponse(String address, RemotingCommand request, RemotingCommand reply) { }
+
+    /** One pull has brought the messages, and the next waits at the broker. */
+    void awaitIdle() throws InterruptedException {
+      assertTrue("no pull waits", begun.tryAcquire(2, Inbox.PATIENCE.toSeconds(), SECONDS));
+    }
+  }
+
   @Test
   public void nextConsumerGoesOnWhereTheLastStopped() throws Exception {
     DefaultMQPushConsumer first = collect(consumer(), inbox);
@@ -109,17 +136,23 @@ public final class ConsumingFlows extends Flows {
     SendResult second = sendTo(1, message("b"));
     sendTo(1, message("c"));
     MessageQueue queue = second.getMessageQueue();
-    DefaultLitePullConsumer consumer = separate(new DefaultLitePullConsumer(group));
+    Pulls pulls = new Pulls();
+    DefaultLitePullConsumer consumer = separate(new DefaultLitePullConsumer(group, pulls));
     consumer.start();
+    raiseInnerTimeouts(consumer);
     consumer.assign(List.of(queue));
     assertEquals(List.of("a", "b", "c"), poll(consumer, 3));
 
+    pulls.awaitIdle();
     consumer.seek(queue, second.getQueueOffset());
     assertEquals(List.of("b", "c"), poll(consumer, 2));
+    pulls.awaitIdle();
     consumer.seekToBegin(queue);
     assertEquals(List.of("a", "b", "c"), poll(consumer, 3));
+    pulls.awaitIdle();
     consumer.seek(queue, consumer.offsetForTimestamp(queue, 0L));
     assertEquals(List.of("a", "b", "c"), poll(consumer, 3));
+    pulls.awaitIdle();
     consumer.seekToEnd(queue);
     sendTo(1, message("d"));
     assertEquals(List.of("d"), poll(consumer, 1));
@@ -137,7 +170,7 @@ public final class ConsumingFlows extends Flows {
 
   @Test
   public void malformedSqlFailsTheConsumersStart() throws Exception {
-    DefaultMQPushConsumer consumer = consumer();
+    DefaultMQPushConsumer consumer = connectedConsumer();
     consumer.subscribe(topic, MessageSelector.bySql("price >"));
     assertMentions("CODE: 23",
         assertThrows(MQClientException.class, () -> collect(consumer, inbox)));

@@ -14,6 +14,8 @@ import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.client.impl.MQClientManager;
+import org.apache.rocketmq.client.impl.factory.MQClientInstance;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
@@ -52,6 +54,7 @@ public abstract class Flows extends Steps {
     sharedProducer = startUnrouted(new DefaultMQProducer("plain"));
     // Loading the client's classes can outlast its fixed time-outs, so that is done first.
     Shop.retry(() -> sharedProducer.send(new Message("warm-up", new byte[1])));
+    AccessFlows.loadTls();
     Class<?>[] classes = new Class<?>[names.length];
     for (int i = 0; i < names.length; i++) {
       classes[i] = Class.forName(names[i]);
@@ -107,7 +110,15 @@ public abstract class Flows extends Steps {
   static <T extends DefaultMQProducer> T startUnrouted(T producer) throws MQClientException {
     separate(producer).setSendMsgTimeout(TIMEOUT_MS);
     producer.start();
+    raiseInnerTimeouts(producer);
     return producer;
+  }
+
+  /** Those of queries and of sending a copy back, which the client's settings do not reach. */
+  static void raiseInnerTimeouts(ClientConfig started) {
+    MQClientInstance client = MQClientManager.getInstance().getOrCreateMQClientInstance(started);
+    client.getMQAdminImpl().setTimeoutMillis(TIMEOUT_MS);
+    client.getDefaultMQProducer().setSendMsgTimeout(TIMEOUT_MS);
   }
 
   Message message(String body) {
@@ -139,6 +150,16 @@ public abstract class Flows extends Steps {
     DefaultMQPushConsumer consumer = separate(new DefaultMQPushConsumer(group));
     consumer.subscribe(topic, "*");
     consumer.setAwaitTerminationMillisWhenShutdown(TIMEOUT_MS);
+    return consumer;
+  }
+
+  /**
+   * The same, on a client that is connected and has the topic's route. A consumer that connects by
+   * itself goes on without the route after 3 seconds, and has as long to send a copy back.
+   */
+  DefaultMQPushConsumer connectedConsumer() throws Exception {
+    DefaultMQPushConsumer consumer = consumer();
+    consumer.setInstanceName(start(new DefaultMQProducer(group)).getInstanceName());
     return consumer;
   }
 

@@ -60,7 +60,7 @@ public final class RetryFlows extends Flows {
   public void orderlyConsumerThatGivesUpMakesADeadLetterAndGoesOn() throws Exception {
     sendTo(0, message("poison"));
     sendTo(0, message("next"));
-    DefaultMQPushConsumer consumer = consumer();
+    DefaultMQPushConsumer consumer = connectedConsumer();
     consumer.setMaxReconsumeTimes(1);
     consumer.setSuspendCurrentQueueTimeMillis(10);
     consumer.registerMessageListener((MessageListenerOrderly) (batch, context) -> {
