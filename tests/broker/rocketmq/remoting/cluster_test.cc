@@ -14,7 +14,7 @@ TEST(RemotingCluster, ARouteNeverNamesTheAddressForOtherNodes) {
 }
 
 TEST(RemotingCluster, AConnectionToAFollowerOutlastsTheLeader) {
-  Cluster cluster({.flags = {"--replica-timeout=1m", "--check-after=1h"}});
+  Cluster cluster({.flags = {"--leader-lease=10s", "--replica-timeout=1m", "--check-after=1h"}});
   NodeProcess& leader = cluster.AwaitLeader(3);
   NodeProcess& follower = cluster.Besides(leader);
   RemotingClient client(follower.address());

@@ -148,8 +148,7 @@ TEST_F(Remoting, ADamagedMessageIsKeptAsADeadLetterAndHoldsUpNoOther) {
   ASSERT_EQ(broker.Stop(), 0);
   broker.Start();
   int damaged = 0;
-  for (const auto& file : std::filesystem::recursive_directory_iterator(broker.data_dir())) {
-    if (!file.is_regular_file()) continue;
+  for (const auto& file : std::filesystem::directory_iterator(broker.data_dir() / "log")) {
     const std::size_t at = ReadFile(file.path()).find("to be damaged");
     if (at == std::string::npos) continue;
     std::fstream(file.path()).seekp(static_cast<std::streamoff>(at)).put('X');
@@ -185,8 +184,9 @@ TEST_F(Remoting, ResettingOffsetsWithoutForceNeverSkipsAMessage) {
   EXPECT_EQ(reset("-1", "true"), "2");
 }
 
+// It may wait, or else its filter would have only a second to run.
 Packet LitePullOf(std::int64_t offset, const std::string& tags) {
-  return PullOf(offset, {{"sysFlag", "20"}, {"subscription", tags}, {"expressionType", "TAG"}});
+  return PullOf(offset, {{"sysFlag", "22"}, {"subscription", tags}, {"expressionType", "TAG"}});
 }
 
 Packet CommitTo(std::int64_t offset) {
@@ -221,7 +221,7 @@ Packet HeartbeatWith(const std::string& tags, int version) {
 
 TEST_F(Remoting, AMemberThatHasNotPulledYetLosesNothingToAnothersFilter) {
   client.Do(SendOf("0", "abc", {{"TAGS", "b"}}));
-  const Packet pull = PullOf(0, {{"subscription", "a"}});
+  const Packet pull = PullOf(0, {{"sysFlag", "6"}, {"subscription", "a"}});
   for (const std::string tags : {"b", "*"}) {
     // The second heartbeat renews what the broker has forgotten.
     for (int heartbeat = 0; heartbeat < 2; ++heartbeat) {

@@ -135,9 +135,12 @@ TEST(RemotingLimits, APeerThatMakesNoRequestIsSentAwayAndOneTooManyIsToldWhy) {
 }
 
 TEST_F(Remoting, APeerThatReadsNoRepliesIsNoLongerRead) {
+  // The rest may outlast the time that a connection has for its first request.
+  client.Do(RouteOf("orders"));
   RemotingClient deaf(broker.address());
+  const std::string request = deaf.Encode({9999});
   std::string requests;
-  while (requests.size() < 1 << 20) requests += deaf.Encode({9999});
+  while (requests.size() < 1 << 20) requests += request;
   const timeval briefly{.tv_sec = 2};
   ::setsockopt(deaf.socket().get(), SOL_SOCKET, SO_SNDTIMEO, &briefly, sizeof briefly);
   int mebibytes = 0;

@@ -181,8 +181,10 @@ std::string RemotingClient::Encode(Packet request) {
 
 bool RemotingClient::Write(std::string_view bytes) {
   while (!bytes.empty()) {
+    errno = 0;
     const ssize_t size = tls_ ? SSL_write(tls_.get(), bytes.data(), static_cast<int>(bytes.size()))
                               : ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (size < 0 && errno == EINTR) continue;
     if (size <= 0) return false;
     bytes.remove_prefix(size);
   }

@@ -241,7 +241,8 @@ TEST_F(Remoting, DecisionsAreKeptWhenTheirClientReadsNothingAndHangsUp) {
   const std::size_t first_decision = requests.find(R"({"code":37)") - 8;
   sender->Write(requests.substr(0, first_decision));
   char byte = 0;
-  ASSERT_EQ(::recv(sender->socket().get(), &byte, 1, MSG_PEEK), 1);
+  ASSERT_TRUE(WaitUntil(
+      [&] { return ::recv(sender->socket().get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 1; }));
   sender->Write(requests.substr(first_decision));
   client.Do(RouteOf("orders"));
   sender.reset();
