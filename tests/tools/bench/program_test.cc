@@ -13,9 +13,10 @@ namespace escrow::testing {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::AnyOf;
 using ::testing::Contains;
+using ::testing::Each;
 using ::testing::HasSubstr;
-using ::testing::IsEmpty;
 using ::testing::Not;
 using Json = nlohmann::json;
 namespace fs = std::filesystem;
@@ -58,7 +59,11 @@ class CompareProgram : public ::testing::Test {
   }
 
   void ExpectNothingLeft() const {
-    EXPECT_THAT(Servers(), IsEmpty());
+    EXPECT_THAT(Servers(),
+                Each(Not(AnyOf("beam.smp\n", "epmd\n", "escrow-broker\n", "postgres\n"))));
+    // Erlang's helper programs end once they notice that their server has.
+    EXPECT_TRUE(WaitUntil([&] { return Servers().empty(); }))
+        << ::testing::PrintToString(Servers());
     EXPECT_TRUE(fs::is_empty(scratch_));
   }
 
