@@ -123,6 +123,12 @@ absl::Status CommitLog::Recover(const std::vector<Segment>& segments, LogPositio
   }
   tail_.next_index = std::max<std::uint64_t>(tail_.next_index, 1);
   if (tail_.torn) ESCROW_RETURN_IF_ERROR(SetTornTailAside());
+  if (tail_.torn && tail_.last_frame == tail_.end) {
+    // The wreck may be the only proof that the rest is durable, so it stays until a seal says so.
+    absl::Status sealed = file->Write(last.FileOffset(tail_.end), EndMark(tail_.end, last.salt));
+    if (sealed.ok()) sealed = file->Sync();
+    if (!absl::IsResourceExhausted(sealed)) ESCROW_RETURN_IF_ERROR(sealed);
+  }
   for (const LogPosition position : damaged)
     Report({position, 0}, DamageAt(position, "a batch is damaged")).IgnoreError();
 

@@ -68,7 +68,8 @@ absl::StatusOr<LogTail> FindTail(SegmentReader& reader, LogPosition known_durabl
   if (!stop.ok() && !absl::IsDataLoss(stop)) return stop;
 
   ESCROW_ASSIGN_OR_RETURN(const LogPosition proven, DurableByLaterFrames(reader, tail.end));
-  const LogPosition durable = std::max(known_durable, proven);
+  // The last whole batch proves the frames before its own, even if no header follows it.
+  const LogPosition durable = std::max({known_durable, tail.last_frame, proven});
   while (tail.end < durable && at_damage != AtDamage::kRefuse) {
     ESCROW_ASSIGN_OR_RETURN(const std::optional<LogTail> later, PassOver(reader, tail.end));
     if (!later) break;

@@ -168,16 +168,29 @@ TEST_F(CommitLogTest, NoFlippedByteOfASealedLogGoesUnnoticed) {
   }
 }
 
-TEST_F(CommitLogTest, APowerCutDuringAStartNeverUnsealsTheLog) {
-  for (std::uint64_t seed = 0; seed < 80; ++seed) {
+TEST_F(CommitLogTest, ALostEndMarkMakesNoTearOfAnEarlierFramesDamagedBody) {
+  Damage(Append("a").body);
+  Append("b");
+  Damage({log->tail().end, 0}, 0);
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_THAT(Records(), ElementsAre("a", "b"));
+}
+
+TEST_F(CommitLogTest, APowerCutDuringAStartKeepsTheProofOfASealOrATornFrame) {
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     log.reset();
     disk = std::make_unique<testing::SimulatedDisk>(seed);
     ASSERT_EQ(Open(), absl::OkStatus());
     const Extent body = Append("a").body;
-    ASSERT_EQ(log->Seal(), absl::OkStatus());
+    if (const LogPosition end = log->tail().end; seed % 2 == 0) {
+      ASSERT_EQ(log->Seal(), absl::OkStatus());
+    } else {
+      Append("torn");
+      Damage({end, 0}, 0);
+    }
     Damage(body);
-    disk->FailAfter(seed % 8);
+    disk->FailAfter(seed / 2 % 20);
     Open().IgnoreError();
     disk->CutPower(0.5);
     ASSERT_EQ(Open(), absl::OkStatus());
