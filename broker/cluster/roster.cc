@@ -57,6 +57,9 @@ Refusal Remove(const v1::RemoveNodeRequest& request, ClusterState now, peers::Ro
   SetInSync(roster, in_sync);
   EraseMember(roster, name);
   if (roster.successor() == name) roster.clear_successor();
+  // It has joined since, so the next recovery must not take its log for the one that was left out.
+  auto& left_out = *roster.mutable_left_out();
+  left_out.erase(std::remove(left_out.begin(), left_out.end(), name), left_out.end());
   return kAccepted;
 }
 

@@ -51,18 +51,23 @@ Entries Participants(const peers::RollCall& call) {
   });
 }
 
-// The members of the latest rosters that any node remembers.
-Names Remembered(const peers::RollCall& call) {
-  Names names;
-  for (const Entry& entry : call.entries()) {
-    const auto is_later = [&](const Entry& other) {
+// Those that remember a roster of which no node knows a successor.
+Entries Latest(const peers::RollCall& call) {
+  return Select(call, [&](const Entry& entry) {
+    return std::ranges::none_of(call.entries(), [&](const Entry& other) {
       return other.identity().cluster_id() == entry.identity().cluster_id() &&
              LineageOf(other).serial() > LineageOf(entry).serial() &&
              Descends(LineageOf(other), LineageOf(entry));
-    };
-    const auto& members = entry.identity().roster().members();
-    if (std::ranges::none_of(call.entries(), is_later))
-      names.insert(members.begin(), members.end());
+    });
+  });
+}
+
+// The members of the latest rosters.
+Names Remembered(const peers::RollCall& call) {
+  Names names;
+  for (const Entry* entry : Latest(call)) {
+    const auto& members = entry->identity().roster().members();
+    names.insert(members.begin(), members.end());
   }
   return names;
 }
@@ -142,8 +147,8 @@ void SetLeftOut(const peers::RollCall& call, peers::Roster& roster) {
     std::erase(names, name);
     if (FindMember(roster, name) == nullptr) names.push_back(name);
   };
-  for (const Entry& entry : call.entries())
-    std::ranges::for_each(entry.identity().roster().left_out(), add);
+  for (const Entry* entry : Latest(call))
+    std::ranges::for_each(entry->identity().roster().left_out(), add);
   std::ranges::for_each(call.without(), add);
   roster.mutable_left_out()->Assign(
       names.end() - std::min<std::ptrdiff_t>(std::ssize(names), kMaxLeftOut), names.end());

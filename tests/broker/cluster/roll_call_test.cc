@@ -100,6 +100,13 @@ TEST_F(RollCallTest, TheLatestRosterSaysWhoTheMembersAre) {
   EXPECT_THAT(Begin(), HasSubstr("reported by node d,"));
 }
 
+TEST_F(RollCallTest, TheLatestRosterSaysWhoIsStillLeftOut) {
+  Report("a", 1, 100).mutable_identity()->mutable_roster()->add_left_out("back and removed");
+  Report("b", 1, 100, {1, 2, 3}).mutable_identity()->mutable_roster()->add_left_out("gone");
+  ASSERT_EQ(Begin({"c"}), "");
+  EXPECT_THAT(End().left_out(), ElementsAre("gone", "c"));
+}
+
 TEST_F(RollCallTest, AStaleNodesLaterEpochDoesNotWinOverConfirmedWork) {
   Report("a", 1, 900, {1, 2, 3});
   Report("b", 1, 900, {1, 2, 3});

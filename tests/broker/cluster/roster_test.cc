@@ -163,6 +163,12 @@ TEST_F(RosterTest, ForceDoesNotRemoveALeaderThatIsElectedWhileTheNodeJudges) {
   EXPECT_THAT(etcd.roster.in_sync(), ElementsAre("a", "b", "c"));
 }
 
+TEST_F(RosterTest, ANodeThatJoinedAfterARecoveryWithoutItIsForgottenWhenRemoved) {
+  for (const char* name : {"b", "gone"}) etcd.Edit().add_left_out(name);
+  ASSERT_EQ(Remove("b", /*force=*/true), kDone);
+  EXPECT_THAT(etcd.roster.left_out(), ElementsAre("gone"));
+}
+
 TEST_F(RosterTest, ALookThatBeganBeforeTheRequestDoesNotCount) {
   runtime::Job look = BeginToLook();
   etcd.Elect("b");
