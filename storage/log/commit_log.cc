@@ -294,6 +294,8 @@ absl::Status CommitLog::Scan(LogPosition from, BatchVisitor visit,
     while (from < (next ? std::min(next->base, end) : end)) {
       const absl::StatusOr<BatchHeader> header = reader.ReadBatch(from, items);
       if (!header.ok()) return Report({from, 0}, header.status());
+      if (next && header->end() > next->base)
+        return Report({from, 0}, DamageAt(from, "a batch runs into the next segment"));
       ESCROW_RETURN_IF_ERROR(ReportBodies(reader.segment(), items));
       ESCROW_RETURN_IF_ERROR(visit(*header, items));
       from = header->end();

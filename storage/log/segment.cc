@@ -14,6 +14,9 @@ constexpr absl::string_view kMagic = "ESCROWLG";
 constexpr absl::string_view kSegmentSuffix = ".log";
 constexpr std::size_t kSegmentNameLength = 20 + kSegmentSuffix.size();
 constexpr std::size_t kHeaderCrcOffset = kSegmentHeaderSize - 4;
+// No log and no clock gets this far, and further on sums could overflow.
+constexpr std::uint64_t kMaxBase = std::uint64_t{1} << 62;
+constexpr std::int64_t kMaxTimeMs = std::int64_t{1} << 53;
 
 }  // namespace
 
@@ -27,11 +30,17 @@ absl::StatusOr<Segment> ReadSegmentHeader(File& file, const std::string& path) {
   if (const auto version = Load<std::uint32_t>(in + 8); version > kFormatVersion) {
     return NewerFormatError(path, version);
   }
+  const auto base = Load<std::uint64_t>(in + 16);
+  const auto created_at_ms = Load<std::int64_t>(in + 32);
+  if (base > kMaxBase || created_at_ms > kMaxTimeMs || created_at_ms < -kMaxTimeMs) {
+    return absl::DataLossError(
+        absl::StrCat(path, " at offset 0: the segment's base or time is out of range"));
+  }
   return Segment{.path = path,
-                 .base = LogPosition{Load<std::uint64_t>(in + 16)},
+                 .base = LogPosition{base},
                  .log_id = Load<std::uint64_t>(in + 24),
                  .salt = Load<std::uint32_t>(in + 12),
-                 .created_at_ms = Load<std::int64_t>(in + 32)};
+                 .created_at_ms = created_at_ms};
 }
 
 absl::Status NewerFormatError(const std::string& path, std::uint32_t version) {

@@ -213,6 +213,29 @@ TEST_F(CommitLogTest, ADamagedBodyCostsOnlyItself) {
   EXPECT_EQ(*Read(log->Pin({&sound.body, 1})), std::string(2000, 'b'));
 }
 
+TEST_F(CommitLogTest, ASegmentWhoseBaseOrTimeWouldOverflowIsRefused) {
+  const auto expect_refused = [&](std::uint64_t base, std::int64_t now_ms) {
+    disk = std::make_unique<testing::SimulatedDisk>();
+    ASSERT_EQ(Open(), absl::OkStatus());
+    ASSERT_EQ(log->StartOver(1, LogPosition{base}, now_ms), absl::OkStatus());
+    EXPECT_THAT(Open().ToString(), AllOf(HasSubstr("DATA_LOSS"), HasSubstr("out of range")));
+  };
+  log.reset();
+  expect_refused(UINT64_MAX, 0);
+  expect_refused(0, INT64_MAX);
+  expect_refused(0, INT64_MIN);
+}
+
+TEST_F(CommitLogTest, ASegmentThatBeginsInsideABatchIsDamage) {
+  Append("a");
+  const Segment inside{
+      .path = SegmentPath("log", LogPosition{2}), .base = LogPosition{2}, .log_id = log->id()};
+  const auto file = disk->Open(inside.path, OpenMode::kCreateEmpty).value();
+  ASSERT_EQ(file->Write(0, inside.EncodeHeader()), absl::OkStatus());
+  ASSERT_EQ(Open(), absl::OkStatus());
+  EXPECT_THAT(Records(), ElementsAre(HasSubstr("runs into the next segment")));
+}
+
 TEST_F(CommitLogTest, AMissingSegmentIsRefused) {
   for (int i = 0; i < 12; ++i) Append("r");
   ASSERT_EQ(disk->Remove(log->SegmentAfter({})->path), absl::OkStatus());
